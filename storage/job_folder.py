@@ -18,6 +18,8 @@ from disbench.storage.records import Failure, Heartbeat
 from disbench.storage.results import RunRow
 from disbench.storage.workspace import Workspace
 
+Stacking = Literal["batched", "sequential"]
+Layout = Literal["channels_last", "channels_first"]
 Replay = Literal["none", "trace", "cuda_graph"]
 
 
@@ -28,7 +30,10 @@ class Resources(BaseModel):
     heartbeat_seconds: float
     allocated_gpus: int
     gpu: str | None = None  # for CUDA_VISIBLE_DEVICES, where no scheduler sets it
-    replay: Replay | None = None  # None for the device's default
+    # How a stack is computed. None leaves the choice to the engine.
+    stacking: Stacking | None = None
+    layout: Layout | None = None
+    replay: Replay | None = None
 
 
 class Software(BaseModel):

@@ -7,12 +7,12 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import psutil
 
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.storage.job_folder import JobFolder, Replay, Resources
+from disbench.storage.job_folder import JobFolder, Layout, Replay, Resources, Stacking
 from disbench.storage.lease import server_time
 from disbench.storage.processes import find_process, is_alive, process_scope, process_tag
 from disbench.storage.workspace import Workspace
@@ -64,7 +64,7 @@ class ThisMachine(Target):
         self.cores = usable_cores()
         self.gpus = usable_gpus()
         self.checkpoint_seconds = _checkpoint_seconds()
-        self.replay = _replay(self.device)
+        self.way = _way(self.device)
         self._stack_limit = _stack_limit()
         self._sent: list[Any] = []
 
@@ -123,7 +123,7 @@ class ThisMachine(Target):
             threads=threads,
             allocated_gpus=int(gpu is not None),
             gpu=gpu,
-            replay=self.replay,
+            **self.way,
             checkpoint_seconds=self.checkpoint_seconds,
             heartbeat_seconds=1,
         )
@@ -149,12 +149,16 @@ class ThisMachine(Target):
         return [process_tag(int(job.job_id)) for job in sent]
 
 
-def _replay(device: str) -> Replay | None:
-    given = os.environ.get("DISBENCH_REPLAY") or None
-    choices = [each for each in get_args(Replay) if device == "cuda" or each != "cuda_graph"]
-    if given and given not in choices:
-        raise InputError(f"DISBENCH_REPLAY: {unknown_name(f'replay for {device}', given, choices)}")
-    return cast(Replay | None, given)
+def _way(device: str) -> dict[str, Any]:
+    """How stacks are computed, as far as the environment says."""
+    way = {}
+    for key, kind in {"stacking": Stacking, "layout": Layout, "replay": Replay}.items():
+        variable = f"DISBENCH_{key.upper()}"
+        choices = [each for each in get_args(kind) if device == "cuda" or each != "cuda_graph"]
+        way[key] = given = os.environ.get(variable) or None
+        if given and given not in choices:
+            raise InputError(f"{variable}: {unknown_name(f'{key} for {device}', given, choices)}")
+    return way
 
 
 def _stack_limit() -> int | None:

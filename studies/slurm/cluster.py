@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from disbench.benchmark.errors import InputError
-from disbench.storage.job_folder import Replay, Resources, Software
+from disbench.storage.job_folder import Resources, Software
 from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.target import Batch, OpenJob, Target, Wave
 from disbench.studies.job.entry import run_job
@@ -83,9 +83,7 @@ class Cluster(Target):
             if open_jobs and room < min(len(waiting), limit // 10):
                 queued = max(queued, limit)
                 continue  # rather than many arrays of one task
-            jobs = [
-                (batch, _resources(queue, batch, self.profile.replay)) for batch in waiting[:room]
-            ]
+            jobs = [(batch, _resources(queue, batch, self.profile)) for batch in waiting[:room]]
             size = min(site.max_array_size, queue.max_array_size or site.max_array_size)
             waves += [jobs[start : start + size] for start in range(0, len(jobs), size)]
             queued += len(jobs)
@@ -118,12 +116,14 @@ def _request(
     return Request(queue, job_name(study, submission), workspace.submission(submission), code)
 
 
-def _resources(queue: Queue, batch: Batch, replay: Replay | None) -> Resources:
+def _resources(queue: Queue, batch: Batch, profile: Profile) -> Resources:
     return Resources(
         device=queue.device,
         threads=batch.threads,
         allocated_gpus=queue.gpus,
-        replay=replay,
+        stacking=profile.stacking,
+        layout=profile.layout,
+        replay=profile.replay,
         # Several saves in each allocation, since a pre-emption may give no time for one.
         checkpoint_seconds=min(queue.checkpoint_seconds, queue.time_minutes * 60 / 8),
         heartbeat_seconds=min(30, queue.time_minutes),

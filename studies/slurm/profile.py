@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
-from disbench.storage.job_folder import Replay
+from disbench.storage.job_folder import Layout, Replay, Stacking
 from disbench.studies.tuning.timings import Timing, Tuned
 from disbench.studies.yaml_file import read_mapping
 
@@ -134,6 +134,8 @@ class Queue(Settings):
 
 
 class Profile(Queue):
+    stacking: Stacking | None = None
+    layout: Layout | None = None
     replay: Replay | None = None
     tuned: Tuned | None = None
     scoring: Queue | None = None
@@ -146,7 +148,7 @@ class Profile(Queue):
 
     def timings(self) -> tuple[Timing, ...]:
         """Empty if the profile has changed since they were taken."""
-        keys = {"device", "cpus", "stack_size", "replay"}
+        keys = {"device", "cpus", "stack_size", "stacking", "layout", "replay"}
         if self.tuned and self.tuned.model_dump(include=keys) == self.model_dump(include=keys):
             return self.tuned.timings
         return ()

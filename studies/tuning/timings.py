@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from disbench.benchmark.components import Settings
-from disbench.storage.job_folder import Replay
+from disbench.storage.job_folder import Layout, Replay, Stacking
 
 _MAX_WEIGHT_RATIO = 2
 
@@ -44,6 +44,8 @@ class Tuned(Settings):
     device: Literal["cpu", "cuda"]
     cpus: int
     stack_size: int
+    stacking: Stacking | None = None
+    layout: Layout | None = None
     replay: Replay
     timings: tuple[Timing, ...]
 
