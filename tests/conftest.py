@@ -13,10 +13,17 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 @pytest.fixture(scope="session")
 def shared():
-    """Real data and reference values, kept beside the checkout."""
+    """Real data, kept beside the checkout. In CI its absence is a failure."""
     if not (SHARED / "data").is_dir():
-        pytest.skip("needs the real data in ../shared")
+        problem = pytest.fail if os.environ.get("DISBENCH_REQUIRE_SERVICES") else pytest.skip
+        problem("needs the real data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """What disentanglement_lib itself gave."""
+    return Path(__file__).with_name("reference")
 
 
 @pytest.fixture(scope="session", autouse=True)

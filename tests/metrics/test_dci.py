@@ -22,18 +22,17 @@ def values(factors, mean):
 
 
 @pytest.mark.parametrize("case", ["case2_rotated", "case3_split", "case5_dead"])
-def test_matches_disentanglement_lib(shared, case):
-    folder = shared / "data" / "metric-reference"
-    table = Representation.from_columns(pq.read_table(folder / f"{case}.parquet").to_pydict())
+def test_matches_disentanglement_lib(reference, case):
+    table = Representation.from_columns(pq.read_table(reference / f"{case}.parquet").to_pydict())
     found = Dci(num_train=2000, num_test=1000).evaluate(Subject(table, no_probe, kinds=["mean"]))
     for name in ("expected.json", "expected_sklearn020.json"):
-        expected = json.loads((folder / name).read_text())[case]
+        expected = json.loads((reference / name).read_text())[case]
         assert [score.value for score in found] == [
             pytest.approx(expected["disentanglement"], abs=0.005),
             pytest.approx(expected["completeness"], abs=0.005),
             pytest.approx(expected["informativeness_test"], abs=0.015),
         ]
-    matrices = json.loads((folder / "matrices.json").read_text())[case]
+    matrices = json.loads((reference / "matrices.json").read_text())[case]
     assert found[0].matrix.name == "importance"
     np.testing.assert_allclose(found[0].matrix.values, matrices["importance"], atol=0.005)
 

@@ -39,10 +39,9 @@ def plain(factors, mean):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_matches_disentanglement_lib_under_scikit_learn_020(shared, case):
-    folder = shared / "data" / "metric-reference"
-    table = Representation.from_columns(pq.read_table(folder / f"{case}.parquet").to_pydict())
-    values = json.loads((folder / "expected_sklearn020.json").read_text())[case]
+def test_matches_disentanglement_lib_under_scikit_learn_020(reference, case):
+    table = Representation.from_columns(pq.read_table(reference / f"{case}.parquet").to_pydict())
+    values = json.loads((reference / "expected_sklearn020.json").read_text())[case]
     expected = values.get("explicitness_score_test_live_dims", values["explicitness_score_test"])
     found = score("explicitness", Subject(table, no_probe), num_train=2000, num_test=1000)
     assert found.value == pytest.approx(expected, abs=1e-4)

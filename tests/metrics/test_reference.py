@@ -20,13 +20,8 @@ def case(request):
 
 
 @pytest.fixture
-def folder(shared):
-    return shared / "data" / "metric-reference"
-
-
-@pytest.fixture
-def subject(folder, case):
-    columns = pq.read_table(folder / f"{case}.parquet").to_pydict()
+def subject(reference, case):
+    columns = pq.read_table(reference / f"{case}.parquet").to_pydict()
     return Subject(Representation.from_columns(columns), no_probe)
 
 
@@ -43,14 +38,14 @@ def subject(folder, case):
         ("mutual_information", "mutual_info_score", 1e-6),
     ],
 )
-def test_score_matches(folder, case, subject, name, key, tolerance):
-    values = json.loads((folder / "expected.json").read_text())[case]
+def test_score_matches(reference, case, subject, name, key, tolerance):
+    values = json.loads((reference / "expected.json").read_text())[case]
     expected = values.get(f"{key}_live_dims", values[key])
     found = score(name, subject, num_train=2000, num_test=1000)
     assert found.value == pytest.approx(expected, abs=tolerance)
 
 
-def test_mutual_information_matches(folder, case, subject):
-    expected = json.loads((folder / "matrices.json").read_text())[case]["mutual_information"]
+def test_mutual_information_matches(reference, case, subject):
+    expected = json.loads((reference / "matrices.json").read_text())[case]["mutual_information"]
     found = mutual_information(subject.codes("mean", 0, 2000, 0))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)

@@ -26,27 +26,22 @@ DCI = {
 }
 
 
-@pytest.fixture
-def folder(shared):
-    return shared / "data" / "metric-reference"
-
-
-def assert_matches(folder, case, scores, keys):
+def assert_matches(reference, case, scores, keys):
     for name, (key, tolerance) in keys.items():
         file = "expected_sklearn020.json" if name == "explicitness" else "expected.json"
-        values = json.loads((folder / file).read_text())[case]
+        values = json.loads((reference / file).read_text())[case]
         expected = values.get(f"{key}_live_dims", values[key])
         assert scores[name] == pytest.approx(expected, abs=tolerance), name
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_scores_match(folder, case):
-    outcome = score_file(folder / f"{case}.parquet", metrics=",".join(QUICK))
-    assert_matches(folder, case, outcome.scores, QUICK)
+def test_scores_match(reference, case):
+    outcome = score_file(reference / f"{case}.parquet", metrics=",".join(QUICK))
+    assert_matches(reference, case, outcome.scores, QUICK)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["case2_rotated", "case3_split", "case5_dead"])
-def test_the_default_set_matches_with_dci(folder, case, tmp_path):
-    done = disbench("score", folder / f"{case}.parquet", "--json", cwd=tmp_path)
-    assert_matches(folder, case, json.loads(done.stdout), QUICK | DCI)
+def test_the_default_set_matches_with_dci(reference, case, tmp_path):
+    done = disbench("score", reference / f"{case}.parquet", "--json", cwd=tmp_path)
+    assert_matches(reference, case, json.loads(done.stdout), QUICK | DCI)
