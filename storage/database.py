@@ -1,5 +1,7 @@
 """Connections to the index: SQLite in the workspace, or whatever DISBENCH_DB names."""
 
+import errno
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -16,8 +18,13 @@ from disbench.storage.workspace import Workspace
 
 SCHEMA_VERSION = 1
 VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
+# nolock=1 would still ask for a lock when a killed writer has left a journal, and unix-dotfile
+# would keep that writer's lock for ever.
+UNLOCKED_VFS = "unix-none"
 _LOCK_WAIT_SECONDS = 60
 _CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_refuses_locks: dict[Path, bool] = {}
 
 
 def database_url(workspace: Workspace) -> URL:
@@ -67,11 +74,40 @@ def _is_corrupt(error: sa.exc.DBAPIError) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def _sqlite_engine(path: Path, read_only: bool) -> sa.Engine:
+def refuses_locks(path: Path) -> bool:
+    """Whether a SQLite file lies where fcntl locks fail, as on Lustre without `flock`.
+
+    SQLite cannot tell us: it takes ENOLCK for a busy file. A file is tried only before its first
+    connection, since closing it drops all of this process's locks on it.
+    """
+    if path not in _refuses_locks:
+        try:
+            with path.open("rb") as file:
+                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)  # a byte that SQLite leaves
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                return False  # SQLite will say what is wrong with the file
+            _refuses_locks[path] = True
+    return _refuses_locks.setdefault(path, False)
+
+
+def sqlite_connection(path: Path, read_only: bool = False, **options: Any) -> sqlite3.Connection:
+    """Where locks are refused, only the lease keeps two processes apart."""
+    address = f"file:{quote(os.fsencode(path))}?mode={'ro' if read_only else 'rwc'}"
+    if not (read_only or path.exists()):
+        sqlite3.connect(address, uri=True).close()  # makes the file, and takes no lock
+    if unlocked := refuses_locks(path):
+        address += f"&vfs={UNLOCKED_VFS}"
     # The default rollback journal stays: WAL needs all processes on one host.
+    file = sqlite3.connect(address, uri=True, timeout=_LOCK_WAIT_SECONDS, **options)
+    if unlocked:  # write only on commit, which a process that has lost the lease never reaches
+        file.execute("PRAGMA cache_spill = OFF")
+    return file
+
+
+def _sqlite_engine(path: Path, read_only: bool) -> sa.Engine:
     def open_file() -> sqlite3.Connection:
-        address = f"file:{quote(os.fsencode(path))}?mode={'ro' if read_only else 'rwc'}"
-        file = sqlite3.connect(address, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+        file = sqlite_connection(path, read_only, isolation_level=None)
         file.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         return file
 

@@ -208,6 +208,16 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         yield db
 
 
+@contextmanager
+def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
+    """A read-only connection to the database as it is, which may be of an older format."""
+    url = database_url(workspace)
+    with ExitStack() as held:
+        if sqlite_file(url) and workspace.exists() and workspace.writable():
+            held.enter_context(lease(workspace))
+        yield held.enter_context(connect(url, read_only=True))
+
+
 def _check_owner(db: Connection, workspace: Workspace, may_change: bool) -> None:
     owner = db.scalar(sa.select(t.indexed_workspace.c.id))
     if owner not in (None, workspace.id()) and not may_change:

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from disbench.storage import schema as t
-from disbench.storage.database import connect, database_url
 from disbench.storage.files import read_parquet
+from disbench.storage.index import reading_as_collected
 from disbench.storage.pictures import Sheet, read_pictures
 from disbench.storage.results import CURVES, PICTURES, REPRESENTATION
 from disbench.storage.workspace import Workspace
@@ -55,7 +55,7 @@ class StoredRunFiles(RunFiles):
             matrix.variant.in_(self._variants),
         )
         query = query.order_by(matrix.name, matrix.variant)
-        with connect(database_url(self._workspace), read_only=True) as db:
+        with reading_as_collected(self._workspace) as db:
             return {name: np.array(entries, dtype=float) for name, entries in db.execute(query)}
 
     def _frame(self, run_id: str, name: str) -> pd.DataFrame | None:

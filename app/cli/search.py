@@ -26,7 +26,7 @@ def search(
     from disbench.benchmark.datasets.catalog import data_folder
     from disbench.storage.workspace import Workspace
     from disbench.studies.search.driver import launch_search
-    from disbench.studies.search.optuna_storage import optuna_name, optuna_url
+    from disbench.studies.search.optuna_storage import optuna_address, optuna_name
     from disbench.studies.search.outcome import describe_winners
     from disbench.studies.search.planning import plan_search
 
@@ -34,7 +34,7 @@ def search(
     name, seeds = content.name, count(len(planned.seeds), "seed")
     with launch_search(planned, place, choose_target(cluster)) as driver:
         say(f"{name}: {count(planned.file.trials, 'trial')} of {seeds}, in {place.root}")
-        address = f"study_name={optuna_name(name)!r}, storage={str(optuna_url(place))!r}"
+        address = f"study_name={optuna_name(name)!r}, storage={optuna_address(place)!r}"
         say(f"In Python: optuna.load_study({address})")
         outcome = wait_for(driver, on_cluster=cluster is not None)
     summary = outcome.search

@@ -11,9 +11,10 @@ import sqlalchemy as sa
 from disbench.benchmark.metrics.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.benchmark.run import STANDARD_NORMAL, model_weights
 from disbench.storage import schema as t
-from disbench.storage.database import SCHEMA_VERSION, connect, database_url, schema_version
+from disbench.storage.database import SCHEMA_VERSION, schema_version
 from disbench.storage.definition import Member
 from disbench.storage.errors import StorageError
+from disbench.storage.index import reading_as_collected
 from disbench.storage.ingest import batches
 from disbench.storage.results import published_ids
 from disbench.storage.study_view import IS_SCORED, StudyView, study_names
@@ -71,7 +72,7 @@ def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:
     lacking = {run.run_id: run.peer_group for run in done}
     if not (done and metrics):
         return 0
-    with suppress(StorageError), connect(database_url(workspace), read_only=True) as db:
+    with suppress(StorageError), reading_as_collected(workspace) as db:
         if schema_version(db) == SCHEMA_VERSION:
             for run_id, peer_group in _noted_as_scored(db, plan):
                 if lacking.get(run_id) == peer_group:

@@ -1,11 +1,21 @@
 """A copy of a search's trials in Optuna's own storage, for `optuna.load_study` and its tools."""
 
+import os
+from typing import Any
+from urllib.parse import quote
+
 import optuna
 import sqlalchemy as sa
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial
 
-from disbench.storage.database import database_url, sqlite_file
+from disbench.storage.database import (
+    UNLOCKED_VFS,
+    database_url,
+    refuses_locks,
+    sqlite_connection,
+    sqlite_file,
+)
 from disbench.storage.errors import StorageError
 from disbench.storage.index import set_aside_if_damaged
 from disbench.storage.searches import SearchSummary
@@ -25,14 +35,26 @@ def optuna_url(workspace: Workspace) -> sa.URL:
     return url.set(database=str(workspace.root / "optuna.sqlite")) if sqlite_file(url) else url
 
 
+def optuna_address(workspace: Workspace) -> str:
+    """What a user gives `optuna.load_study`, without the password."""
+    url, index = optuna_url(workspace), sqlite_file(database_url(workspace))
+    if index and refuses_locks(index):
+        path = quote(os.fsencode(str(url.database)))
+        url = url.set(database=f"file:{path}", query={"uri": "true", "vfs": UNLOCKED_VFS})
+    return str(url)
+
+
 def copy_to_optuna(workspace: Workspace, name: str, summary: SearchSummary) -> None:
     """Brings the copy up to date from whatever state it is in. Call it under the lease."""
     url = optuna_url(workspace)
     set_aside_if_damaged(workspace, url)
     # Optuna takes the URL for a format string.
     address = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
-    waiting = {} if sqlite_file(url) else {"connect_timeout": 10}
-    options = {"poolclass": sa.NullPool, "connect_args": waiting}
+    options: dict[str, Any] = {"poolclass": sa.NullPool}
+    if path := sqlite_file(url):
+        options["creator"] = lambda: sqlite_connection(path)
+    else:
+        options["connect_args"] = {"connect_timeout": 10}
     try:
         _copy(RDBStorage(address, engine_kwargs=options), optuna_name(name), summary)
     except (sa.exc.SQLAlchemyError, optuna.exceptions.OptunaError, RuntimeError) as error:
