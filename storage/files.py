@@ -47,6 +47,14 @@ def visible_names(folder: Path) -> list[str]:
         return []
 
 
+def is_there(path: Path) -> bool:
+    """For a file that another host may just have written.
+
+    NFS remembers a failed look-up for up to a minute. Listing the folder makes it ask again.
+    """
+    return path.exists() or (is_there(path.parent) and path.name in visible_names(path.parent))
+
+
 def write_json(path: Path, content: Mapping[str, Any], durable: bool = True) -> None:
     with writing(path, durable) as file:
         file.write(json.dumps({"format_version": FORMAT_VERSION, **content}).encode())

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.files import read_json, token, visible_names, write_json
+from disbench.storage.files import is_there, read_json, token, visible_names, write_json
 from disbench.storage.workspace import Workspace
 
 WEIGHTS = "checkpoint.parquet"
@@ -76,7 +76,7 @@ def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], 
 
 
 def is_published(workspace: Workspace, run_id: str) -> bool:
-    return (workspace.run(run_id) / _MANIFEST).exists()
+    return is_there(workspace.run(run_id) / _MANIFEST)
 
 
 def published_ids(workspace: Workspace) -> set[str]:
@@ -92,6 +92,8 @@ def read_result(workspace: Workspace, run_id: str, checksums: bool = False) -> R
     """The manifest, once every file that it lists is found whole."""
     folder = workspace.run(run_id)
     path = folder / _MANIFEST
+    if not is_there(path):
+        raise DamagedFile(path, "it is missing")
     try:
         result = Result.model_validate(read_json(path))
         if result.run.run_id != run_id:
