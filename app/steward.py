@@ -48,6 +48,7 @@ def tend(workspace: Workspace, study: str, role: Role) -> None:
         return
     with suppress(OSError):  # relative paths in `setup` mean what they meant at the first wave
         os.chdir(sweep.working_folder)
+    steward.note_running(sweep.profile, role)
     _queue_next(steward, sweep)
     if role == "steward":
         steward.note_failed_links(failed + 1)

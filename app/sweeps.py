@@ -11,6 +11,7 @@ from disbench.storage.index import open_index, reading
 from disbench.storage.records import Cancellation, Retry
 from disbench.storage.study_view import StudyView, refuse_if_imported
 from disbench.storage.workspace import Workspace
+from disbench.studies.dispatch.allocations import allocations_of
 from disbench.studies.dispatch.cancelling import stop_unneeded_jobs
 from disbench.studies.dispatch.closing import close_ended_jobs, open_jobs, stop_jobs
 from disbench.studies.dispatch.driver import Driver
@@ -21,10 +22,11 @@ from disbench.studies.slurm.steward import Steward
 from disbench.studies.slurm.sweep import load_sweep, pin_sweep
 
 
-def detach(workspace: Workspace, study: str) -> Driver | None:
+def detach(workspace: Workspace, study: str, anew: bool = False) -> Driver | None:
     """Hand a sweep to its steward. Repeating this starts no second one.
 
-    Returns a driver that leaves the steward its places, unless the study is cancelled.
+    Returns a driver that leaves the steward its places, unless the study is cancelled. With
+    `anew`, the site is asked again whether it runs CPU-only jobs.
     """
     with open_index(workspace) as index:
         sweep = load_sweep(workspace, study)
@@ -35,6 +37,7 @@ def detach(workspace: Workspace, study: str) -> Driver | None:
         steward = Steward(workspace, study)
         steward.note_failed_links(0)
         try:
+            steward.settle_resources(sweep.profile, anew)
             steward.keep_next_queued(sweep, steward_link)
         except SchedulerUnavailable as error:
             if not steward.links():
@@ -68,8 +71,8 @@ def _stop_unrecorded(workspace: Workspace, study: str) -> NoReturn:
         Steward(workspace, study).dismiss()
     stop_jobs(jobs)
     raise OSError(
-        f"stopped the {len(jobs)} jobs that {study} had sent, but could not record the "
-        f"cancellation in {workspace.root}"
+        f"stopped the {len(allocations_of(jobs))} jobs that {study} had sent, but could not "
+        f"record the cancellation in {workspace.root}"
     )
 
 
@@ -89,9 +92,10 @@ def retry(workspace: Workspace, study: str, profile: Profile | None) -> Driver |
                     os.chdir(sweep.working_folder)
             Cluster(profile).check(workspace)
             sweep = pin_sweep(workspace, view, profile, Path(sweep.data_folder), renew=True)
+            Cluster(profile, sweep.software).settle_scoring(workspace, anew=True)
         close_ended_jobs(index)
         index.verify(view.run_ids())
         index.decide(Retry(study=study))
     if sweep and sweep.detached:
-        detach(workspace, study)
+        detach(workspace, study, anew=True)
     return sweep_driver(workspace, sweep) if sweep else None

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import sqlalchemy as sa
@@ -91,7 +91,9 @@ def refuses_locks(path: Path) -> bool:
     return _refuses_locks.setdefault(path, False)
 
 
-def sqlite_connection(path: Path, read_only: bool = False, **options: Any) -> sqlite3.Connection:
+def sqlite_connection(
+    path: Path, read_only: bool = False, isolation_level: Literal["DEFERRED"] | None = "DEFERRED"
+) -> sqlite3.Connection:
     """Where locks are refused, only the lease keeps two processes apart."""
     address = f"file:{quote(os.fsencode(path))}?mode={'ro' if read_only else 'rwc'}"
     if not (read_only or path.exists()):
@@ -99,7 +101,9 @@ def sqlite_connection(path: Path, read_only: bool = False, **options: Any) -> sq
     if unlocked := refuses_locks(path):
         address += f"&vfs={UNLOCKED_VFS}"
     # The default rollback journal stays: WAL needs all processes on one host.
-    file = sqlite3.connect(address, uri=True, timeout=_LOCK_WAIT_SECONDS, **options)
+    file = sqlite3.connect(
+        address, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=isolation_level
+    )
     if unlocked:  # write only on commit, which a process that has lost the lease never reaches
         file.execute("PRAGMA cache_spill = OFF")
     return file

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from disbench.storage.definition import MetricVariant, PluginUse
 from disbench.storage.errors import DamagedFile
-from disbench.storage.files import read_json, visible_names, write_json
+from disbench.storage.files import is_there, read_json, visible_names, write_json
 from disbench.storage.records import Failure, Heartbeat
 from disbench.storage.results import RunRow
 from disbench.storage.workspace import Workspace
@@ -58,6 +58,14 @@ class Order(BaseModel):
     software: Software | None
     plugins: list[PluginUse] = []
     pause: Pause | None = None
+    stage: Literal["training", "scoring"] | None = None  # if an attempt does only that part
+
+
+class JobState(BaseModel):
+    """How far the supervisor of an allocation has taken one of its jobs."""
+
+    stage: Literal["waiting", "training", "trained", "scoring", "over"]
+    exit_code: int | None = None  # of a process that ended without reporting its attempt
 
 
 class Scored(BaseModel):
@@ -78,6 +86,11 @@ class JobFolder:
         return self.workspace.submission(submission_id) / index
 
     @property
+    def log(self) -> Path:
+        """Only a supervised job has a log of its own. It outlives the folder."""
+        return self.path.with_suffix(".log")
+
+    @property
     def _order(self) -> Path:
         return self.path / "order.json"
 
@@ -87,11 +100,12 @@ class JobFolder:
     def read_order(self) -> Order | None:
         """None once the job is closed."""
         with suppress(FileNotFoundError):
-            return Order.model_validate(read_json(self._order))
+            if self.is_open():
+                return Order.model_validate(read_json(self._order))
         return None
 
     def is_open(self) -> bool:
-        return self._order.exists()
+        return is_there(self._order)
 
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
@@ -108,6 +122,16 @@ class JobFolder:
                 with suppress(OSError, DamagedFile):
                     found.append(Heartbeat.model_validate(read_json(self.path / name)))
         return sorted(found, key=lambda heartbeat: heartbeat.start.created_at)
+
+    def write_state(self, state: JobState) -> None:
+        if self.is_open():
+            write_json(self.path / "state.json", state.model_dump(mode="json"), durable=False)
+
+    def read_state(self) -> JobState | None:
+        with suppress(OSError, DamagedFile):
+            if is_there(path := self.path / "state.json"):
+                return JobState.model_validate(read_json(path))
+        return None
 
     def write_scored(self, scored: Scored) -> None:
         write_json(self.path / "scored.json", scored.model_dump(mode="json"), durable=False)

@@ -8,6 +8,10 @@ from pathlib import Path
 import psutil
 
 
+def node_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+
+
 def process_scope() -> str:
     """Equal for two processes only if each can see the other: one host, user and container."""
     namespace = 0

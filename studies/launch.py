@@ -48,7 +48,9 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         index.verify(study.run_ids())
         lifts = retry and bool(study.cancelled or study.failures())
         if isinstance(target, Cluster):
-            target.software = pin_sweep(workspace, study, target.profile, folder, lifts).software
+            sweep = pin_sweep(workspace, study, target.profile, folder, lifts)
+            target.profile, target.software = sweep.profile, sweep.software
+            target.settle_scoring(workspace)
         if lifts:
             index.decide(Retry(study=plan.name))
     return Driver(workspace, plan.name, target, folder, study.revision)

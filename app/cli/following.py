@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,6 +39,7 @@ def status(
     """Show runs by state, failures by cause, and the time spent and left."""
     from disbench.api import stored_name, study_statuses
     from disbench.storage.workspace import Workspace
+    from disbench.studies.slurm.commands import briefly
 
     place, name, started = (
         Workspace.locate(workspace),
@@ -47,12 +48,13 @@ def status(
     )
     shown = None
     while True:
-        statuses = study_statuses(place, name)
-        if as_json:
-            rows = [each.as_json(place) for each in statuses]
-            text = json.dumps(rows[0] if study else rows)
-        else:
-            text = "\n".join(line for each in statuses for line in _status_lines(each, place))
+        with briefly():
+            statuses = study_statuses(place, name)
+            if as_json:
+                rows = [_status_json(each, place) for each in statuses]
+                text = json.dumps(rows[0] if study else rows)
+            else:
+                text = "\n".join(line for each in statuses for line in _status_lines(each, place))
         if watch and sys.stdout.isatty() and not as_json:
             typer.echo("\033[H\033[J", nl=False)  # clear the screen
         elif text == shown:
@@ -67,16 +69,24 @@ def status(
         time.sleep(min(longest, max(shortest, (time.monotonic() - started) / 50)))
 
 
+def _status_json(status: "Status", workspace: "Workspace") -> dict[str, Any]:
+    from disbench.studies.slurm.steward import steward_note
+
+    note = None if status.is_over else steward_note(workspace, status.study)
+    return status.as_json(workspace) | {"steward": note}
+
+
 def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
     from disbench.studies.slurm.steward import steward_note
 
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
     left = "" if status.search else time_left(status.progress(workspace).seconds_left)
-    jobs = f"{count(len(status.jobs), 'job')} open" if status.jobs else ""
+    jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
     notes = ["; ".join(filter(None, [jobs, spent, left])), *failure_lines(status)]
     if status.search:
         notes.insert(0, f"A search, at {trials_line(status.search)}")
     if not status.is_over:
+        notes += [str(pending) for pending in status.pending if pending.is_notable]
         commonest = list(status.setbacks.items())[:3]
         notes += [f"{count(number, 'job')} ended early: {cause}" for cause, number in commonest]
         sender = "`disbench search`" if status.search else "`disbench run` or `submit`"
@@ -94,7 +104,7 @@ def logs(
     from disbench.storage.index import reading
     from disbench.storage.run_history import run_history
     from disbench.storage.workspace import Workspace
-    from disbench.studies.dispatch.job_logs import log_path
+    from disbench.studies.dispatch.job_logs import log_paths
 
     place = Workspace.locate(workspace)
     with reading(place) as db:
@@ -104,15 +114,15 @@ def logs(
     setting = f"{row.method}{strength} on {row.dataset}, seed {row.seed}"
     print(f"Run {row.run_id}: {setting}: {row.status}")
     for job in history.jobs:
-        path = log_path(place, job)
+        paths = log_paths(place, job)
         print(
             f"\n== Job {job.job_id}: {': '.join(filter(None, [job.outcome or 'open', job.cause]))}"
         )
-        if path.exists():
+        for path in paths:
             print(f"== {path}")
             with path.open(errors="replace") as file:
                 shutil.copyfileobj(file, sys.stdout)
-        else:
+        if not paths:
             print("It has no log.")
     for failure in history.failures:
         print(f"\n== Failed in job {failure.job_id}: {failure.cause}\n{failure.detail}")

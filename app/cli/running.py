@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import signal
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,7 +20,7 @@ from disbench.cli.terminal import count, hours_line, progress_display, say, say_
 if TYPE_CHECKING:
     from disbench.studies.dispatch.driver import Driver
     from disbench.studies.dispatch.status import Status
-    from disbench.studies.dispatch.target import Target
+    from disbench.studies.dispatch.target import Placement, Target
     from disbench.studies.planning.planner import Plan
     from disbench.studies.planning.study_file import StudyFile
 
@@ -55,7 +56,7 @@ def plan(
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Count a study's runs, jobs, disk space and, once tuned, GPU-hours. Changes nothing."""
+    """Count a study's runs, jobs, disk space, files and, once tuned, GPU-hours. Changes nothing."""
     from rich.filesize import decimal
 
     from disbench.storage.workspace import Workspace
@@ -68,7 +69,8 @@ def plan(
     from disbench.studies.planning.estimate import estimate
 
     target = choose_target(cluster)
-    needs = estimate(planned, Workspace.locate(workspace), target)
+    place = Workspace.locate(workspace)
+    needs = estimate(planned, place, target)
     if as_json:
         print(json.dumps(dataclasses.asdict(needs)))
         return
@@ -76,8 +78,10 @@ def plan(
         f"{needs.study}: {count(needs.runs, 'run')}, {needs.done:,} done, {needs.missing:,} missing"
     )
     if needs.missing:
-        disk = decimal(needs.disk_bytes)
-        print(f"They need {count(needs.jobs, 'job')}, and about {disk} of disk for results.")
+        room = f"{decimal(needs.disk_bytes)} of disk and {count(needs.files, 'file')}"
+        print(f"They need {count(needs.jobs, 'job')}, and about {room} for results.")
+        for line in _placement_lines(target.placement(place), needs.scoring_jobs):
+            print(line)
         if needs.training_hours is not None:
             print(hours_line("them", needs.training_hours, target))
         elif cluster:
@@ -85,6 +89,16 @@ def plan(
     if needs.unscored:
         print(f"{count(needs.unscored, 'done run')} will be scored, with no training.")
     return None
+
+
+def _placement_lines(placement: "Placement", scoring_jobs: int) -> Iterator[str]:
+    if placement.is_supervised:
+        stacks = count(placement.gpus * placement.stacks_per_gpu, "stack")
+        yield f"A job trains up to {stacks}, {placement.gpus} at a time."
+    if placement.scoring == "overlapped":
+        yield f"It scores their tables meanwhile, on {count(placement.spare_cores, 'core')}."
+    if scoring_jobs:
+        yield f"Scoring their tables takes at least {count(scoring_jobs, 'more job')}, with no GPU."
 
 
 def _plan_search(content: "StudyFile", as_json: bool) -> None:
@@ -189,7 +203,7 @@ def submit(
         print(target.preview(place, planned.name, jobs))
         return
     if detach:
-        check_steward(place, target.profile)
+        check_steward(target.profile)
     driver = launch(planned, place, target, retry=False)
     if detach:
         driver = sweeps.detach(place, planned.name) or driver

@@ -120,6 +120,8 @@ def progress_display(workspace: "Workspace") -> Iterator[Callable[["Status"], No
         if search := status.search:  # the time left would be that of the running trials only
             share = min(1, search.spent / search.budget)
             text = f"{trials_line(search)}; runs: {counts_line(status)}"
+        if reasons := [pending.reason for pending in status.pending if pending.is_notable]:
+            text += f"; pending: {', '.join(reasons[:3])}"
         if console.is_interactive:
             bar.update(task, completed=share, description=text, refresh=True)
         elif not status.is_over and time.monotonic() > next_line:

@@ -13,14 +13,14 @@ _MEMORY = timedelta(hours=6)
 _FAULTS_IN_A_ROW = 3
 
 
-def bad_nodes(db: Connection, trains: bool) -> tuple[str, ...]:
+def bad_nodes(db: Connection, host: str, trains: bool) -> tuple[str, ...]:
     """Nodes whose last jobs all failed at once, while another node did such jobs well."""
     attempt = t.attempts.c
     query = (
         sa.select(attempt.gpus, attempt.node, attempt.outcome, attempt.advanced)
         .join(t.jobs, t.jobs.c.job_id == attempt.job_id)
         .where(t.jobs.c.trains == trains, attempt.started_at > now() - _MEMORY)
-        .where(t.jobs.c.scheduler != "local")
+        .where(t.jobs.c.scheduler != "local", t.jobs.c.host == host)
         .order_by(attempt.started_at)
     )
     faults: dict[tuple[int, str], int] = defaultdict(int)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -13,17 +14,51 @@ from disbench.storage.job_folder import Pause
 from disbench.storage.study_view import WAITING, Query, Row, StudyView
 from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.bad_nodes import bad_nodes
-from disbench.studies.dispatch.target import Batch, Target
+from disbench.studies.dispatch.target import Batch, Placement, Target
 
-_RUNS_SCORED_TOGETHER = 32
+T = TypeVar("T")
+RUNS_SCORED_TOGETHER = 32
 _COLUMNS = (t.runs.c.run_id, t.runs.c.job_id, t.study_runs.c.stack_key)
 _LAST_JOB = (t.jobs.c.strikes, t.jobs.c.threads)
 
 
 def pending_batches(workspace: Workspace, study: StudyView, target: Target) -> list[Batch]:
-    batches = [*_scoring(study, target), *_training(workspace, study, target)]
-    bad = {trains: bad_nodes(study.db, trains) for trains in {batch.trains for batch in batches}}
-    return [dataclasses.replace(batch, avoid=bad[batch.trains]) for batch in batches]
+    """Those that share an allocation are next to each other."""
+    placement = target.placement(workspace)
+    apart = placement.scoring == "cpu_jobs"
+    batches = [*_scoring(study, target, apart), *_training(workspace, study, target, apart)]
+    bad = {
+        (trains, cpu_only): bad_nodes(study.db, target.host(cpu_only), trains)
+        for trains, cpu_only in {(batch.trains, batch.cpu_only) for batch in batches}
+    }
+    return [
+        dataclasses.replace(batch, allocation=number, avoid=bad[batch.trains, batch.cpu_only])
+        for number, shared in enumerate(_allocations(study, batches, placement))
+        for batch in shared
+    ]
+
+
+def _allocations(study: StudyView, batches: list[Batch], placement: Placement) -> list[list[Batch]]:
+    if not placement.is_supervised:
+        return [[batch] for batch in batches]
+    alone = [[batch] for batch in batches if batch.cpu_only]
+    shared = spread([batch for batch in batches if batch.needs_model], placement)
+    # Table metrics that are left over, such as those that compare seeds, are not worth GPUs of
+    # their own. They go along with stacks, or wait for the end of training.
+    tables = [batch for batch in batches if not (batch.needs_model or batch.cpu_only)]
+    room = len(shared) * placement.gpus * placement.stacks_per_gpu
+    for number, batch in enumerate(tables[:room]):
+        shared[number % len(shared)].append(batch)
+    if tables[room:] and (study.definition.search or not any(map(study.counts().get, WAITING))):
+        shared += spread(tables[room:], placement)
+    return alone + shared
+
+
+def spread(stacks: Sequence[T], placement: Placement) -> list[list[T]]:
+    """As evenly as keeps every GPU busy: 20 stacks for four GPUs at a time become 12 and 8."""
+    rounds = [stacks[at : at + placement.gpus] for at in range(0, len(stacks), placement.gpus)]
+    parts = _even_parts(rounds, placement.stacks_per_gpu) if rounds else ()
+    return [[stack for at_once in part for stack in at_once] for part in parts]
 
 
 def _with_last_job(query: Query) -> Query:
@@ -31,7 +66,9 @@ def _with_last_job(query: Query) -> Query:
     return joined.order_by(t.study_runs.c.position)
 
 
-def _training(workspace: Workspace, study: StudyView, target: Target) -> Iterator[Batch]:
+def _training(
+    workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
+) -> Iterator[Batch]:
     """The layout does not depend on when jobs end, so an interrupted study gets the same stacks."""
     planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at)
     planned = planned.where(t.runs.c.status == "planned", ~study.held_back())
@@ -44,7 +81,7 @@ def _training(workspace: Workspace, study: StudyView, target: Target) -> Iterato
     metrics = [
         each
         for each in study.definition.metrics
-        if not each.needs_peers and (each.needs_model or not target.scores_apart)
+        if not each.needs_peers and (each.needs_model or not scores_apart)
     ]
     limits = _stack_limits(study)
     workload = max(study.untrained, len(rows))
@@ -76,7 +113,7 @@ def _stack_limits(study: StudyView) -> dict[str, int]:
     return dict(study.db.execute(query).all())
 
 
-def _scoring(study: StudyView, target: Target) -> Iterator[Batch]:
+def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[Batch]:
     variant = t.study_metrics.c.variant
     idle = t.jobs.c.job_id.is_(None) | t.jobs.c.closed_at.is_not(None)
     due = study.due_scores(*_COLUMNS, *_LAST_JOB, variant, peers_not=(*WAITING, "failed"))
@@ -88,13 +125,13 @@ def _scoring(study: StudyView, target: Target) -> Iterator[Batch]:
     groups = defaultdict(list)
     for run_id, row in rows.items():
         variants = missing[run_id]
-        if target.scores_apart:  # a run is in one job at a time, so the table metrics may wait
+        if scores_apart:  # a run is in one job at a time, so the table metrics may wait
             variants = (variants & need_model) or variants
         groups[row.stack_key if variants & need_model else None, frozenset(variants)].append(row)
 
-    preferred = dict.fromkeys(("cpu", "cuda"), _RUNS_SCORED_TOGETHER)
+    preferred = dict.fromkeys(("cpu", "cuda"), RUNS_SCORED_TOGETHER)
     for (key, chosen), members in groups.items():
-        cpu_only = target.scores_apart and key is None
+        cpu_only = scores_apart and key is None
         metrics = [metric for metric in study.definition.metrics if metric.variant in chosen]
         for part in _even_parts(members, target.stack_size(preferred, len(rows), cpu_only)):
             # A model keeps its threads, since the encoder's rounding depends on them.
@@ -102,7 +139,7 @@ def _scoring(study: StudyView, target: Target) -> Iterator[Batch]:
             yield Batch(_ids(part), False, metrics, threads, _strikes(part), cpu_only=cpu_only)
 
 
-def _even_parts(rows: Sequence[Row], most: int) -> Iterator[Sequence[Row]]:
+def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
     """The larger parts come first, so any of the parts, cut again, give the same parts."""
     count = math.ceil(len(rows) / most)
     size, larger = divmod(len(rows), count)

@@ -11,6 +11,7 @@ from disbench.storage.index import Index
 from disbench.storage.job_folder import JobFolder
 from disbench.storage.records import Closure
 from disbench.storage.workspace import Workspace
+from disbench.studies.dispatch.allocations import allocation_of, allocations_of
 from disbench.studies.dispatch.job_logs import drop_pickles
 from disbench.studies.dispatch.local import LocalScheduler
 from disbench.studies.dispatch.target import Ending, OpenJob, Scheduler
@@ -26,15 +27,16 @@ def open_jobs(db: Connection) -> Sequence[OpenJob]:
     return db.execute(sa.select(t.jobs).where(t.jobs.c.closed_at.is_(None))).all()
 
 
-def _by_scheduler(jobs: Sequence[OpenJob]) -> Iterator[tuple[Scheduler, list[OpenJob]]]:
+def by_host(jobs: Sequence[OpenJob]) -> Iterator[tuple[Scheduler, list[OpenJob]]]:
     for scheduler in _SCHEDULERS:
-        if own := [job for job in jobs if job.scheduler == scheduler.name]:
-            yield scheduler, own
+        own = [job for job in jobs if job.scheduler == scheduler.name]
+        for host in dict.fromkeys(job.host for job in own):
+            yield scheduler, [job for job in own if job.host == host]
 
 
 def find_ended(workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
     endings: dict[str, Ending] = {}
-    for scheduler, own in _by_scheduler(jobs):
+    for scheduler, own in by_host(jobs):
         try:
             endings |= scheduler.ended(workspace, own)
         except SchedulerUnavailable as error:
@@ -43,7 +45,7 @@ def find_ended(workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Endin
 
 
 def stop_jobs(jobs: Sequence[OpenJob]) -> None:
-    for scheduler, own in _by_scheduler(jobs):
+    for scheduler, own in by_host(jobs):
         try:
             scheduler.stop(own)
         except SchedulerUnavailable as error:
@@ -65,8 +67,15 @@ def withdraw_unconfirmed(index: Index, cause: str) -> None:
 
 
 def stop_and_close(index: Index, jobs: Sequence[OpenJob], ending: Ending) -> None:
-    """Without waiting: whatever a job still saves is used, and can replace nothing."""
-    stop_jobs(jobs)
+    """Without waiting: whatever a job still saves is used, and can replace nothing.
+
+    An allocation that holds other open jobs goes on. These jobs see that they are closed, and end.
+    """
+    if not jobs:
+        return
+    ids = {job.job_id for job in jobs}
+    shared = allocations_of(job for job in open_jobs(index.db) if job.job_id not in ids)
+    stop_jobs([job for job in jobs if allocation_of(job) not in shared])
     _close(index, jobs, {job.job_id: ending for job in jobs})
 
 
@@ -76,7 +85,9 @@ def _close(index: Index, jobs: Sequence[OpenJob], endings: Mapping[str, Ending])
         return
     index.collect()  # whatever they wrote in their last moments
     index.decide(Closure(jobs=[judge(index, job, endings[job.job_id]) for job in ended]))
+    shared = allocations_of(open_jobs(index.db))
     for job in ended:
         JobFolder(index.workspace, job.job_id).close()
-        if not endings[job.job_id].excused:  # else one that is just starting would wait for them
+        # An allocation that is just starting, or is requeued, would wait for them.
+        if not endings[job.job_id].excused and allocation_of(job) not in shared:
             drop_pickles(index.workspace, job)

@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from disbench.storage.errors import DatabaseUnavailable
 from disbench.storage.index import Index, open_index
+from disbench.storage.processes import process_scope
 from disbench.storage.study_view import StudyView
 from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.closing import (
@@ -37,6 +38,7 @@ class Driver:
     data_folder: Path
     revision: int  # a later one belongs to the command that stored it
     jobs_sent: int = 0
+    reasons_said: set[str] = field(default_factory=set)
 
     def advance(self) -> Status:
         """One round: collect, close the jobs that ended, and send what there is room for."""
@@ -46,7 +48,13 @@ class Driver:
             if not study.cancelled and study.revision == self.revision:
                 for count in send_missing(index, study, self.target, self.data_folder):
                     self.jobs_sent += count
-            return study_status(self.workspace, study)
+            status = study_status(self.workspace, study)
+        status = status.with_pending(self.workspace)
+        for pending in status.pending:
+            if pending.is_notable and pending.reason not in self.reasons_said:
+                _log.log(logging.INFO if pending.kind == "waiting" else logging.WARNING, pending)
+                self.reasons_said.add(pending.reason)
+        return status
 
     def look(self, index: Index) -> StudyView:
         """The study to work on in this round."""
@@ -82,7 +90,7 @@ class Driver:
 
     def stop_local_jobs(self) -> None:
         """Let this study's jobs on this machine save and end. Jobs on a cluster go on."""
-        mine = (self.study, LocalScheduler.name, LocalScheduler.host())
+        mine = (self.study, LocalScheduler.name, process_scope())
         with open_index(self.workspace) as index:
             jobs = [
                 job for job in open_jobs(index.db) if (job.study, job.scheduler, job.host) == mine

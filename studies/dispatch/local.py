@@ -17,7 +17,15 @@ from disbench.storage.lease import server_time
 from disbench.storage.processes import find_process, is_alive, process_scope, process_tag
 from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.machine import usable_cores, usable_gpus
-from disbench.studies.dispatch.target import Batch, Ending, OpenJob, Scheduler, Target, Wave
+from disbench.studies.dispatch.target import (
+    Batch,
+    Ending,
+    OpenJob,
+    Placement,
+    Scheduler,
+    Target,
+    Wave,
+)
 from disbench.studies.job.entry import run_job
 
 _SILENCE_SECONDS = 180  # after which a job on another host counts as dead
@@ -27,10 +35,6 @@ _NO_TIME_LIMIT_MINUTES = 10**7
 
 class LocalScheduler(Scheduler):
     name = "local"
-
-    @staticmethod
-    def host() -> str:
-        return process_scope()
 
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
         ending = Ending(
@@ -56,7 +60,7 @@ def _is_running(workspace: Workspace, job: OpenJob) -> bool:
 
 
 class ThisMachine(Target):
-    """One job per GPU, or else all cores."""
+    """One job per GPU, and jobs without one on the cores that those leave."""
 
     scheduler = LocalScheduler
 
@@ -72,6 +76,15 @@ class ThisMachine(Target):
     def device(self) -> Literal["cpu", "cuda"]:
         return "cuda" if self.gpus else "cpu"
 
+    def placement(self, workspace: Workspace) -> Placement:
+        if not self.gpus:
+            return Placement("training_job", cores=self.cores)
+        spare = max(1, self.cores - len(self.gpus))
+        return Placement("cpu_jobs", cores=self.cores, spare_cores=spare)
+
+    def host(self, cpu_only: bool = False) -> str:
+        return process_scope()
+
     def poll_seconds(self) -> float:
         return 0.25
 
@@ -84,15 +97,19 @@ class ThisMachine(Target):
                 )
 
     def stack_limit(self, cpu_only: bool = False) -> int | None:
-        return self._stack_limit
+        return None if cpu_only else self._stack_limit
 
     def stack_size(
         self, preferred: Mapping[str, int], workload: int, cpu_only: bool = False
     ) -> int:
-        slots = len(self.gpus) or self.cores
-        return max(1, min(self._stack_limit or preferred[self.device], math.ceil(workload / slots)))
+        device = "cpu" if cpu_only else self.device
+        slots = len(self.gpus) if device == "cuda" else self.cores
+        most = self.stack_limit(cpu_only) or preferred[device]
+        return max(1, min(most, math.ceil(workload / slots)))
 
     def threads(self, workload: int, cpu_only: bool = False) -> int:
+        if cpu_only:  # table metrics use one
+            return 1
         return min(_MAX_THREADS, max(1, self.cores // (len(self.gpus) or max(1, workload))))
 
     def waves(
@@ -100,22 +117,24 @@ class ThisMachine(Target):
     ) -> list[Wave]:
         machine = process_scope().partition("/")[0]
         here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
-        wave: Wave = []
-        if self.gpus:
-            orders = [JobFolder(workspace, job.job_id).read_order() for job in here]
-            busy = {order.resources.gpu for order in orders if order}
-            for batch, gpu in zip(
-                batches, [gpu for gpu in self.gpus if gpu not in busy], strict=False
-            ):
-                wave.append((batch, self._resources(batch.threads, gpu)))
-        else:
-            used = sum(job.threads for job in here)
-            for batch in batches:
-                if used and used + batch.threads > self.cores:
-                    break
-                wave.append((batch, self._resources(batch.threads, None)))
-                used += batch.threads
-        return [wave] if wave else []
+        orders = filter(None, (JobFolder(workspace, job.job_id).read_order() for job in here))
+        taken = [order.resources for order in orders]
+        busy = {each.gpu for each in taken if each.gpu is not None}
+        free = [gpu for gpu in self.gpus if gpu not in busy]
+        on_gpus = [
+            (batch, self._resources(batch.threads, gpu))
+            for batch, gpu in zip((b for b in batches if not b.cpu_only), free, strict=False)
+        ]
+        # A process that drives a GPU keeps one core busy, whatever its threads.
+        cores = self.cores - len(busy) - len(on_gpus)
+        used = sum(each.threads for each in taken if each.gpu is None)
+        on_cpus: Wave = []
+        for batch in (batch for batch in batches if batch.cpu_only or not self.gpus):
+            if used and used + batch.threads > cores:
+                break
+            on_cpus.append((batch, self._resources(batch.threads, None)))
+            used += batch.threads
+        return [wave for wave in (on_gpus, on_cpus) if wave]
 
     def _resources(self, threads: int, gpu: str | None) -> Resources:
         return Resources(

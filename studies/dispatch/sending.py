@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,13 +12,13 @@ import sqlalchemy as sa
 from disbench.storage import schema as t
 from disbench.storage.files import token
 from disbench.storage.index import Index
-from disbench.storage.job_folder import JobFolder, Order
+from disbench.storage.job_folder import JobFolder, Order, Resources
 from disbench.storage.records import Acceptance, Job, Submission, now
 from disbench.storage.results import RunRow
 from disbench.storage.study_view import StudyView
 from disbench.studies.dispatch.batches import pending_batches
-from disbench.studies.dispatch.closing import open_jobs, withdraw_unconfirmed
-from disbench.studies.dispatch.target import Target, Wave
+from disbench.studies.dispatch.closing import open_jobs, stop_and_close, withdraw_unconfirmed
+from disbench.studies.dispatch.target import Batch, Ending, OpenJob, Target, Wave
 from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
 
 _LIMIT_HIT = "a limit was hit: "
@@ -28,12 +28,13 @@ _log = logging.getLogger(__name__)
 def send_missing(
     index: Index, study: StudyView, target: Target, data_folder: Path
 ) -> Iterator[int]:
-    """Yields the number of jobs in each wave that was accepted."""
+    """Yields the number of the scheduler's jobs in each wave that was accepted."""
+    if stuck := target.unstartable(index.workspace, _open_on(index, target, study.name)):
+        stop_and_close(index, stuck, Ending("it would never have started", excused="withdrawn"))
     batches = pending_batches(index.workspace, study, target)
     if not batches:
         return
-    busy = [job for job in open_jobs(index.db) if job.scheduler == target.scheduler.name]
-    waves = target.waves(index.workspace, busy, batches)
+    waves = target.waves(index.workspace, _open_on(index, target), batches)
     refusal = None
     # Each queue on its own: a full CPU partition must not hold the GPU jobs back.
     for _, of_queue in itertools.groupby(waves, key=lambda wave: wave[0][0].cpu_only):
@@ -45,6 +46,15 @@ def send_missing(
         raise refusal
 
 
+def _open_on(index: Index, target: Target, study: str | None = None) -> list[OpenJob]:
+    jobs = (job for job in open_jobs(index.db) if job.scheduler == target.scheduler.name)
+    return [job for job in jobs if study in (None, job.study)]
+
+
+def _by_allocation(wave: Iterable[tuple[Batch, Resources]]) -> list[Wave]:
+    return [list(jobs) for _, jobs in itertools.groupby(wave, key=lambda job: job[0].allocation)]
+
+
 def _send_within_limit(
     index: Index, study: StudyView, target: Target, data_folder: Path, waves: list[Wave]
 ) -> Iterator[int]:
@@ -52,12 +62,12 @@ def _send_within_limit(
     recent = t.jobs.c.closed_at > now() - timedelta(days=1)
     refused = t.jobs.c.cause.startswith(_LIMIT_HIT)
     near_limit = bool(index.db.scalar(sa.select(sa.exists().where(recent, refused))))
-    jobs, largest = list(itertools.chain(*waves)), len(waves[0])
+    jobs, largest = _by_allocation(itertools.chain(*waves)), len(_by_allocation(waves[0]))
     size = 1 if near_limit else largest
     while jobs:
         wave = jobs[:size]
         try:
-            _send(index, study, target, data_folder, wave)
+            _send(index, study, target, data_folder, list(itertools.chain(*wave)))
         except TooManyJobs as error:
             withdraw_unconfirmed(index, f"{_LIMIT_HIT}{error}")
             if size == 1 and not open_jobs(index.db):
@@ -116,7 +126,7 @@ def _send(index: Index, study: StudyView, target: Target, data_folder: Path, wav
             submission_id=submission_id,
             study=study.name,
             scheduler=target.scheduler.name,
-            host=target.scheduler.host(),
+            host=target.host(wave[0][0].cpu_only),
             jobs=jobs,
         )
     )

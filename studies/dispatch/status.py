@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +15,8 @@ from disbench.storage.records import Heartbeat
 from disbench.storage.searches import SearchSummary
 from disbench.storage.study_view import WAITING, StudyView
 from disbench.storage.workspace import Workspace
+from disbench.studies.dispatch.allocations import allocations_of
+from disbench.studies.dispatch.pending import Pending, find_pending
 from disbench.studies.dispatch.target import OpenJob
 
 _START_UP_SECONDS = 15  # a younger attempt says little of its speed
@@ -43,10 +45,16 @@ class Status:
     seconds_spent: float  # since this revision was frozen, by attempts that reported their work
     work_done: float
     search: SearchSummary | None = None
+    pending: Sequence[Pending] = ()  # only after `with_pending`
 
     @property
     def runs(self) -> int:
         return sum(self.counts.values())
+
+    @property
+    def allocations(self) -> int:
+        """The open jobs, as the scheduler counts them."""
+        return len(allocations_of(self.jobs))
 
     @property
     def is_over(self) -> bool:
@@ -54,14 +62,20 @@ class Status:
         searching = self.search is not None and self.search.is_open
         return self.cancelled or not (self.unfinished or self.jobs or searching)
 
+    def with_pending(self, workspace: Workspace) -> "Status":
+        """Asks the scheduler, which needs no lease."""
+        return replace(self, pending=find_pending(workspace, self.jobs))
+
     def progress(self, workspace: Workspace) -> Progress:
         """Reads only heartbeats, so it can be called often."""
-        beats = _latest_heartbeats(workspace, self.jobs)
-        left = max(0.0, self.unfinished - sum(beat.done for beat in beats))
+        latest = _latest_heartbeats(workspace, self.jobs)
+        left = max(0.0, self.unfinished - sum(beat.done for beat in latest))
+        pacing = {job.job_id for job in self.jobs if job.trains == _trains(self.jobs)}
+        beats = [beat for beat in latest if beat.start.job_id in pacing]
         settled = [beat for beat in beats if _age(beat) > _START_UP_SECONDS]
         seconds = self.seconds_spent + sum(map(_age, settled))
         work = self.work_done + sum(beat.work for beat in settled)
-        workers = len(self.jobs) if self.jobs and self.jobs[0].scheduler == "local" else len(beats)
+        workers = len(pacing) if self.jobs and self.jobs[0].scheduler == "local" else len(beats)
         eta = left * seconds / work / workers if work > 0 and workers else None
         return Progress(self.runs - left, eta)
 
@@ -73,7 +87,8 @@ class Status:
             **self.counts,
             "unscored": self.unscored,
             "checkpointed": self.checkpointed,
-            "jobs": len(self.jobs),
+            "jobs": self.allocations,
+            "pending": [asdict(each) for each in self.pending],
             "failures": [{"cause": cause, "runs": ids} for cause, ids in self.failures.items()],
             "setbacks": self.setbacks,
             "gpu_hours": self.gpu_hours,
@@ -94,6 +109,8 @@ def study_status(workspace: Workspace, study: StudyView) -> Status:
     seconds, gpu_seconds = _sums(db, ours, attempt.seconds, attempt.seconds * attempt.gpus)
     recent = ours & (attempt.started_at >= study.created_at) & attempt.work.is_not(None)
     recent &= (attempt.outcome == "finished") | (attempt.seconds > _START_UP_SECONDS)
+    of_kind = sa.select(t.jobs.c.job_id).where(t.jobs.c.trains == _trains(jobs))
+    recent &= attempt.job_id.in_(of_kind) & (attempt.stack_size > 0)
     spent, work = _sums(db, recent, attempt.seconds, attempt.work)
     unreported = set(db.scalars(sa.select(attempt.attempt_id).where(attempt.outcome.is_(None))))
     for beat in (beat for job in jobs for beat in JobFolder(workspace, job.job_id).heartbeats()):
@@ -118,6 +135,11 @@ def study_status(workspace: Workspace, study: StudyView) -> Status:
         work_done=work,
         search=study.definition.search,
     )
+
+
+def _trains(jobs: Sequence[OpenJob]) -> bool:
+    """While any job trains, training sets the pace, and the jobs that only score keep up."""
+    return any(job.trains for job in jobs)
 
 
 def _open_jobs(study: StudyView) -> Sequence[OpenJob]:

@@ -1,5 +1,6 @@
 """What dispatch needs from a place that runs jobs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from disbench.storage.workspace import Workspace
 from disbench.studies.tuning.timings import Timing
 
 OpenJob = Row  # a row of `jobs`
+PendingKind = Literal["waiting", "held", "never_starts", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,37 @@ class Batch:
     cpu_only: bool = False  # for the target's scoring queue
     avoid: tuple[str, ...] = ()  # nodes
     pause: Pause | None = None
+    allocation: int = 0  # batches with the same number share one job of the scheduler
+
+    @property
+    def needs_model(self) -> bool:
+        return self.trains or any(metric.needs_model for metric in self.metrics)
 
 
 Wave = list[tuple[Batch, Resources]]  # jobs that are sent together
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where table metrics are scored, and how stacks share an allocation.
+
+    "training_job": by the process that trained the runs, afterwards.
+    "cpu_jobs": by jobs that hold no GPU.
+    "overlapped": by CPU processes within the GPU allocation, while its next stacks train.
+    """
+
+    scoring: Literal["training_job", "cpu_jobs", "overlapped"]
+    gpus: int = 1  # stacks that train at once in an allocation
+    stacks_per_gpu: int = 1  # at most, one after another
+    cores: int = 1  # of an allocation; scoring has them all once its training is over
+    spare_cores: int = 0  # that scoring has while every GPU trains
+
+    @property
+    def is_supervised(self) -> bool:
+        return self.scoring == "overlapped" or self.gpus * self.stacks_per_gpu > 1
+
+    def allocations(self, stacks: int) -> int:
+        return math.ceil(stacks / (self.gpus * self.stacks_per_gpu))
 
 
 @dataclass(frozen=True)
@@ -43,18 +73,20 @@ class Ending:
 
 
 class Scheduler(ABC):
-    """Follows jobs, whichever command sent them. Its methods may raise SchedulerUnavailable."""
+    """Follows jobs, whichever command sent them.
+
+    Each method gets jobs of one `host`, and may raise SchedulerUnavailable.
+    """
 
     name: ClassVar[str]
-
-    @staticmethod
-    @abstractmethod
-    def host() -> str:
-        """Where, and as whom, jobs sent from here can be looked up."""
 
     @abstractmethod
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
         """By job id. A job is left out unless it is known to be over."""
+
+    def pending(self, jobs: Sequence[OpenJob]) -> dict[str, tuple[PendingKind, str]]:
+        """Why jobs are not running, by job id. It changes nothing."""
+        return {}
 
     @abstractmethod
     def stop(self, jobs: Sequence[OpenJob]) -> None:
@@ -65,7 +97,6 @@ class Target(ABC):
     """Sends jobs. `workload` is the number of runs that the study has to train or score."""
 
     scheduler: ClassVar[type[Scheduler]]
-    scores_apart = False  # whether table metrics get CPU-only jobs of their own
     software: Software | None = None  # what jobs must run; None for whatever is installed
 
     @property
@@ -75,11 +106,24 @@ class Target(ABC):
 
     @property
     def gpus_per_job(self) -> int:
+        """That one stack holds while it trains: 1 or 0."""
         return int(self.device == "cuda")
+
+    @abstractmethod
+    def placement(self, workspace: Workspace) -> Placement:
+        """From what is known already: it asks no scheduler, and the workspace need not exist."""
+
+    def unstartable(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> list[OpenJob]:
+        """Open jobs that will never start, and whose work it would now send in another way."""
+        return []
 
     def timings(self) -> Sequence[Timing]:
         """From `disbench tune`."""
         return ()
+
+    @abstractmethod
+    def host(self, cpu_only: bool = False) -> str:
+        """Where, and as whom, its jobs can be looked up."""
 
     @abstractmethod
     def poll_seconds(self) -> float: ...
@@ -111,4 +155,4 @@ class Target(ABC):
     def send(
         self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
     ) -> list[str]:
-        """Start one wave, given by job id. Returns the scheduler's ids, in the same order."""
+        """Start one wave, given by job id. Returns each job's scheduler id, in that order."""

@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 
 def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     of_job = sa.select(t.attempts).where(t.attempts.c.job_id == job.job_id)
+    of_job = of_job.where(t.attempts.c.stack_size > 0)  # the others stand for idle GPUs
     attempts = index.db.execute(of_job.order_by(t.attempts.c.started_at)).all()
     reported = {attempt.attempt_id for attempt in attempts if attempt.outcome}
     heartbeats = JobFolder(index.workspace, job.job_id).heartbeats()
@@ -35,11 +36,16 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
         peers = order.peers.values() if order else ()
         index.verify(set(run_ids).union(*peers), checksums=True)
 
+    # A supervised job trains in one attempt, and scores its tables in a later one.
+    told = [each for each in attempts if each.outcome == "finished" or each is last]
+    failures = {
+        (one["run_id"], one["variant"]): one for each in told for one in each.failures or ()
+    }
     closed = ClosedJob(
         job_id=job.job_id,
         outcome="finished",
         stack_limit=job.stack_limit,
-        failures=(last and last.failures) or [],
+        failures=list(failures.values()),
         killed=killed,
     )
     explained = {(failure.run_id, failure.variant) for failure in closed.failures}
@@ -47,6 +53,9 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     left = [pair for pair in _work_left(index.db, job, run_ids) if pair not in explained]
     if not left:
         return closed
+    state = JobFolder(index.workspace, job.job_id).read_state()
+    if last and last.outcome == "finished" and state and (state.stage != "over" or state.exit_code):
+        last = None  # that was the training; scoring ended before it could record an attempt
     closed.outcome, cause = _outcome(last, ending)
     closed.cause = cause
     advanced = any(each.advanced for each in attempts) or any(beat.advanced for beat in killed)

@@ -1,7 +1,5 @@
 """One attempt at a job: its start and end records, and its heartbeat in between."""
 
-import os
-import socket
 import threading
 import traceback
 from contextlib import suppress
@@ -11,10 +9,12 @@ from disbench.benchmark.process import processor_name
 from disbench.storage import records
 from disbench.storage.files import token
 from disbench.storage.job_folder import JobFolder, Order
+from disbench.storage.processes import node_name
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.libraries import library_versions
 
 TRAINING_SHARE = 0.9  # of a run's work, for progress; scoring is the rest
+_SHARES = {None: (0, 1), "training": (0, TRAINING_SHARE), "scoring": (TRAINING_SHARE, 1)}
 
 
 class Attempt:
@@ -34,7 +34,7 @@ class Attempt:
             created_at=began,
             attempt_id=self.id,
             job_id=folder.job_id,
-            node=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+            node=node_name(),
             device=order.resources.device,
             gpus=order.resources.allocated_gpus,
             processor=processor_name(order.resources.device),
@@ -44,12 +44,17 @@ class Attempt:
         )
 
     def begin(self) -> None:
+        if self.order.stage == "scoring":
+            for run in self.order.runs:
+                self.progress(run.run_id, TRAINING_SHARE)
         records.write_work(self.workspace, self.start)
         self._beat()
         threading.Thread(target=self._keep_beating, daemon=True).start()
 
     def progress(self, run_id: str, share: float) -> None:
         """The first call for a run gives what earlier attempts had done."""
+        least, most = _SHARES[self.order.stage]
+        share = min(most, max(least, share))
         if run_id not in self._done:
             self._inherited += share
         self._done[run_id] = share
@@ -61,9 +66,7 @@ class Attempt:
             self._beat()
 
     def fail(self, run_id: str, variant: str | None, error: Exception) -> None:
-        detail = "".join(traceback.format_exception(error))
-        failure = records.Failure(run_id=run_id, variant=variant, cause=cause(error), detail=detail)
-        self.failures.append(failure)
+        self.failures.append(failure_of(run_id, variant, error))
 
     def end(self, outcome: records.AttemptOutcome, error: str | None) -> records.AttemptEnd:
         self._ended.set()
@@ -98,6 +101,11 @@ class Attempt:
     def _keep_beating(self) -> None:
         while not self._ended.wait(self.order.resources.heartbeat_seconds):
             self._beat()
+
+
+def failure_of(run_id: str, variant: str | None, error: Exception) -> records.Failure:
+    detail = "".join(traceback.format_exception(error))
+    return records.Failure(run_id=run_id, variant=variant, cause=cause(error), detail=detail)
 
 
 def cause(error: BaseException) -> str:

@@ -1,14 +1,20 @@
-"""The function that submitit calls. It is light, so that signals are caught before torch loads."""
+"""What submitit calls. It is light, so that signals are caught before torch loads."""
 
 import gc
 import importlib
 import logging
 import os
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from disbench.storage.workspace import Workspace
 from disbench.studies.job.stopping import StopRequest
+
+if TYPE_CHECKING:
+    from disbench.storage.job_folder import JobFolder, Order
+    from disbench.storage.records import AttemptEnd
 
 
 def log_to_job_output() -> None:
@@ -23,12 +29,35 @@ def run_job(workspace_root: str, job_id: str) -> None:
     stop, began = StopRequest.from_signals(), datetime.now(UTC)
     log_to_job_output()
     from disbench.storage.job_folder import JobFolder
+    from disbench.studies.job.requeueing import WARNING, requeue
 
     folder = JobFolder(Workspace.locate(Path(workspace_root)), job_id)
     order = folder.read_order()
     if order is None:
         logging.getLogger(__name__).info("Job %s has been closed: nothing to do.", job_id)
         return
+    end = make_attempt(folder, order, stop, began)
+    # Only a cluster's job has `software`. A local one may run inside the user's own allocation.
+    if order.software and (end.outcome, end.error) == ("stopped", WARNING):
+        requeue([folder])
+
+
+def run_allocation(workspace_root: str, job_ids: list[str], gpus: int, cpus: int) -> None:
+    stop = StopRequest.from_signals()
+    log_to_job_output()
+    from disbench.studies.job.supervisor import Supervisor
+
+    Supervisor(Workspace.locate(Path(workspace_root)), job_ids, gpus, cpus, stop).run()
+
+
+def make_attempt(
+    folder: "JobFolder",
+    order: "Order",
+    stop: StopRequest,
+    began: datetime,
+    cores: Callable[[], int] | None = None,
+) -> "AttemptEnd":
+    """In a process that has not yet imported torch."""
     if order.resources.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = order.resources.gpu
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(order.resources.threads)
@@ -38,11 +67,8 @@ def run_job(workspace_root: str, job_id: str) -> None:
     gc.disable()
     if order.trains:
         importlib.import_module("disbench.studies.job.stacks")
-    from disbench.studies.job.requeueing import requeue_if_warned
     from disbench.studies.job.work import carry_out
 
     gc.freeze()
     gc.enable()
-    end = carry_out(folder, order, stop, began)
-    if order.software:  # a cluster's job; a local one may run inside the user's own allocation
-        requeue_if_warned(folder, end)
+    return carry_out(folder, order, stop, began, cores)

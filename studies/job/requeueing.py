@@ -2,24 +2,32 @@
 
 import logging
 import os
+from collections.abc import Sequence
 
 from disbench.storage.job_folder import JobFolder
-from disbench.storage.records import AttemptEnd
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.slurm.commands import slurm
 
+# Not SIGTERM: SLURM requeues a pre-empted job itself, and a cancelled one must end.
+WARNING = "SIGUSR2"
 _MAX_FRUITLESS_ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
 
-def requeue_if_warned(folder: JobFolder, end: AttemptEnd) -> None:
-    """Not after SIGTERM: SLURM requeues a pre-empted job itself, and a cancelled one must end."""
-    scheduler_id = os.environ.get("SLURM_JOB_ID")
-    if (end.outcome, end.error) != ("stopped", "SIGUSR2") or not scheduler_id:
-        return
+def _is_fruitless(folder: JobFolder) -> bool:
     recent = folder.heartbeats()[-_MAX_FRUITLESS_ATTEMPTS:]
-    if len(recent) == _MAX_FRUITLESS_ATTEMPTS and not any(beat.advanced for beat in recent):
-        _log.error("Not requeued: the last %d attempts had no time to save anything.", len(recent))
+    return len(recent) == _MAX_FRUITLESS_ATTEMPTS and not any(beat.advanced for beat in recent)
+
+
+def requeue(stopped: Sequence[JobFolder]) -> None:
+    """Requeue this allocation, unless the jobs that the warning stopped keep getting nowhere."""
+    if not (scheduler_id := os.environ.get("SLURM_JOB_ID")):
+        return
+    if stopped and all(map(_is_fruitless, stopped)):
+        _log.error(
+            "Not requeued: the last %d attempts had no time to save anything.",
+            _MAX_FRUITLESS_ATTEMPTS,
+        )
         return
     # An array's last task has the array's own id, which would requeue all of it.
     if array := os.environ.get("SLURM_ARRAY_JOB_ID"):

@@ -4,7 +4,8 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.metrics.base import Metric, NamedMatrix, Score
@@ -14,6 +15,7 @@ from disbench.benchmark.probe import NonFiniteRepresentation, Probe
 from disbench.storage.files import read_parquet
 from disbench.storage.job_folder import Scored
 from disbench.storage.records import (
+    Failure,
     IntermediateRow,
     IntermediateScores,
     ScoreRow,
@@ -23,10 +25,20 @@ from disbench.storage.records import (
 from disbench.storage.results import REPRESENTATION, WEIGHTS, Result, read_result
 from disbench.storage.tensors import read_tensors
 from disbench.studies.identity import restore_metric, restore_run
-from disbench.studies.job.attempt import Attempt, cause
+from disbench.studies.job.attempt import Attempt, cause, failure_of
 from disbench.studies.job.faults import is_fault
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What one metric gave for one run."""
+
+    run_id: str
+    variant: str
+    rows: list[ScoreRow]
+    failure: Failure | None
 
 
 class Scorer:
@@ -45,16 +57,23 @@ class Scorer:
         self._tables = functools.lru_cache(maxsize=1)(self._read_group)
 
     def is_scored(self, run_id: str) -> bool:
-        return len(self._tried.get(run_id, ())) == len(self._metrics)
+        group, tried = self._peers_of(run_id)[0], self._tried.get(run_id, set())
+        return all(chosen.for_group(group) in tried for chosen, _ in self._metrics)
 
     def score(self, run_id: str, probe: Probe | None = None) -> None:
-        attempt = self._attempt
-        attempt.progress(run_id, 0)
-        if not self.is_scored(run_id):
-            result = read_result(attempt.workspace, run_id, checksums=True)
-            if result.status == "done":
-                self._score(result, probe)
-        attempt.progress(run_id, 1)
+        self._attempt.progress(run_id, 0)
+        for evaluation in self.evaluate(run_id, probe):
+            self.keep(evaluation)
+        self.finish(run_id)
+
+    def keep(self, evaluation: Evaluation) -> None:
+        run_id = evaluation.run_id
+        self._tried = self._tried | {run_id: self._tried.get(run_id, set()) | {evaluation.variant}}
+        self._rows += evaluation.rows
+        self._attempt.failures += filter(None, [evaluation.failure])
+
+    def finish(self, run_id: str) -> None:
+        self._attempt.progress(run_id, 1)
         self._flush_if_due()
 
     def score_paused(self, run_id: str, step: int, probe: Probe) -> None:
@@ -92,9 +111,16 @@ class Scorer:
         if time.monotonic() - self._last_flush > self._attempt.order.resources.checkpoint_seconds:
             self.flush()
 
-    def _score(self, result: Result, probe: Probe | None) -> None:
-        """If a metric fails, the others are kept all the same."""
-        run_id = result.run.run_id
+    def evaluate(self, run_id: str, probe: Probe | None = None) -> Iterator[Evaluation]:
+        """Each metric that the run still lacks. It stores nothing, so another process may call it.
+
+        If a metric fails, the others are computed all the same.
+        """
+        if self.is_scored(run_id):
+            return
+        result = read_result(self._attempt.workspace, run_id, checksums=True)
+        if result.status != "done":
+            return
         group, peers = self._peers_of(run_id)
         subject = Subject(
             self._read_table(run_id),
@@ -102,8 +128,8 @@ class Scorer:
             lambda: [table for key, table in self._tables(group).items() if key != run_id],
         )
         for chosen, metric in self._metrics:
-            variant, tried = chosen.for_group(group), self._tried.get(run_id, set())
-            if variant in tried:
+            variant, failure = chosen.for_group(group), None
+            if variant in self._tried.get(run_id, ()):
                 continue
             self._attempt.stop.check()
             try:
@@ -112,10 +138,8 @@ class Scorer:
                 if is_fault(error):
                     raise
                 _log.exception("The metric %s failed on run %s.", metric.name, run_id)
-                self._attempt.fail(run_id, variant, error)
-                scores = []
-            self._tried = self._tried | {run_id: tried | {variant}}
-            self._rows += [
+                scores, failure = [], failure_of(run_id, variant, error)
+            rows = [
                 ScoreRow(
                     run_id=run_id,
                     result_attempt_id=result.attempt_id,
@@ -131,6 +155,7 @@ class Scorer:
                 )
                 for score in scores
             ]
+            yield Evaluation(run_id, variant, rows, failure)
 
     def _peers_of(self, run_id: str) -> tuple[str, list[str]]:
         for group, run_ids in self._attempt.order.peers.items():

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from disbench.storage.workspace import Workspace
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.faults import NodeFault, check_device, is_out_of_memory
+from disbench.studies.job.parallel_scoring import score_in_parallel
 from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import Stopped, StopRequest
 from disbench.studies.libraries import library_changes
@@ -28,13 +30,20 @@ from disbench.studies.plugins.ledger import activate_stored
 _log = logging.getLogger(__name__)
 
 
-def carry_out(folder: JobFolder, order: Order, stop: StopRequest, began: datetime) -> AttemptEnd:
+def carry_out(
+    folder: JobFolder,
+    order: Order,
+    stop: StopRequest,
+    began: datetime,
+    cores: Callable[[], int] | None = None,
+) -> AttemptEnd:
+    """With `cores`, an order of table metrics alone is scored by that many processes."""
     tune_process(order.resources.threads)
     threadpool_limits(1, "blas")  # submitit has already imported NumPy
     attempt = Attempt(folder, order, stop, began)
     attempt.begin()
     try:
-        _train_and_score(attempt)
+        _train_and_score(attempt, cores)
     except Stopped as reason:
         _log.info("Stopped: %s.", reason)
         return attempt.end("stopped", str(reason))
@@ -47,7 +56,7 @@ def carry_out(folder: JobFolder, order: Order, stop: StopRequest, began: datetim
     return attempt.end("finished", None)
 
 
-def _train_and_score(attempt: Attempt) -> None:
+def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
     order, workspace = attempt.order, attempt.workspace
     if order.software:
         _check_software(order.software, workspace)
@@ -67,13 +76,16 @@ def _train_and_score(attempt: Attempt) -> None:
 
     scorer = Scorer(attempt, data)
     untrained = {run.run_id: run for run in order.runs if not is_published(workspace, run.run_id)}
+    published = [run.run_id for run in order.runs if run.run_id not in untrained]
+    for run_id in published:
+        drop_checkpoints(workspace, run_id)
+        attempt.progress(run_id, 1 if scorer.is_scored(run_id) else TRAINING_SHARE * order.trains)
     try:
-        for run_id in (run.run_id for run in order.runs if run.run_id not in untrained):
-            drop_checkpoints(workspace, run_id)
-            attempt.progress(
-                run_id, 1 if scorer.is_scored(run_id) else TRAINING_SHARE * order.trains
-            )
-            scorer.score(run_id)
+        if cores:
+            score_in_parallel(attempt, scorer, published, cores)
+        else:
+            for run_id in published:
+                scorer.score(run_id)
         if order.trains and untrained:
             from disbench.studies.job.stacks import finish_runs  # Lightning takes seconds to load
 

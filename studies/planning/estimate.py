@@ -1,4 +1,4 @@
-"""What a plan still needs: runs, jobs, hours and disk. It changes nothing."""
+"""What a plan still needs: runs, jobs, hours, disk and files. It changes nothing."""
 
 import math
 from collections import Counter
@@ -19,6 +19,7 @@ from disbench.storage.ingest import batches
 from disbench.storage.results import published_ids
 from disbench.storage.study_view import IS_SCORED, StudyView, study_names
 from disbench.storage.workspace import Workspace
+from disbench.studies.dispatch.batches import RUNS_SCORED_TOGETHER
 from disbench.studies.dispatch.target import Target
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Setting
@@ -28,6 +29,9 @@ from disbench.studies.tuning.timings import training_hours
 
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
 _PICTURES = 122
+_FILES_PER_RUN = 5  # its folder, manifest, weights, table and curves
+_FILES_PER_ATTEMPT = 3  # its start, its scores and its end
+_FILES_PER_JOB = _FILES_PER_ATTEMPT + 2  # a log, and the record that closes it
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,11 @@ class Estimate:
     done: int  # trained to the end, or diverged
     missing: int
     unscored: int  # done runs that lack a score, as of the last collection
-    jobs: int  # that train
+    jobs: int  # that train, as the scheduler counts them
+    scoring_jobs: int  # CPU-only ones, at the least
     disk_bytes: int  # for the missing runs' results
-    training_hours: float | None  # summed over jobs; None without timings from `disbench tune`
+    files: int  # and folders, that the missing runs leave, with their jobs' records and logs
+    training_hours: float | None  # summed over stacks; None without timings from `disbench tune`
     gpu_hours: float | None
 
 
@@ -48,10 +54,20 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     published = published_ids(workspace)
     missing = Counter(run.stack_key for run in plan.runs if run.run_id not in published)
     total = missing.total()
-    jobs = sum(
+    stacks = sum(
         math.ceil(count / target.stack_size(plan.definition.stack_sizes[key], total))
         for key, count in missing.items()
     )
+    placement = target.placement(workspace)
+    jobs, scoring_jobs = placement.allocations(stacks), 0
+    has_tables = not all(metric.needs_model for metric in plan.definition.metrics)
+    if placement.scoring == "cpu_jobs" and has_tables and total:
+        together = {"cpu": RUNS_SCORED_TOGETHER}
+        scoring_jobs = math.ceil(total / target.stack_size(together, total, cpu_only=True))
+    files = _run_files(plan, published) + _FILES_PER_JOB * (stacks + scoring_jobs)
+    if placement.is_supervised:
+        files += jobs * (1 + placement.gpus)  # a log, and a record for each idle GPU
+        files += _FILES_PER_ATTEMPT * stacks * (placement.scoring == "overlapped" and has_tables)
     disk = sum(count * _result_bytes(plan.stacks[key]) for key, count in missing.items())
     done = [run for run in plan.runs if run.run_id in published]
     updates = (
@@ -60,10 +76,28 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     )
     hours = training_hours(target.timings(), updates)
     gpu_hours = None if hours is None else hours * target.gpus_per_job
-    unscored = _unscored(plan, workspace, done)
     return Estimate(
-        plan.name, len(plan.runs), len(done), total, unscored, jobs, disk, hours, gpu_hours
+        study=plan.name,
+        runs=len(plan.runs),
+        done=len(done),
+        missing=total,
+        unscored=_unscored(plan, workspace, done),
+        jobs=jobs,
+        scoring_jobs=scoring_jobs,
+        disk_bytes=disk,
+        files=files,
+        training_hours=hours,
+        gpu_hours=gpu_hours,
     )
+
+
+def _run_files(plan: Plan, published: set[str]) -> int:
+    """What runs/ gains."""
+    missing = [run for run in plan.runs if run.run_id not in published]
+    shapes = (plan.stacks[run.stack_key].shape for run in missing)
+    pictures = sum(channels in (1, 3) and height > 1 for channels, height, _ in shapes)
+    prefixes = {run.run_id[:2] for run in missing} - {run_id[:2] for run_id in published}
+    return _FILES_PER_RUN * len(missing) + pictures + len(prefixes)
 
 
 def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:

@@ -1,24 +1,30 @@
 """A SLURM cluster as a target: job arrays, in waves that stay within the site's limits."""
 
+import itertools
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from disbench.benchmark.errors import InputError
-from disbench.storage.job_folder import Resources, Software
+from disbench.storage.job_folder import JobFolder, Resources, Software
 from disbench.storage.workspace import Workspace
-from disbench.studies.dispatch.target import Batch, OpenJob, Target, Wave
-from disbench.studies.job.entry import run_job
+from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
+from disbench.studies.errors import SchedulerUnavailable
+from disbench.studies.job.entry import run_allocation, run_job
 from disbench.studies.slurm.commands import require_clients
+from disbench.studies.slurm.cpu_jobs import ask_site, known_refusal, learn_from
 from disbench.studies.slurm.profile import Profile, Queue
 from disbench.studies.slurm.sbatch import Request
-from disbench.studies.slurm.scheduler import SlurmScheduler, job_name, read_queue
+from disbench.studies.slurm.scheduler import SlurmScheduler, host_of, job_name
 from disbench.studies.slurm.site import DEFAULT_MAX_QUEUED, read_site, user
-from disbench.studies.slurm.snapshot import code_hash, package_files
+from disbench.studies.slurm.snapshot import code_hash, has_supervisor, package_files
+from disbench.studies.slurm.squeue import read_queue
 from disbench.studies.tuning.timings import Timing
 
+STACKS_PER_GPU = 4
 _log = logging.getLogger(__name__)
 
 
@@ -29,7 +35,6 @@ class Cluster(Target):
         """`spare` places in the queue are left free. Only sending needs `software`."""
         self.profile = profile
         self.software = software
-        self.scores_apart = profile.scoring is not None
         self._spare = spare
         self._created = time.monotonic()
 
@@ -39,10 +44,75 @@ class Cluster(Target):
 
     @property
     def gpus_per_job(self) -> int:
-        return self.profile.gpus
+        return min(1, self.profile.gpus)
+
+    def placement(self, workspace: Workspace) -> Placement:
+        profile, gpus = self.profile, max(1, self.profile.gpus)
+        if not self._can_supervise(workspace):
+            return Placement("cpu_jobs" if profile.scoring else "training_job", cores=profile.cpus)
+        if self._prefers_cpu_jobs and not known_refusal(workspace, profile.cpu_queue):
+            stacks = profile.stacks_per_gpu or (STACKS_PER_GPU if gpus > 1 else 1)
+            return Placement("cpu_jobs", gpus, stacks, profile.cpus)
+        # Placeholder GPUs change nothing by themselves: a CPU is not kept waiting by its own work.
+        is_asked_for = gpus > 1 or profile.stacks_per_gpu or profile.scoring is not None
+        if not (profile.gpus and (profile.device == "cuda" or is_asked_for)):
+            return Placement("training_job", cores=profile.cpus)
+        busy = gpus * (1 if profile.device == "cuda" else profile.threads)
+        stacks = profile.stacks_per_gpu or STACKS_PER_GPU
+        return Placement("overlapped", gpus, stacks, profile.cpus, max(1, profile.cpus - busy))
+
+    def _can_supervise(self, workspace: Workspace) -> bool:
+        return self.software is None or has_supervisor(workspace, self.software.code)
+
+    @property
+    def _prefers_cpu_jobs(self) -> bool:
+        if self.profile.scoring is not None:
+            return bool(self.profile.scoring)
+        return self.profile.device == "cuda" and not self.profile.takes_whole_nodes
+
+    def settle_scoring(self, workspace: Workspace, anew: bool = False) -> None:
+        """Ask the site whether it runs CPU-only jobs, and say so if scoring does without them."""
+        if self._prefers_cpu_jobs and self._can_supervise(workspace):
+            with suppress(SchedulerUnavailable):  # one that never starts would still be noticed
+                ask_site(workspace, self.profile, self.profile.cpu_queue, anew)
+        self._explain_scoring(workspace)
+
+    def _explain_scoring(self, workspace: Workspace) -> None:
+        profile, placement = self.profile, self.placement(workspace)
+        if placement.scoring == "cpu_jobs" or not self._can_supervise(workspace):
+            return
+        if self._prefers_cpu_jobs:
+            why = f"CPU-only jobs are not used here: {known_refusal(workspace, profile.cpu_queue)}"
+        elif placement.scoring == "overlapped":
+            whole = profile.takes_whole_nodes and profile.scoring is None
+            why = "The profile asks for " + ("whole nodes" if whole else "no CPU-only jobs")
+        else:
+            return
+        _log.info("%s. Table metrics are scored within the training jobs.", why)
+
+    def unstartable(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> list[OpenJob]:
+        profile, queue, stuck = self.profile, self.profile.cpu_queue, []
+        scoring = [job for job in jobs if not job.trains]
+        if not (scoring and profile.gpus and self._prefers_cpu_jobs):
+            return []
+        if not self._can_supervise(workspace):
+            return []
+        was_known = known_refusal(workspace, queue)
+        with suppress(SchedulerUnavailable):
+            entries, host = read_queue(user(), queue.clusters), self.host(cpu_only=True)
+            for job in scoring:
+                entry = entries.get(job.scheduler_id) if job.host == host else None
+                if entry and entry.never_starts and _is_cpu_only(workspace, job):
+                    stuck += [job] * learn_from(workspace, profile, queue, entry)
+        if stuck and not was_known:
+            self._explain_scoring(workspace)
+        return stuck
 
     def timings(self) -> Sequence[Timing]:
         return self.profile.timings()
+
+    def host(self, cpu_only: bool = False) -> str:
+        return host_of(read_site(self.queue(cpu_only).clusters))
 
     def poll_seconds(self) -> float:
         """Often at first, when mistakes show; later seldom, to spare the controller."""
@@ -57,7 +127,7 @@ class Cluster(Target):
                 Request(queue, "disbench.test", workspace.root, workspace.root).test(label)
 
     def queue(self, cpu_only: bool) -> Queue:
-        return self.profile.scoring if cpu_only and self.profile.scoring else self.profile
+        return self.profile.cpu_queue if cpu_only else self.profile
 
     def stack_limit(self, cpu_only: bool = False) -> int | None:
         return self.queue(cpu_only).stack_size
@@ -68,25 +138,37 @@ class Cluster(Target):
         return self.stack_limit(cpu_only) or preferred[self.queue(cpu_only).device]
 
     def threads(self, workload: int, cpu_only: bool = False) -> int:
-        return self.queue(cpu_only).cpus
+        return self.profile.cpu_queue.cpus if cpu_only else self.profile.threads
 
     def waves(
         self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
     ) -> list[Wave]:
-        site, waves = read_site(), []
-        queued = sum(not entry.is_over for entry in read_queue(user()).values()) + self._spare
+        waves: list[Wave] = []
+        is_supervised = self.placement(workspace).is_supervised
+        queued: dict[str | None, int] = {}  # by cluster
         for cpu_only in (True, False):
             queue = self.queue(cpu_only)
-            waiting = [batch for batch in batches if batch.cpu_only == cpu_only]
+            site, cluster = read_site(queue.clusters), queue.clusters
+            if cluster not in queued:
+                entries = read_queue(user(), cluster).values()
+                queued[cluster] = self._spare + sum(not entry.is_over for entry in entries)
+            ours = (batch for batch in batches if batch.cpu_only == cpu_only)
+            waiting = [list(each) for _, each in itertools.groupby(ours, lambda b: b.allocation)]
             limit = site.max_queued(queue)
-            room = max(0, limit - queued)
+            room = max(0, limit - queued[cluster])
             if open_jobs and room < min(len(waiting), limit // 10):
-                queued = max(queued, limit)
+                queued[cluster] = max(queued[cluster], limit)
                 continue  # rather than many arrays of one task
-            jobs = [(batch, _resources(queue, batch, self.profile)) for batch in waiting[:room]]
+            gpus = min(1, queue.gpus) if is_supervised else queue.gpus  # that each job holds
+            jobs = [
+                [(batch, _resources(queue, batch, self.profile, gpus)) for batch in shared]
+                for shared in waiting[:room]
+            ]
             size = min(site.max_array_size, queue.max_array_size or site.max_array_size)
-            waves += [jobs[start : start + size] for start in range(0, len(jobs), size)]
-            queued += len(jobs)
+            waves += [
+                list(itertools.chain(*jobs[at : at + size])) for at in range(0, len(jobs), size)
+            ]
+            queued[cluster] += len(jobs)
         return waves
 
     def preview(self, workspace: Workspace, study: str, jobs: int) -> str:
@@ -107,7 +189,23 @@ class Cluster(Target):
             _log.warning("Avoiding %s, where jobs keep failing.", ", ".join(avoid))
             own = request.queue.sbatch.get("exclude")
             request.options["exclude"] = ",".join([*([str(own)] if own else []), *avoid])
-        return request.submit(run_job, [(str(workspace.root), job_id) for job_id in jobs])
+        root, queue = str(workspace.root), request.queue
+        if cpu_only:  # the supervisor would score its runs on all of its cores
+            is_supervised = queue.cpus > 1 and self._can_supervise(workspace)
+        else:
+            is_supervised = self.placement(workspace).is_supervised
+        if not is_supervised:
+            return request.submit(run_job, [(root, job_id) for job_id in jobs])
+        shared = [list(ids) for _, ids in itertools.groupby(jobs, lambda j: jobs[j].allocation)]
+        sent = request.submit(
+            run_allocation, [(root, ids, queue.gpus, queue.cpus) for ids in shared]
+        )
+        return [scheduler_id for scheduler_id, ids in zip(sent, shared, strict=True) for _ in ids]
+
+
+def _is_cpu_only(workspace: Workspace, job: OpenJob) -> bool:
+    order = JobFolder(workspace, job.job_id).read_order()
+    return order is not None and not order.resources.allocated_gpus
 
 
 def _request(
@@ -116,11 +214,11 @@ def _request(
     return Request(queue, job_name(study, submission), workspace.submission(submission), code)
 
 
-def _resources(queue: Queue, batch: Batch, profile: Profile) -> Resources:
+def _resources(queue: Queue, batch: Batch, profile: Profile, gpus: int) -> Resources:
     return Resources(
         device=queue.device,
         threads=batch.threads,
-        allocated_gpus=queue.gpus,
+        allocated_gpus=gpus,
         stacking=profile.stacking,
         layout=profile.layout,
         replay=profile.replay,

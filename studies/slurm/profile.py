@@ -17,6 +17,8 @@ from disbench.studies.yaml_file import read_mapping
 # SLURM may send its warning a minute early, and a job needs time to start and to save.
 MIN_MINUTES = 2
 _OWN_KEYS = {
+    "clusters": "clusters",
+    "cluster": "clusters",
     "partition": "partition",
     "account": "account",
     "qos": "qos",
@@ -26,7 +28,7 @@ _OWN_KEYS = {
     "mem": "memory_gb",
     "time": "time_minutes",
 }
-_MANAGED = """array chdir clusters error help hold input job-name no-requeue nodes ntasks
+_MANAGED = """array chdir error help hold input job-name no-requeue nodes ntasks
     ntasks-per-node open-mode output parsable quiet requeue signal test-only time-min usage version
     wait wrap"""
 _NOT_INHERITED = ("gpus", "device", "constraint", "sbatch", "stack_size")
@@ -41,12 +43,17 @@ def _one_line(value: Any) -> Any:
     return text
 
 
+def _names_several(clusters: str) -> bool:
+    return "," in clusters or clusters.lower() == "all"
+
+
 Line = Annotated[str, BeforeValidator(_one_line)]
 
 
 class Queue(Settings):
     """The resources of one kind of job."""
 
+    clusters: Line | None = None
     partition: Line | None = None
     account: Line | None = None
     qos: Line | None = None
@@ -65,11 +72,26 @@ class Queue(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _device_and_gpus_follow_each_other(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _device_gpus_and_cpus_follow_each_other(cls, given: Any) -> Any:
+        if not isinstance(given, dict):  # `scoring: false`
+            return given
         given = {key: value for key, value in given.items() if value is not None}
         given.setdefault("gpus", 0 if given.get("device") == "cpu" else 1)
         given.setdefault("device", "cpu" if given["gpus"] in (0, "0") else "cuda")
+        if str(given["gpus"]).isdecimal():
+            given.setdefault("cpus", min(1024, 2 * max(1, int(given["gpus"]))))
         return given
+
+    @field_validator("clusters", mode="before")
+    @classmethod
+    def _one_cluster(cls, given: Any) -> Any:
+        names = ",".join(map(str, given)) if isinstance(given, list) and given else given
+        if isinstance(names, str) and _names_several(names):
+            raise ValueError(
+                "should name one cluster, since limits and job ids hold only within one. "
+                "`sacctmgr show clusters` lists them"
+            )
+        return names
 
     @field_validator("time_minutes", mode="before")
     @classmethod
@@ -138,7 +160,8 @@ class Profile(Queue):
     layout: Layout | None = None
     replay: Replay | None = None
     tuned: Tuned | None = None
-    scoring: Queue | None = None
+    stacks_per_gpu: int | None = Field(None, ge=1, le=1000)
+    scoring: Queue | Literal[False] | None = None
 
     @model_validator(mode="after")
     def _cuda_graphs_need_cuda(self) -> Self:
@@ -146,10 +169,33 @@ class Profile(Queue):
             raise ValueError("replay is cuda_graph but device is cpu. Choose trace or none")
         return self
 
+    @model_validator(mode="after")
+    def _stacks_per_gpu_need_a_gpu(self) -> Self:
+        if self.stacks_per_gpu and not self.gpus:
+            raise ValueError(
+                f"stacks_per_gpu is {self.stacks_per_gpu} but gpus is 0. Remove it, or add a GPU"
+            )
+        return self
+
+    @property
+    def threads(self) -> int:
+        """Each stack's share of the CPUs."""
+        return max(1, self.cpus // max(1, self.gpus))
+
+    @property
+    def takes_whole_nodes(self) -> bool:
+        return self.gpus > 1 or self.sbatch.get("exclusive") is True
+
+    @property
+    def cpu_queue(self) -> Queue:
+        """For the jobs that need no GPU."""
+        return self.scoring or Queue.model_validate(self.without_gpus())
+
     def timings(self) -> tuple[Timing, ...]:
         """Empty if the profile has changed since they were taken."""
         keys = {"device", "cpus", "stack_size", "stacking", "layout", "replay"}
-        if self.tuned and self.tuned.model_dump(include=keys) == self.model_dump(include=keys):
+        own = self.model_dump(include=keys) | {"cpus": self.threads}
+        if self.tuned and self.tuned.model_dump(include=keys) == own:
             return self.tuned.timings
         return ()
 
@@ -167,21 +213,49 @@ def load_profile(given: str) -> Profile:
     for key in ("partition", "account", "qos"):  # some sites set them in their users' environment
         if content.get(key) is None:
             content[key] = os.environ.get(f"SBATCH_{key.upper()}") or None
+    if content.get("clusters") is None:
+        content["clusters"] = _cluster_from_environment()
     try:
         profile = Profile.parse(content | {"scoring": None}, "")
         if "scoring" in content:
             profile = profile.model_copy(update={"scoring": _scoring(profile, content["scoring"])})
     except InputError as error:
         raise InputError(f"in the cluster profile {path}: {error}") from None
-    if profile.gpus > 1:
-        _log.warning("The profile asks for %d GPUs, but a job uses only one.", profile.gpus)
+    if profile.cpus < profile.gpus:
+        _log.warning(
+            "The profile's %d GPUs each train a stack, but cpus is %d. Raise it to %d or more.",
+            profile.gpus,
+            profile.cpus,
+            2 * profile.gpus,
+        )
     return profile
 
 
-def _scoring(profile: Profile, block: Any) -> Queue:
+def _cluster_from_environment() -> str | None:
+    """In sbatch's order of precedence."""
+    given = os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS")
+    if given and _names_several(given):
+        _log.warning(
+            "The environment names several clusters (%s), so jobs go to this machine's own. "
+            "Choose another with `clusters:` in the profile.",
+            given,
+        )
+        return None
+    return given or None
+
+
+def _scoring(profile: Profile, block: Any) -> Queue | Literal[False]:
+    if block is False:
+        return False
+    block = None if block is True else block
     if not isinstance(block, dict | None):
-        raise InputError(f"scoring is {block!r}, but should hold keys such as `partition: cpu`.")
+        raise InputError(
+            f"scoring is {block!r}, but should hold keys such as `partition: cpu`, or be false "
+            "to score within the training jobs."
+        )
     queue = Queue.parse(profile.without_gpus() | (block or {}), "scoring")
     if queue.gpus:
         raise InputError(f"scoring.gpus is {queue.gpus}, but scoring jobs use no GPU. Remove it.")
+    if bool(queue.clusters) != bool(profile.clusters):  # "the default" differs from node to node
+        raise InputError("clusters is given for only one kind of job. Name the cluster of both.")
     return queue

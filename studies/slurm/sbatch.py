@@ -45,6 +45,8 @@ class Request:
     def _parameters(self, tasks: int) -> dict[str, Any]:
         queue = self.queue
         memory = {"mem": f"{round(queue.memory_gb * 1024)}M"} if queue.memory_gb else {}
+        clusters = {"clusters": queue.clusters} if queue.clusters else {}
+        further = {"requeue": True, **clusters, **memory, **queue.sbatch, **self.options}
         return {
             **queue.model_dump(include={"partition", "account", "qos", "constraint"}),
             "job_name": self.name,
@@ -59,7 +61,7 @@ class Request:
             "setup": list(queue.setup),
             # Since SLURM 22.05 srun does not always inherit the job's CPUs per task.
             "srun_args": [f"--chdir={self.code}", f"--cpus-per-task={queue.cpus}"],
-            "additional_parameters": {"requeue": True, **memory, **queue.sbatch, **self.options},
+            "additional_parameters": further,
         }
 
     def script(self, tasks: int = 1) -> str:
@@ -76,26 +78,29 @@ class Request:
                 f"the `setup` of {label} is not valid shell: {one_line(parsed.stderr)}"
             )
         self._check_time_limit(label)
-        for pause in (1, 2, None):
-            try:
-                slurm("sbatch", "--test-only", script=self.script())
-            except SchedulerUnavailable as error:
-                if _LIMIT.search(str(error)) or _PASSING.search(str(error)):
-                    return
-                if pause is None:
-                    raise InputError(
-                        f"SLURM refuses {label} ({error}). Mend the profile; "
-                        "`disbench submit --dry-run` prints the script."
-                    ) from None
-                time.sleep(pause)
-            else:
+        for pause in (0, 1, 2):
+            time.sleep(pause)
+            if not (refusal := self.refusal()):
                 return
+        raise InputError(
+            f"SLURM refuses {label} ({refusal}). Mend the profile; "
+            "`disbench submit --dry-run` prints the script."
+        )
+
+    def refusal(self) -> str | None:
+        """What `sbatch --test-only` has against the request, other than what will pass."""
+        try:
+            slurm("sbatch", "--test-only", script=self.script())
+        except SchedulerUnavailable as error:
+            if not (_LIMIT.search(str(error)) or _PASSING.search(str(error))):
+                return str(error)
+        return None
 
     def _check_time_limit(self, label: str) -> None:
         """By default SLURM accepts such a job, and never starts it. A QOS may lift the limit."""
         queue, longest = self.queue, math.inf
         with suppress(SchedulerUnavailable):
-            longest = longest_minutes(queue.partition)
+            longest = longest_minutes(queue.partition, queue.clusters)
         if queue.time_minutes > longest and not queue.qos:
             raise InputError(
                 f"time_minutes is {queue.time_minutes} for {label}, but the partition's time limit "

@@ -5,9 +5,10 @@ import importlib.util
 import shutil
 from pathlib import Path
 
-from disbench.storage.files import token, writing
+from disbench.storage.files import is_there, token, writing
 from disbench.storage.workspace import Workspace
 
+SUPERVISOR = "disbench/studies/job/supervisor.py"
 # In a checkout these lie in separate folders.
 _PACKAGES = ("", ".benchmark", ".reports", ".storage", ".studies")
 
@@ -33,11 +34,16 @@ def code_hash(files: dict[str, bytes]) -> str:
     return digest.hexdigest()[:12]
 
 
+def has_supervisor(workspace: Workspace, code: str) -> bool:
+    """The copy that an older sweep runs can do only one job in an allocation, on one GPU."""
+    return is_there(workspace.code(code) / SUPERVISOR)
+
+
 def take_snapshot(workspace: Workspace) -> str:
     """Returns its hash. Call it under the lease."""
     files = package_files()
     target = workspace.code(code_hash(files))
-    if not target.exists():
+    if not is_there(target):
         draft = target.with_name(f".{token()}")
         try:
             for name, content in files.items():

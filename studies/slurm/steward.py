@@ -2,10 +2,11 @@
 
 Each link first queues the next, so that no failure of its own work breaks the chain. A link can
 still die before that, so a second, slower chain of guards does nothing but mend the first, which
-in turn mends the guards'.
+in turn mends the guards'. Where no CPU-only job can run, links ask for what a training job gets.
 """
 
 import hashlib
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -16,15 +17,18 @@ from typing import Literal
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import DamagedFile
-from disbench.storage.files import read_json, write_json
+from disbench.storage.files import is_there, read_json, write_json
 from disbench.storage.records import now
 from disbench.storage.workspace import Workspace
+from disbench.studies.dispatch.pending import LONG_SECONDS, Pending
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.slurm.commands import require_clients, slurm
+from disbench.studies.slurm.cpu_jobs import ask_site, known_refusal, learn_from
 from disbench.studies.slurm.profile import Profile, Queue
 from disbench.studies.slurm.sbatch import Request
-from disbench.studies.slurm.scheduler import Entry, job_name, read_queue
+from disbench.studies.slurm.scheduler import job_name
 from disbench.studies.slurm.site import read_site, user
+from disbench.studies.slurm.squeue import Entry, read_queue
 from disbench.studies.slurm.sweep import Sweep, load_sweep
 
 Role = Literal["steward", "guard"]
@@ -32,35 +36,40 @@ Link = Callable[[str, str, Role], None]  # (workspace root, study, role)
 MAX_FAILED_LINKS = 50  # in a row
 _PAUSE_SECONDS = (10, 600)
 _PAUSES: dict[Role, int] = {"steward": 1, "guard": 6}
+_SLOWER_WITH_GPUS = 3
 _PLACES_PER_CHAIN = 2  # a running link and the next
 _ROOM_FOR_GUARDS = 10
 _MAX_MINUTES = 30
 _KEEP_FILES_SECONDS = 3 * 3600
+_RAN_WITHOUT_GPUS = "ran-without-gpus"
+_log = logging.getLogger(__name__)
 
 
-def _queue(profile: Profile) -> Queue:
-    base = profile.scoring.model_dump() if profile.scoring else profile.without_gpus()
-    minutes = min(_MAX_MINUTES, base["time_minutes"])
-    return Queue.model_validate(base | {"cpus": 1, "time_minutes": minutes})
+def _short(queue: Queue, **changes: int) -> Queue:
+    minutes = min(_MAX_MINUTES, queue.time_minutes)
+    return queue.model_copy(update={"time_minutes": minutes, **changes})
+
+
+def _cpu_queue(profile: Profile) -> Queue:
+    return _short(profile.cpu_queue, cpus=1)
 
 
 def _room(profile: Profile) -> int:
-    return min(read_site().max_queued(queue) for queue in (profile, profile.scoring) if queue)
+    queues = profile, profile.cpu_queue
+    return min(read_site(queue.clusters).max_queued(queue) for queue in queues)
 
 
 def _roles(profile: Profile) -> list[Role]:
     return ["steward", "guard"] if _room(profile) >= _ROOM_FOR_GUARDS else ["steward"]
 
 
-def check_steward(workspace: Workspace, profile: Profile) -> None:
+def check_steward(profile: Profile) -> None:
     require_clients()
     if _room(profile) <= _PLACES_PER_CHAIN:
         raise InputError(
             f"max_queued or the site's own limit allows {_room(profile)} jobs, but --detach "
             "takes two places itself. Raise it to 3 or more, or use `disbench run --cluster`."
         )
-    label = "the CPU-only job of --detach, for which a `scoring:` block can name a partition"
-    Request(_queue(profile), "disbench.test", workspace.root, workspace.root).test(label)
 
 
 @dataclass(frozen=True)
@@ -76,36 +85,107 @@ class Steward:
         place = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:8]
         return job_name(self.study, f"{role}-{place}")
 
+    def refusal(self, profile: Profile) -> str | None:
+        """Why links cannot be CPU-only jobs, as far as is known."""
+        queues = _cpu_queue(profile), profile.cpu_queue
+        return next(filter(None, (known_refusal(self.workspace, each) for each in queues)), None)
+
+    def _queue(self, profile: Profile) -> Queue:
+        return _short(profile) if self.refusal(profile) else _cpu_queue(profile)
+
+    def _cluster(self) -> str | None:
+        sweep = load_sweep(self.workspace, self.study)
+        return self._queue(sweep.profile).clusters if sweep else None
+
+    def settle_resources(self, profile: Profile, anew: bool) -> None:
+        """Ask the site whether it runs CPU-only links, and say so if it does not."""
+        ask_site(self.workspace, profile, _cpu_queue(profile), anew)
+        (self.folder / _RAN_WITHOUT_GPUS).unlink(missing_ok=True)
+        self._explain_resources(profile)
+
+    def _explain_resources(self, profile: Profile) -> None:
+        if reason := self.refusal(profile):
+            _log.warning(
+                "The steward cannot be a CPU-only job here: %s. It asks for %s for some seconds "
+                "at a time, and runs less often. A `scoring:` block can name a CPU partition.",
+                reason,
+                "the profile's GPUs" if profile.gpus else "what a training job gets",
+            )
+
     def links(self) -> dict[str, Entry]:
         """Those of both chains that are in the queue, by SLURM's id."""
-        names, entries = set(map(self._name, _PAUSES)), read_queue(user()).items()
+        names, entries = set(map(self._name, _PAUSES)), read_queue(user(), self._cluster()).items()
         return {key: each for key, each in entries if each.name in names and not each.is_over}
 
     def places_to_keep_free(self, profile: Profile) -> int:
         return max(0, _PLACES_PER_CHAIN * len(_roles(profile)) - len(self.links()))
 
+    def note_running(self, profile: Profile, role: Role) -> None:
+        if role == "steward" and not self.refusal(profile):
+            with suppress(OSError):
+                (self.folder / _RAN_WITHOUT_GPUS).touch()
+
     def keep_next_queued(self, sweep: Sweep, link: Link) -> None:
-        waiting = {key: each for key, each in self.links().items() if each.state == "PENDING"}
-        # A link has no input if sbatch accepted it but timed out before saying so.
-        for key, entry in list(waiting.items()):
-            if entry.is_held_by_a_fault or not (self.folder / f"{key}_submitted.pkl").exists():
-                slurm("scancel", "--quiet", key)
-                del waiting[key]
+        profile = sweep.profile
+        self._give_up_cpu_links_that_never_start(profile)
+        queues = dict.fromkeys(_roles(profile), self._queue(profile))
+        if self._may_never_start(profile):  # then only a guard that can start would notice
+            queues["guard"] = _short(profile)
+        names = {self._name(role): role for role in queues}
+        for key, entry in self.links().items():
+            # A link has no input if sbatch accepted it but timed out before saying so.
+            is_lost = entry.is_held_by_a_fault or not is_there(self._input(key))
+            if entry.is_queued and (is_lost or entry.never_starts or entry.name not in names):
+                slurm("scancel", "--quiet", key, cluster=self._cluster())
+            elif entry.is_queued:
+                queues.pop(names[entry.name], None)
+        slower = _SLOWER_WITH_GPUS if self.refusal(profile) else 1
         shortest, longest = _PAUSE_SECONDS
-        pause = min(longest, max(shortest, (now() - sweep.began_at).total_seconds() / 30))
+        age = (now() - sweep.began_at).total_seconds()
+        pause = max(shortest, slower * min(longest, age / 30))
         code = self.workspace.code(sweep.software.code)
-        for role in _roles(sweep.profile):
-            if self._name(role) not in {entry.name for entry in waiting.values()}:
-                options = {"begin": f"now+{pause * _PAUSES[role]:.0f}", "dependency": "singleton"}
-                request = Request(
-                    _queue(sweep.profile), self._name(role), self.folder, code, options
-                )
-                request.submit(link, [(str(self.workspace.root), self.study, role)])
+        for role, queue in queues.items():
+            options = {"begin": f"now+{pause * _PAUSES[role]:.0f}", "dependency": "singleton"}
+            request = Request(queue, self._name(role), self.folder, code, options)
+            request.submit(link, [(str(self.workspace.root), self.study, role)])
+
+    def _give_up_cpu_links_that_never_start(self, profile: Profile) -> None:
+        cluster, links, was_known = self._cluster(), self.links(), self.refusal(profile)
+        queue = _cpu_queue(profile)
+        stewards = (entry for entry in links.values() if entry.name == self._name("steward"))
+        if any(learn_from(self.workspace, profile, queue, entry) for entry in stewards):
+            queued = (key for key, entry in links.items() if entry.is_queued)
+            slurm("scancel", "--quiet", *queued, cluster=cluster)
+            if not was_known:
+                self._explain_resources(profile)
+
+    def _may_never_start(self, profile: Profile) -> bool:
+        """A QOS's minimum shows only once a job's turn has come, when no command may be there."""
+        queue = _cpu_queue(profile)
+        if self.refusal(profile) or is_there(self.folder / _RAN_WITHOUT_GPUS):
+            return False
+        is_doubtful = read_site(queue.clusters).limits(queue).any_minimum
+        return is_doubtful and queue.clusters == profile.clusters
+
+    def _input(self, key: str) -> Path:
+        return self.folder / f"{key}_submitted.pkl"
+
+    def pending(self, links: dict[str, Entry]) -> Pending | None:
+        """The steward's next link, if it waits for more than its time."""
+        for key, entry in links.items():
+            is_early = entry.reason in ("BeginTime", "Dependency")
+            if entry.name == self._name("steward") and entry.is_queued and not is_early:
+                seconds = 0.0
+                with suppress(OSError):
+                    seconds = time.time() - self._input(key).stat().st_mtime
+                if entry.kind != "waiting" or seconds > LONG_SECONDS + _PAUSE_SECONDS[1]:
+                    return Pending(entry.kind, entry.cause, [key], seconds)
+        return None
 
     def dismiss(self) -> None:
         """Cancel the next links. One that is running ends by itself."""
-        if waiting := [key for key, entry in self.links().items() if entry.state == "PENDING"]:
-            slurm("scancel", "--quiet", *waiting)
+        if waiting := [key for key, entry in self.links().items() if entry.is_queued]:
+            slurm("scancel", "--quiet", *waiting, cluster=self._cluster())
 
     def failed_links(self) -> int:
         with suppress(OSError, DamagedFile):
@@ -118,7 +198,8 @@ class Steward:
     def drop_old_files(self) -> None:
         live = self.links()
         for path in self.folder.iterdir():
-            if path.name != "state.json" and path.name.partition("_")[0] not in live:
+            is_state = path.name in ("state.json", _RAN_WITHOUT_GPUS)
+            if not is_state and path.name.partition("_")[0] not in live:
                 with suppress(FileNotFoundError):
                     if time.time() - path.lstat().st_mtime > _KEEP_FILES_SECONDS:
                         path.unlink()
@@ -130,11 +211,21 @@ def steward_note(workspace: Workspace, study: str) -> str | None:
     if sweep is None or not sweep.detached:
         return None
     try:
-        links = [entry for entry in steward.links().values() if not entry.is_held_by_a_fault]
+        links = {key: each for key, each in steward.links().items() if not each.is_held_by_a_fault}
     except SchedulerUnavailable:
         return None
     if not links:
         return f"You have no steward job for it. Repeat `submit --detach`; see {steward.folder}"
+    if pending := steward.pending(links):
+        if pending.kind == "never_starts":
+            return (
+                f"SLURM will never start the steward ({pending.reason}). "
+                "Repeat `submit --detach`, with a mended profile if this comes back."
+            )
+        return f"The steward is not running. {pending}"
     if (failed := steward.failed_links()) > 1:
         return f"The steward's last {failed} rounds failed. See the logs in {steward.folder}"
-    return "Detached: a steward job sends the rest and writes the report."
+    note = "Detached: a steward job sends the rest and writes the report."
+    if reason := steward.refusal(sweep.profile):
+        note += f" It cannot be a CPU-only job: {reason}."
+    return note

@@ -4,20 +4,24 @@ import logging
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import DamagedFile
-from disbench.storage.files import read_json, write_json
+from disbench.storage.files import is_there, read_json, write_json
 from disbench.storage.job_folder import Software
 from disbench.storage.records import now
 from disbench.storage.study_view import StudyView
 from disbench.storage.workspace import Workspace
 from disbench.studies.libraries import library_changes, library_versions
 from disbench.studies.slurm.profile import Profile
-from disbench.studies.slurm.snapshot import code_hash, package_files, take_snapshot
+from disbench.studies.slurm.snapshot import code_hash, has_supervisor, package_files, take_snapshot
 
+# The steward of an older sweep ends without a word if `profile` holds any key but these.
+_FIRST_KEYS = """partition account qos constraint gpus cpus memory_gb time_minutes device stack_size
+    max_array_size max_queued checkpoint_seconds setup sbatch replay"""
 _log = logging.getLogger(__name__)
 
 
@@ -32,7 +36,15 @@ class Sweep(BaseModel):
     detached: bool = False
 
     def save(self, workspace: Workspace) -> None:
-        write_json(_path(workspace, self.study), self.model_dump(mode="json"))
+        """Even after `retry`, a link that was queued before it may be the next to read this."""
+        content = self.model_dump(mode="json")
+        profiles = {"profile": _first_keys(content["profile"]), "full_profile": content["profile"]}
+        write_json(_path(workspace, self.study), content | profiles)
+
+
+def _first_keys(profile: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in profile.items() if key in _FIRST_KEYS.split()}
+    return kept | ({"scoring": _first_keys(profile["scoring"])} if profile.get("scoring") else {})
 
 
 def _path(workspace: Workspace, study: str) -> Path:
@@ -42,7 +54,10 @@ def _path(workspace: Workspace, study: str) -> Path:
 def load_sweep(workspace: Workspace, study: str) -> Sweep | None:
     """None if the study has never been sent to a cluster."""
     with suppress(FileNotFoundError, DamagedFile, ValidationError):
-        return Sweep.model_validate(read_json(_path(workspace, study)))
+        if is_there(path := _path(workspace, study)):
+            content = read_json(path)
+            profile = content.get("full_profile") or content.get("profile")
+            return Sweep.model_validate(content | {"profile": profile})
     return None
 
 
@@ -57,6 +72,8 @@ def pin_sweep(
     )
     if sweep and usable and not renew:
         software, began_at = sweep.software, sweep.began_at
+        if not has_supervisor(workspace, software.code):
+            profile = _for_older_code(profile, study.name)
         if study.unfinished():
             _compare_with_installation(software, study.name)
     else:
@@ -74,6 +91,20 @@ def pin_sweep(
     )
     sweep.save(workspace)
     return sweep
+
+
+def _for_older_code(profile: Profile, study: str) -> Profile:
+    """All of a sweep's senders must agree, above all on its cluster."""
+    given = profile.model_dump(mode="json", exclude_none=True, exclude={"tuned"})
+    kept = _first_keys(given)
+    if unknown := sorted(given.keys() - kept.keys()):
+        _log.warning(
+            "This sweep runs code that is older than the profile's %s, and goes on without. "
+            "`disbench retry %s --cluster PROFILE` moves it to what is installed now.",
+            ", ".join(unknown),
+            study,
+        )
+    return Profile.model_validate(kept)
 
 
 def _compare_with_installation(software: Software, study: str) -> None:

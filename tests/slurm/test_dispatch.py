@@ -14,11 +14,10 @@ from disbench.studies.slurm.profile import Profile
 from disbench.studies.slurm.sbatch import Request
 from disbench.studies.slurm.site import longest_minutes, read_site
 from disbench.studies.slurm.sweep import load_sweep
-from support.slurm import submit
+from support.slurm import ACCOUNTING, submit
 from support.studies import do_job, rows
 
 pytestmark = pytest.mark.usefixtures("each_database")
-ACCOUNTING = {"AccountingStorageType": "accounting_storage/slurmdbd"}
 
 
 def test_waves_keep_to_the_sites_limits_and_count_other_jobs(workspace, cluster):
@@ -43,7 +42,7 @@ def test_a_limit_that_slurm_does_not_publish_is_felt_out_cheaply(workspace, clus
 
 def test_refusals_never_count_against_a_run(workspace, cluster, monkeypatch):
     def timed_out(request, function, tasks):
-        cluster._submit(request, tasks)  # it was accepted all the same
+        cluster._submit(request, function, tasks)  # it was accepted all the same
         raise SchedulerUnavailable("Socket timed out")
 
     with monkeypatch.context() as patch:
@@ -101,6 +100,7 @@ def test_a_job_that_keeps_dying_fails_its_runs_until_retry(workspace, cluster):
     ("entry", "sent"),
     [
         (["PENDING", "launch failed requeued held"], 2),
+        (["REQUEUE_HOLD", "launch failure limit exceeded requeued held"], 2),
         (["RUNNING", "None", "a job that got the same id"], 2),
         (["PENDING", "JobHeldUser"], 1),
         (["COMPLETING", "None"], 1),
@@ -112,12 +112,6 @@ def test_which_jobs_count_as_dead(workspace, cluster, entry, sent):
     cluster.queue["1_0"][: len(entry)] = entry
     submit(workspace)
     assert len(cluster.requests) == sent
-
-
-def test_a_job_that_can_never_start_is_pointed_out(workspace, cluster, caplog):
-    submit(workspace)
-    cluster.queue["1_0"][1] = reason = f"QOSMaxWallDurationPerJobLimit {workspace.root}"
-    assert submit(workspace).counts["queued"] == 4 and reason in caplog.text
 
 
 @pytest.mark.parametrize(

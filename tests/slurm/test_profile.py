@@ -47,6 +47,20 @@ def test_the_sites_defaults_are_taken_in_so_that_later_waves_keep_them(profile, 
     assert (loaded.account, loaded.scoring.account, loaded.qos) == ("lab", "lab", "high")
 
 
+def test_the_cluster_comes_from_the_profile_or_else_the_environment(profile, monkeypatch, caplog):
+    monkeypatch.setenv("SBATCH_CLUSTERS", "second")
+    assert profile(scoring={}).scoring.clusters == "second"
+    monkeypatch.setenv("SLURM_CLUSTERS", "first")
+    assert (profile().clusters, profile(clusters=["own"]).clusters) == ("first", "own")
+    monkeypatch.setenv("SLURM_CLUSTERS", "first,second")
+    assert profile().clusters is None and "several clusters" in caplog.text
+
+
+def test_each_gpu_gets_its_share_of_the_cpus(profile, caplog):
+    assert (profile(gpus=4).cpus, profile(gpus=4, cpus=34).threads) == (8, 8)
+    assert profile(gpus=4, cpus=2).threads == 1 and "Raise it to 8" in caplog.text
+
+
 def test_the_script(profile, workspace):
     further = {"gres": "gpu:a100:1", "--mail_type": "FAIL", "exclusive": True, "spread-job": False}
     cluster = Cluster(profile(qos="a b", memory_gb=1.5, max_array_size=101, sbatch=further))
@@ -79,6 +93,14 @@ def test_the_script(profile, workspace):
         ({"scoring": {"gpus": 1}}, "scoring jobs use no GPU"),
         ({"scoring": {"scoring": {}}}, "scoring: unknown key 'scoring'"),
         ({"scoring": "cpu"}, "scoring is 'cpu'"),
+        ({"scoring": "no"}, "or be false"),
+        ({"clusters": "a,b"}, "should name one cluster"),
+        ({"clusters": ["a", "b"]}, "should name one cluster"),
+        ({"clusters": "all"}, "should name one cluster"),
+        ({"sbatch": {"clusters": "a"}}, "the profile's key clusters"),
+        ({"scoring": {"clusters": "a"}}, "Name the cluster of both"),
+        ({"stacks_per_gpu": 0}, "stacks_per_gpu is 0"),
+        ({"stacks_per_gpu": 2, "device": "cpu"}, "stacks_per_gpu is 2 but gpus is 0"),
     ],
 )
 def test_a_bad_profile_is_named(profile, keys, message):

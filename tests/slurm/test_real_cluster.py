@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -14,36 +13,16 @@ from disbench.storage.job_folder import JobFolder
 from disbench.studies.slurm.profile import load_profile
 from disbench.studies.slurm.snapshot import package_files
 from support.plugins import using, write_example
+from support.slurm import SUBMIT, queue, status, wait_until, write_profile
 from support.studies import DISBENCH, TINY, all_weights, disbench, rows, write_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.slurm, pytest.mark.usefixtures("slurm")]
 TOOLS = Path(__file__).parents[2] / "tools"
-SUBMIT = ["submit", "study.yaml", "--cluster", "cluster.yaml"]
-
-
-def write_profile(folder, **keys):
-    (folder / "cluster.yaml").write_text(json.dumps({"device": "cpu", "cpus": 1} | keys))
-
-
-def queue(fields="%i"):
-    command = ["squeue", "--me", "--array", "--noheader", f"--format={fields}"]
-    return subprocess.check_output(command, text=True).splitlines()
 
 
 def hold_jobs(held):
     state = "down" if held else "up"
     subprocess.run(["scontrol", "update", "partition=gpu", f"state={state}"], check=True)
-
-
-def wait_until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.3)
-
-
-def status(folder, study="tiny"):
-    return json.loads(disbench("status", study, "--json", cwd=folder).stdout)
 
 
 def test_one_detached_submit_takes_several_arrays_and_waves_to_the_report(tmp_path):

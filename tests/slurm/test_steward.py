@@ -7,7 +7,7 @@ import pytest
 from disbench import sweeps
 from disbench.steward import tend
 from disbench.studies.slurm.steward import MAX_FAILED_LINKS, Steward, steward_note
-from support.slurm import submit
+from support.slurm import ACCOUNTING, submit
 
 
 def waiting(cluster):
@@ -51,11 +51,54 @@ def test_each_chain_mends_the_other(detached, cluster, fate, lost, other):
     if fate == "died":
         cluster.queue[key][0] = "FAILED"
     elif fate == "held":
-        cluster.queue[key][1] = "launch failed requeued held"
+        cluster.queue[key][:2] = "REQUEUE_HOLD", "launch failure limit exceeded requeued held"
     else:
         (Steward(detached, "tiny").folder / f"{key}_submitted.pkl").unlink()
     run_link(detached, cluster, other)
-    assert len(waiting(cluster)) == 2 and key not in waiting(cluster).values()
+    assert len(waiting(cluster)) == 2 and cluster.queue[key][0] in ("FAILED", "CANCELLED")
+
+
+def gpus_of_links(cluster):
+    asked = {request.name: request.queue.gpus for request, _ in cluster.requests}
+    return {role: asked[cluster.queue[key][2]] for role, key in waiting(cluster).items()}
+
+
+def test_where_cpu_jobs_are_refused_links_ask_for_a_gpu(workspace, cluster, caplog):
+    cluster.refuses = lambda script: None if "--gpus" in script else "ask for a GPU"
+    submit(workspace)
+    sweeps.detach(workspace, "tiny")
+    run_link(workspace, cluster, "steward")
+    assert gpus_of_links(cluster) == {"steward": 1, "guard": 1}
+    assert caplog.text.count("The steward cannot be a CPU-only job") == 1
+    assert "ask for a GPU" in steward_note(workspace, "tiny")
+
+
+@pytest.mark.parametrize("max_queued", [5, 100])
+@pytest.mark.parametrize("starts", [True, False])
+def test_a_minimum_that_shows_late_is_met_by_a_guard_with_a_gpu(
+    workspace, cluster, starts, max_queued
+):
+    cluster.config |= ACCOUNTING
+    cluster.answers["qos"] = "normal|||\nassigned-by-a-plug-in|||gres/gpu=1\n"
+    submit(workspace, max_queued=max_queued)
+    sweeps.detach(workspace, "tiny")
+    assert gpus_of_links(cluster) == {"steward": 0, "guard": 1}
+    if starts:
+        run_link(workspace, cluster, "steward")
+    else:
+        cluster.queue[waiting(cluster)["steward"]][1] = "QOSMinGRES"
+        assert "never start the steward (QOSMinGRES)" in steward_note(workspace, "tiny")
+    if "guard" in waiting(cluster):
+        run_link(workspace, cluster, "guard")
+    roles = ["steward", "guard"] if max_queued >= 10 else ["steward"]
+    assert gpus_of_links(cluster) == dict.fromkeys(roles, int(not starts))
+
+
+def test_a_link_that_is_held_on_purpose_is_reported_and_kept(detached, cluster):
+    key = waiting(cluster)["steward"]
+    cluster.queue[key][1] = "JobHeldAdmin"
+    run_link(detached, cluster, "guard")
+    assert waiting(cluster)["steward"] == key and "JobHeldAdmin" in steward_note(detached, "tiny")
 
 
 def test_a_link_resends_from_the_users_folder_without_the_server(detached, cluster, monkeypatch):

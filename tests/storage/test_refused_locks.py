@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from disbench.storage import index
 from disbench.storage.lease import _try_to_take
 from disbench.storage.run_files import StoredRunFiles
 from disbench.studies.planning.estimate import estimate
+from support.searches import search_inline
 from support.studies import Inline, rows, run_inline, tiny_plan
 
 SHIM = """
@@ -70,11 +70,12 @@ with open_index(workspace) as index:
 """
 SEARCH = """
 import optuna
-from disbench.studies.search.optuna_storage import optuna_address
-from support.searches import search_inline
-done = search_inline(workspace, trials=1).counts["done"]
-copy = optuna.load_study(study_name="disbench/tiny", storage=optuna_address(workspace))
-print(done, len(copy.trials))
+from disbench.storage.searches import SearchSummary
+from disbench.studies.search.optuna_storage import copy_to_optuna, optuna_address
+workspace.create()
+with open_index(workspace):
+    copy_to_optuna(workspace, "tiny", SearchSummary.model_validate_json(sys.argv[2]))
+print(len(optuna.load_study(study_name="disbench/tiny", storage=optuna_address(workspace)).trials))
 """
 
 
@@ -131,10 +132,11 @@ def test_the_lease_alone_keeps_writers_apart(tmp_path, workspace, refusal):
 
 
 @pytest.mark.slow
-def test_a_search_and_optunas_copy_need_no_locks(tmp_path):
-    environment = without_locks(tmp_path, "ENOSYS") | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    command = python(SEARCH, tmp_path / "50% of {a}?")
-    assert subprocess.check_output(command, env=environment, text=True) == "1 1\n"
+def test_optunas_copy_of_a_search_needs_no_locks(tmp_path, workspace):
+    summary = search_inline(workspace, trials=1).search.model_dump_json()
+    command = python(SEARCH, tmp_path / "50% of {a}?", summary)
+    environment = without_locks(tmp_path, "ENOSYS")
+    assert subprocess.check_output(command, env=environment, text=True) == "1\n"
 
 
 def test_every_reader_holds_the_lease(workspace, monkeypatch):

@@ -12,9 +12,10 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.beta_vae import BetaVae
 from disbench.benchmark.metrics.base import METRICS
 from disbench.storage.results import CURVES, REPRESENTATION
+from disbench.studies.launch import launch
 from disbench.studies.planning.estimate import estimate
 from support.datasets import small_arrays, write_npz
-from support.studies import TINY, Inline, all_weights, rows, run_inline, tiny_plan
+from support.studies import TINY, Inline, all_weights, do_job, rows, run_inline, tiny_plan
 
 MODEL_METRICS = {
     "elbo": {"num_images": 100},
@@ -157,6 +158,47 @@ def test_the_report_names_a_methods_own_settings_and_missing_scores(workspace, m
     assert (
         "training.steps = 9" in settings["dip_vae_i"] and "model.width = 8" in settings["all runs"]
     )
+
+
+def test_a_gpu_trains_the_next_stack_while_the_other_cores_score(workspace, monkeypatch):
+    target = Inline(hold=True)
+    target.cores, target.gpus, target._stack_limit = 3, ["GPU-a"], 4
+    monkeypatch.setattr(
+        "disbench.studies.dispatch.local._is_running", lambda _, job: job.job_id not in ended
+    )
+    metrics, ended = TINY["metrics"] | {"elbo": {"num_images": 50}}, ()
+    driver = launch(tiny_plan(seeds=4, metrics=metrics), workspace, target, retry=True)
+    driver.advance()
+    (folder,), (order,) = target.held, target.orders
+    assert [metric.name for metric in order.metrics] == ["elbo"]
+    order.resources.device = "cpu"  # there is no GPU to test on
+    do_job(folder, order)
+    ended = (folder.job_id,)
+    for _ in range(2):
+        driver.advance()
+    sent = [
+        (
+            each.resources.gpu,
+            each.resources.device,
+            each.trains,
+            len(each.runs),
+            each.metrics[0].name,
+        )
+        for each in target.orders[1:]
+    ]
+    assert sent == [
+        ("GPU-a", "cuda", True, 4, "elbo"),
+        *[(None, "cpu", False, 2, "gaussian_tc")] * 2,
+    ]
+
+
+def test_plan_counts_the_files_that_the_runs_leave(workspace):
+    needs = estimate(tiny_plan(seeds=4), workspace, Inline())
+    run_inline(workspace, seeds=4)
+    in_runs = len(list(workspace.runs.rglob("*")))
+    of_job = [*workspace.root.glob("records/work/*"), *workspace.root.glob("records/*/*closure*")]
+    assert needs.files == in_runs + len(of_job) + 1  # a job in this process leaves no log
+    assert estimate(tiny_plan(seeds=4), workspace, Inline()).files == 0
 
 
 def test_plan_counts_runs_that_only_need_scores(workspace):

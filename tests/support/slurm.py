@@ -1,15 +1,20 @@
-"""A scripted stand-in for SLURM's commands, for what the test cluster cannot be made to do."""
+"""A scripted stand-in for SLURM's commands, and what the tests on a real SLURM share."""
 
 import itertools
+import json
 import subprocess
+import time
 
 from disbench.studies.errors import TooManyJobs
 from disbench.studies.launch import launch
-from disbench.studies.slurm import accounting, commands, site
+from disbench.studies.slurm import accounting, commands, site, snapshot, sweep
 from disbench.studies.slurm.cluster import Cluster
 from disbench.studies.slurm.profile import Profile
 from disbench.studies.slurm.sbatch import Request
-from support.studies import tiny_plan
+from support.studies import disbench, tiny_plan
+
+SUBMIT = ["submit", "study.yaml", "--cluster", "cluster.yaml"]
+ACCOUNTING = {"AccountingStorageType": "accounting_storage/slurmdbd"}
 
 
 class ScriptedSlurm:
@@ -20,28 +25,40 @@ class ScriptedSlurm:
         )
         self.queue = {}  # id → [state, reason, name]
         self.requests = []  # (request, tasks) of each accepted submission
+        self.tasks = {}  # id → the function and its arguments
+        self.commands = []
         self.failing = set()
+        self.refuses = lambda script: None  # what `sbatch --test-only` has against it
         self.unpublished_limit = None
         self._numbers = itertools.count(1)
         monkeypatch.setattr(commands, "subprocess", self)
-        monkeypatch.setattr(
-            Request, "submit", lambda request, _, tasks: self._submit(request, tasks)
-        )
+        monkeypatch.setattr(Request, "submit", lambda *call: self._submit(*call))
         monkeypatch.setattr(Cluster, "check", lambda *_: None)
+        for module in (snapshot, sweep):  # no scripted job imports the copy, which is slow to write
+            monkeypatch.setattr(module, "package_files", lambda: {snapshot.SUPERVISOR: b""})
         self.forget()
 
     TimeoutExpired = subprocess.TimeoutExpired
 
     def forget(self):
         site.read_site.cache_clear()
-        accounting.submit_limit.cache_clear()
+        accounting.read_limits.cache_clear()
+        accounting.read_partition.cache_clear()
 
-    def run(self, command, **_):
-        if command[0] in self.failing:
-            return subprocess.CompletedProcess(command, 1, "", "Unable to contact slurm controller")
-        return subprocess.CompletedProcess(command, 0, self._answer(*command), "")
+    def run(self, command, input, **_):
+        self.commands.append(command)
+        problem = self.refuses(input) if command[0] == "sbatch" else None
+        asked = [each.partition("=")[2] for each in command if each.startswith("--clusters=")]
+        if command[0] in self.failing or asked not in ([], [self.config["ClusterName"]]):
+            problem = "Unable to contact slurm controller"
+        if problem:
+            return subprocess.CompletedProcess(command, 1, "", problem)
+        heading = f"CLUSTER: {asked[0]}\n" if asked and command[0] in ("squeue", "sinfo") else ""
+        return subprocess.CompletedProcess(command, 0, heading + self._answer(*command), "")
 
     def _answer(self, program, *arguments):
+        if program == "sbatch":
+            return ""
         if program == "scontrol" and "partition" in arguments:
             return self.answers["partition"]
         if program == "scontrol":
@@ -55,12 +72,13 @@ class ScriptedSlurm:
             return ""
         return self.answers[arguments[3] if program == "sacctmgr" else program]
 
-    def _submit(self, request, tasks):
+    def _submit(self, request, function, tasks):
         if self.unpublished_limit and len(self.queue) + len(tasks) > self.unpublished_limit:
             raise TooManyJobs("sbatch refused the jobs: QOSMaxSubmitJobPerUserLimit")
         number = next(self._numbers)
         ids = [f"{number}_{index}" for index in range(len(tasks))]
         self.queue |= {key: ["PENDING", "Priority", request.name] for key in ids}
+        self.tasks |= {key: (function, task) for key, task in zip(ids, tasks, strict=True)}
         request.folder.mkdir(parents=True, exist_ok=True)
         for key in ids:
             (request.folder / f"{key}_submitted.pkl").touch()
@@ -71,6 +89,31 @@ class ScriptedSlurm:
         return [tasks for _, tasks in self.requests]
 
 
-def submit(workspace, seeds=2, name="tiny", **keys):
+def driver(workspace, seeds=2, name="tiny", study=None, **keys):
     target = Cluster(Profile.parse({"stack_size": 4} | keys, ""))
-    return launch(tiny_plan(seeds=seeds, name=name), workspace, target, retry=False).advance()
+    plan = tiny_plan(seeds=seeds, name=name, **(study or {}))
+    return launch(plan, workspace, target, retry=False)
+
+
+def submit(workspace, **arguments):
+    return driver(workspace, **arguments).advance()
+
+
+def write_profile(folder, **keys):
+    (folder / "cluster.yaml").write_text(json.dumps({"device": "cpu", "cpus": 1} | keys))
+
+
+def queue(fields="%i", *options):
+    command = ["squeue", "--me", "--array", "--noheader", f"--format={fields}", *options]
+    return subprocess.check_output(command, text=True).splitlines()
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.3)
+
+
+def status(folder, study="tiny"):
+    return json.loads(disbench("status", study, "--json", cwd=folder).stdout)
