@@ -30,6 +30,7 @@ class Resources(BaseModel):
     heartbeat_seconds: float
     allocated_gpus: int
     gpu: str | None = None  # for CUDA_VISIBLE_DEVICES, where no scheduler sets it
+    cpu_queue: str | None = None  # of a cluster's CPU-only job: a hash of what it asked for
     # How a stack is computed. None leaves the choice to the engine.
     stacking: Stacking | None = None
     layout: Layout | None = None

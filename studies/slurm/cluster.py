@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from disbench.benchmark.errors import InputError
-from disbench.storage.job_folder import JobFolder, Resources, Software
+from disbench.storage.job_folder import Resources, Software
 from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.job.entry import run_allocation, run_job
 from disbench.studies.slurm.commands import require_clients
-from disbench.studies.slurm.cpu_jobs import ask_site, known_refusal, learn_from
+from disbench.studies.slurm.cpu_jobs import queue_hash
+from disbench.studies.slurm.placement import choose_placement, settle_placement, unstartable_scoring
 from disbench.studies.slurm.profile import Profile, Queue
 from disbench.studies.slurm.sbatch import Request
 from disbench.studies.slurm.scheduler import SlurmScheduler, host_of, job_name
@@ -24,7 +25,6 @@ from disbench.studies.slurm.snapshot import code_hash, has_supervisor, package_f
 from disbench.studies.slurm.squeue import read_queue
 from disbench.studies.tuning.timings import Timing
 
-STACKS_PER_GPU = 4
 _log = logging.getLogger(__name__)
 
 
@@ -47,66 +47,24 @@ class Cluster(Target):
         return min(1, self.profile.gpus)
 
     def placement(self, workspace: Workspace) -> Placement:
-        profile, gpus = self.profile, max(1, self.profile.gpus)
-        if not self._can_supervise(workspace):
-            return Placement("cpu_jobs" if profile.scoring else "training_job", cores=profile.cpus)
-        if self._prefers_cpu_jobs and not known_refusal(workspace, profile.cpu_queue):
-            stacks = profile.stacks_per_gpu or (STACKS_PER_GPU if gpus > 1 else 1)
-            return Placement("cpu_jobs", gpus, stacks, profile.cpus)
-        # Placeholder GPUs change nothing by themselves: a CPU is not kept waiting by its own work.
-        is_asked_for = gpus > 1 or profile.stacks_per_gpu or profile.scoring is not None
-        if not (profile.gpus and (profile.device == "cuda" or is_asked_for)):
-            return Placement("training_job", cores=profile.cpus)
-        busy = gpus * (1 if profile.device == "cuda" else profile.threads)
-        stacks = profile.stacks_per_gpu or STACKS_PER_GPU
-        return Placement("overlapped", gpus, stacks, profile.cpus, max(1, profile.cpus - busy))
+        profile = self.profile
+        if self._can_supervise(workspace):
+            return choose_placement(workspace, profile)
+        return Placement("cpu_jobs" if profile.scoring else "training_job", cores=profile.cpus)
 
     def _can_supervise(self, workspace: Workspace) -> bool:
         return self.software is None or has_supervisor(workspace, self.software.code)
 
-    @property
-    def _prefers_cpu_jobs(self) -> bool:
-        if self.profile.scoring is not None:
-            return bool(self.profile.scoring)
-        return self.profile.device == "cuda" and not self.profile.takes_whole_nodes
-
     def settle_scoring(self, workspace: Workspace, anew: bool = False) -> None:
-        """Ask the site whether it runs CPU-only jobs, and say so if scoring does without them."""
-        if self._prefers_cpu_jobs and self._can_supervise(workspace):
-            with suppress(SchedulerUnavailable):  # one that never starts would still be noticed
-                ask_site(workspace, self.profile, self.profile.cpu_queue, anew)
-        self._explain_scoring(workspace)
-
-    def _explain_scoring(self, workspace: Workspace) -> None:
-        profile, placement = self.profile, self.placement(workspace)
-        if placement.scoring == "cpu_jobs" or not self._can_supervise(workspace):
-            return
-        if self._prefers_cpu_jobs:
-            why = f"CPU-only jobs are not used here: {known_refusal(workspace, profile.cpu_queue)}"
-        elif placement.scoring == "overlapped":
-            whole = profile.takes_whole_nodes and profile.scoring is None
-            why = "The profile asks for " + ("whole nodes" if whole else "no CPU-only jobs")
-        else:
-            return
-        _log.info("%s. Table metrics are scored within the training jobs.", why)
+        """Before sending. With `anew`, an earlier refusal of CPU-only jobs is forgotten."""
+        if self._can_supervise(workspace):
+            settle_placement(workspace, self.profile, anew)
 
     def unstartable(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> list[OpenJob]:
-        profile, queue, stuck = self.profile, self.profile.cpu_queue, []
-        scoring = [job for job in jobs if not job.trains]
-        if not (scoring and profile.gpus and self._prefers_cpu_jobs):
-            return []
-        if not self._can_supervise(workspace):
-            return []
-        was_known = known_refusal(workspace, queue)
-        with suppress(SchedulerUnavailable):
-            entries, host = read_queue(user(), queue.clusters), self.host(cpu_only=True)
-            for job in scoring:
-                entry = entries.get(job.scheduler_id) if job.host == host else None
-                if entry and entry.never_starts and _is_cpu_only(workspace, job):
-                    stuck += [job] * learn_from(workspace, profile, queue, entry)
-        if stuck and not was_known:
-            self._explain_scoring(workspace)
-        return stuck
+        if self._can_supervise(workspace):
+            with suppress(SchedulerUnavailable):
+                return list(unstartable_scoring(workspace, self.profile, jobs))
+        return []
 
     def timings(self) -> Sequence[Timing]:
         return self.profile.timings()
@@ -203,11 +161,6 @@ class Cluster(Target):
         return [scheduler_id for scheduler_id, ids in zip(sent, shared, strict=True) for _ in ids]
 
 
-def _is_cpu_only(workspace: Workspace, job: OpenJob) -> bool:
-    order = JobFolder(workspace, job.job_id).read_order()
-    return order is not None and not order.resources.allocated_gpus
-
-
 def _request(
     queue: Queue, workspace: Workspace, study: str, submission: str, code: Path
 ) -> Request:
@@ -219,6 +172,7 @@ def _resources(queue: Queue, batch: Batch, profile: Profile, gpus: int) -> Resou
         device=queue.device,
         threads=batch.threads,
         allocated_gpus=gpus,
+        cpu_queue=queue_hash(queue) if batch.cpu_only else None,
         stacking=profile.stacking,
         layout=profile.layout,
         replay=profile.replay,

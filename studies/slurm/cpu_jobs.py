@@ -20,9 +20,13 @@ _ASKED_OF_SLURM = {"clusters", "partition", "account", "qos", "constraint", "sba
 _ASKED_OF_SLURM |= {"cpus", "memory_gb", "time_minutes"}
 
 
+def queue_hash(queue: Queue) -> str:
+    """Kept with each CPU-only job, since the profile may change while the job is queued."""
+    return hashlib.sha256(queue.model_dump_json(include=_ASKED_OF_SLURM).encode()).hexdigest()[:12]
+
+
 def _path(workspace: Workspace, queue: Queue) -> Path:
-    digest = hashlib.sha256(queue.model_dump_json(include=_ASKED_OF_SLURM).encode()).hexdigest()
-    return workspace.root / "sweeps" / "refused" / f"{digest[:12]}.json"
+    return workspace.root / "sweeps" / "refused" / f"{queue_hash(queue)}.json"
 
 
 def known_refusal(workspace: Workspace, queue: Queue) -> str | None:
@@ -41,7 +45,7 @@ def ask_site(workspace: Workspace, profile: Profile, queue: Queue, anew: bool = 
 
 
 def learn_from(workspace: Workspace, profile: Profile, queue: Queue, entry: Entry) -> bool:
-    """Whether a queued CPU-only job shows that the site will not run it. If so, that is kept.
+    """Whether a job that was sent with `queue` shows that the site runs none. If so, that is kept.
 
     In a `scoring:` block, a limit that it exceeds is the user's to mend, and is only reported.
     """

@@ -23,7 +23,7 @@ from disbench.storage.workspace import Workspace
 from disbench.studies.dispatch.pending import LONG_SECONDS, Pending
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.slurm.commands import require_clients, slurm
-from disbench.studies.slurm.cpu_jobs import ask_site, known_refusal, learn_from
+from disbench.studies.slurm.cpu_jobs import ask_site, known_refusal, learn_from, queue_hash
 from disbench.studies.slurm.profile import Profile, Queue
 from disbench.studies.slurm.sbatch import Request
 from disbench.studies.slurm.scheduler import job_name
@@ -147,13 +147,15 @@ class Steward:
         for role, queue in queues.items():
             options = {"begin": f"now+{pause * _PAUSES[role]:.0f}", "dependency": "singleton"}
             request = Request(queue, self._name(role), self.folder, code, options)
-            request.submit(link, [(str(self.workspace.root), self.study, role)])
+            (key,) = request.submit(link, [(str(self.workspace.root), self.study, role)])
+            if not queue.gpus:
+                self._mark(key, queue).touch()
 
     def _give_up_cpu_links_that_never_start(self, profile: Profile) -> None:
         cluster, links, was_known = self._cluster(), self.links(), self.refusal(profile)
         queue = _cpu_queue(profile)
-        stewards = (entry for entry in links.values() if entry.name == self._name("steward"))
-        if any(learn_from(self.workspace, profile, queue, entry) for entry in stewards):
+        ours = (entry for key, entry in links.items() if is_there(self._mark(key, queue)))
+        if any(learn_from(self.workspace, profile, queue, entry) for entry in ours):
             queued = (key for key, entry in links.items() if entry.is_queued)
             slurm("scancel", "--quiet", *queued, cluster=cluster)
             if not was_known:
@@ -169,6 +171,10 @@ class Steward:
 
     def _input(self, key: str) -> Path:
         return self.folder / f"{key}_submitted.pkl"
+
+    def _mark(self, key: str, queue: Queue) -> Path:
+        """It exists if the link was sent as a CPU-only job with this queue."""
+        return self.folder / f"{key}_{queue_hash(queue)}.queue"
 
     def pending(self, links: dict[str, Entry]) -> Pending | None:
         """The steward's next link, if it waits for more than its time."""

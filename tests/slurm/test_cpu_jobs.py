@@ -74,6 +74,15 @@ def test_a_site_without_cpu_jobs_is_found_out_before_anything_is_sent(
     assert sweeps.retry(workspace, "tiny", None).target.placement(workspace).scoring == "cpu_jobs"
 
 
+def test_a_mended_profile_is_not_blamed_for_the_old_ones_job(workspace, cluster):
+    run_inline(workspace, seeds=1, metrics={"elbo": {"num_images": 50}})
+    submit(workspace, seeds=1)
+    cluster.queue["1_0"][1] = "QOSMinGRES"
+    submit(workspace, seeds=1, scoring={"gpus": 0, "partition": "cpu"})
+    queue = cluster.requests[-1][0].queue
+    assert (cluster.queue["1_0"][0], queue.partition, queue.gpus) == ("CANCELLED", "cpu", 0)
+
+
 def test_a_partition_that_refuses_every_job_says_nothing_of_cpu_jobs(workspace, cluster):
     cluster.refuses = lambda script: "Required partition not available (inactive or drain)"
     assert driver(workspace).target.placement(workspace).scoring == "cpu_jobs"

@@ -94,6 +94,14 @@ def test_a_minimum_that_shows_late_is_met_by_a_guard_with_a_gpu(
     assert gpus_of_links(cluster) == dict.fromkeys(roles, int(not starts))
 
 
+def test_a_mended_profile_is_not_blamed_for_the_old_ones_link(detached, cluster):
+    cluster.queue[stuck := waiting(cluster)["steward"]][1] = "QOSMinGRES"
+    submit(detached, scoring={"gpus": 0, "partition": "cpu"})
+    sweeps.detach(detached, "tiny")
+    queue = cluster.requests[-1][0].queue
+    assert (cluster.queue[stuck][0], queue.partition, queue.gpus) == ("CANCELLED", "cpu", 0)
+
+
 def test_a_link_that_is_held_on_purpose_is_reported_and_kept(detached, cluster):
     key = waiting(cluster)["steward"]
     cluster.queue[key][1] = "JobHeldAdmin"
