@@ -4,13 +4,15 @@
     python tools/fault_sweep.py /tmp/faults --faults 110
 
 Every kind of fault is used equally often. A fault counts only once it is seen to have struck, and
-further small studies are run until all have.
+further small studies are run until all have. With --gpus 2 or more, the stacks share allocations
+of a whole node, and are compared with a sweep of one stack to a job.
 """
 
 import argparse
 import json
 import os
 import random
+import re
 import secrets
 import subprocess
 import time
@@ -42,7 +44,8 @@ SCORES = "SELECT run_id, representation, metric, value FROM scores ORDER BY 1, 2
 class Sweep:
     """A waiting `disbench run --cluster`, and the ways to harm it. Each returns whether it did."""
 
-    def __init__(self, study: str, profile: str, chance: random.Random) -> None:
+    def __init__(self, study: str, profile: str, partition: str, chance: random.Random) -> None:
+        self.partition = partition
         self.command = [*COMMAND, "run", study, "--cluster", profile]
         self.chance = chance
         self.driver = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
@@ -62,7 +65,7 @@ class Sweep:
         for line in output("squeue", "--me", "-h", "-r", "-t", "R", "-o", "%i %N").splitlines():
             job, node = line.split()
             for log in WORKSPACE.glob(f"jobs/*/{job}_0_log.out"):
-                if "Training from" in log.read_text().rpartition("Starting with")[2]:
+                if is_training(log):
                     busy.append((job, node))
         return busy
 
@@ -97,12 +100,12 @@ class Sweep:
         if not (self.wait_for(self.busy_jobs) and (busy := self.busy_jobs())):
             return False
         before = rejections()
-        output("scontrol", "update", "partition=gpu", "state=drain")
+        output("scontrol", "update", f"partition={self.partition}", "state=drain")
         try:
             subprocess.run(["scancel", "--quiet", self.chance.choice(busy)[0]])
             return self.wait_for(lambda: rejections() > before, 15)
         finally:
-            output("scontrol", "update", "partition=gpu", "state=up")
+            output("scontrol", "update", f"partition={self.partition}", "state=up")
 
     def kill_under_lease(self, process: subprocess.Popen[bytes], delay: float) -> bool:
         self.wait_for(lambda: process.poll() is not None or lease_holder() == process.pid)
@@ -144,6 +147,16 @@ FAULTS: dict[str, Callable[[Sweep], bool]] = {
     "killed driver": Sweep.kill_driver,
     "database restart": Sweep.restart_database,
 }
+
+
+def is_training(log: Path) -> bool:
+    """Whether the allocation's latest start has got to a stack, in its own log or in a job's."""
+    latest = log.read_text().rpartition("Starting with")[2]
+    for started, name in re.findall(r"(?m)^(.{23}) .*started on GPU.*log is (.*)\.$", latest):
+        with suppress(FileNotFoundError):
+            lines = log.with_name(name).read_text().splitlines()
+            latest += "".join(line for line in lines if line > started)  # each begins with its time
+    return "Training from" in latest
 
 
 def lease_holder() -> int | None:
@@ -189,6 +202,7 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=110)
     parser.add_argument("--methods", type=int, default=6, help="each is one stack in each study")
     parser.add_argument("--steps", type=int, default=2500)
+    parser.add_argument("--gpus", type=int, default=1, choices=range(1, 5))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     enter(arguments.folder)
@@ -197,9 +211,10 @@ def main() -> None:
     schedule = [list(FAULTS)[index % len(FAULTS)] for index in range(arguments.faults)]
     chance.shuffle(schedule)
     methods = dict(list(METHODS.items())[: arguments.methods])
-    profile = write_profile(
-        gpus=1, stack_size=6, checkpoint_seconds=1, scoring={"partition": "cpu"}
-    )
+    plain = {"gpus": 1, "stack_size": 6, "checkpoint_seconds": 1, "scoring": {"partition": "cpu"}}
+    partition = "whole" if arguments.gpus > 1 else "gpu"
+    whole = {"gpus": arguments.gpus, "cpus": arguments.gpus, "scoring": False}
+    profile = write_profile(partition=partition, **plain | (whole if arguments.gpus > 1 else {}))
 
     studies: list[str] = []
     first_seen: dict[str, str] = {}
@@ -208,7 +223,7 @@ def main() -> None:
         studies.append(
             write_study(f"faults-{len(studies)}", arguments.steps, [len(studies)], methods)
         )
-        sweep = Sweep(studies[-1], profile, chance)
+        sweep = Sweep(studies[-1], profile, partition, chance)
         try:
             sweep.wait_for(sweep.busy_jobs)
             while schedule and sweep.driver.poll() is None:
@@ -230,6 +245,7 @@ def main() -> None:
     attempts = disbench.query("SELECT outcome FROM attempts", WORKSPACE).outcome
 
     del os.environ["DISBENCH_DB"]
+    profile = write_profile(**plain)
     calm = write_study("calm", arguments.steps, len(studies), methods)
     for study in studies:  # one by one, so that the stacks are the same
         output(*COMMAND, "submit", study, "--cluster", profile, "--workspace", "calm")
