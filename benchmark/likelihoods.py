@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.kernels import bernoulli
+from disbench.benchmark.kernels.fusion import FusedLoss
 
 Family = Literal["bernoulli", "gaussian", "laplace"]
 
@@ -40,7 +42,7 @@ class Likelihood:
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         """−log p(x | z) per value, constants included."""
         if self.family == "bernoulli":
-            return functional.softplus(output) - output * targets
+            return _bernoulli(output, targets)
         log_scale: Tensor | float
         if self.scale == "learned":
             location, log_scale = output.chunk(2, dim=-3)
@@ -50,3 +52,42 @@ class Likelihood:
         if self.family == "gaussian":
             return error * error / 2 + (log_scale + math.log(2 * math.pi) / 2)
         return error.abs() + (log_scale + math.log(2))
+
+    def total_loss(self, decoder: nn.Module, latents: Tensor, targets: Tensor) -> Tensor:
+        """The sum of `loss` over a batch, for the decoder's output."""
+        if self.family != "bernoulli":
+            return self.loss(decoder(latents), targets).sum()
+        if isinstance(decoder, DenseDecoder) and decoder[-1].unflattened_size == targets.shape[1:]:
+            return cast(Tensor, decoder(latents, targets))
+        output, targets = torch.broadcast_tensors(decoder(latents), targets)
+        return _fused_bernoulli(output.flatten(1), targets.flatten(1))
+
+
+class DenseDecoder(nn.Sequential):
+    """Ends in a Dense layer and an Unflatten. That layer and the Bernoulli loss are fused."""
+
+    def forward(self, latents: Tensor, targets: Tensor | None = None) -> Tensor:
+        """The output or, given the images, their summed Bernoulli loss."""
+        if targets is None:
+            return cast(Tensor, super().forward(latents))
+        *layers, last, _ = self
+        for layer in layers:
+            latents = layer(latents)
+        return _fused_dense(latents, last.weight, last.bias, targets.flatten(1))
+
+
+def _bernoulli(logits: Tensor, targets: Tensor) -> Tensor:
+    return functional.softplus(logits) - logits * targets
+
+
+def _summed_bernoulli(logits: Tensor, targets: Tensor) -> Tensor:
+    return _bernoulli(logits, targets).sum()
+
+
+def _dense_bernoulli(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+    product = hidden @ weight  # it may be in bfloat16
+    return _fused_bernoulli(product.add_(bias.to(product.dtype)).to(targets.dtype), targets)
+
+
+_fused_bernoulli = FusedLoss(_summed_bernoulli, bernoulli.loss, bernoulli.fits)
+_fused_dense = FusedLoss(_dense_bernoulli, bernoulli.dense_loss, bernoulli.dense_fits)

@@ -85,7 +85,7 @@ class Model(nn.Module):
 
     def reconstruction_loss(self, latents: Tensor, images: Tensor) -> Tensor:
         """−log p(x | z), summed over pixels and averaged over the batch."""
-        return self.likelihood.loss(self.decoder(latents), images).sum() / len(images)
+        return self.likelihood.total_loss(self.decoder, latents, images) / len(images)
 
     def autoencode(self, batch: Batch) -> Autoencoded:
         mean, logvar = self.encode(batch.images)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
@@ -24,6 +25,7 @@ def processor_name(device: str) -> str:
 def tune_process(threads: int) -> None:
     """Settings for a process that only trains and scores."""
     torch.set_num_threads(threads)
+    threadpool_limits(1, "blas")  # NumPy's, so that no score depends on the thread count
     # Adam's averages for dead units decay into denormal numbers, which some processors crawl on.
     torch.set_flush_denormal(True)
     # cuDNN would otherwise round float32 convolutions to TF32.

@@ -11,6 +11,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from disbench.benchmark.kernels import mixtures
+from disbench.benchmark.kernels.fusion import FusedLoss
 from disbench.benchmark.priors.base import LOG_TWO_PI
 
 MinibatchEstimator = Literal["mws", "mss0", "mss1"]
@@ -41,28 +43,32 @@ def minibatch_penalties(
     group_sizes: Sequence[int],
 ) -> list[Tensor]:
     """`minibatch_tc` for each group size, but without MWS's constant (groups − 1)·log(BN)."""
+    sample, mean, logvar = (each.T.contiguous() for each in (sample, mean, logvar))  # [D, B]
+    curvature, peak = -(-logvar).exp() / 2, -(logvar + LOG_TWO_PI) / 2
+    inputs = (sample, mean, curvature, peak, _log_weights(estimator, sample.T, dataset_size))
+    joint = _fused_mixtures(*inputs, options=[len(sample)])
+    return [joint - _fused_mixtures(*inputs, options=[size]) for size in group_sizes]
+
+
+def _log_mixtures(
+    sample: Tensor, mean: Tensor, curvature: Tensor, peak: Tensor, log_weights: Tensor, size: int
+) -> Tensor:
+    """The mean over i of Σ_groups log Σ_j w_ij·q(z_i | x_j), each for one group of latents."""
     # log_density[d, i, j] = log Normal(z_id; μ_jd, σ²_jd); j comes last, where sums are fastest.
-    mean, logvar = mean.T.contiguous()[:, None], logvar.T.contiguous()[:, None]
-    distance = sample.T.contiguous()[:, :, None] - mean
-    peak = -(logvar + LOG_TWO_PI) / 2
-    log_density = distance * distance * (-(-logvar).exp() / 2) + peak
-    log_weights = None if estimator == "mws" else _stratified(estimator, sample, dataset_size)
-
-    def log_mixture(components: Tensor) -> Tensor:
-        return (components if log_weights is None else components + log_weights).logsumexp(-1)
-
-    def grouped(size: int) -> Tensor:
-        return log_density if size == 1 else log_density.unflatten(0, (-1, size)).sum(1)
-
-    joint = log_mixture(log_density.sum(0))
-    return [(joint - log_mixture(grouped(size)).sum(0)).mean() for size in group_sizes]
+    distance = sample[:, :, None] - mean[:, None]
+    log_density = distance * distance * curvature[:, None] + peak[:, None]
+    grouped = log_density if size == 1 else log_density.unflatten(0, (-1, size)).sum(1)
+    return (grouped + log_weights).logsumexp(-1).sum(0).mean()
 
 
-def _stratified(estimator: Literal["mss0", "mss1"], sample: Tensor, dataset_size: int) -> Tensor:
-    """log w, [i, j]: 1/N for one posterior, (N − M)/(NM) for another, 1/M for the rest."""
+_fused_mixtures = FusedLoss(_log_mixtures, mixtures.log_mixtures, mixtures.fits)
+
+
+def _log_weights(estimator: MinibatchEstimator, sample: Tensor, dataset_size: int) -> Tensor:
+    """log w, [i, j]. Stratified: 1/N for one posterior, (N − M)/(NM) for another, else 1/M."""
     size, others = len(sample), len(sample) - 1  # B and M
-    if not others:
-        return torch.zeros(1, 1, dtype=sample.dtype, device=sample.device)
+    if estimator == "mws" or not others:
+        return torch.zeros(size, size, dtype=sample.dtype, device=sample.device)
     population = max(dataset_size, size)  # a smaller N would leave a weight at or below zero
     own = -math.log(population)
     remainder = math.log((population - others) / (population * others))

@@ -1,13 +1,16 @@
-"""CPU time per run and update of a β-VAE: disbench against a plain Lightning loop, and disent.
+"""CPU time per run and update: disbench against its first release, a plain loop, and disent.
 
 Each side trains the same network on the same images, on one thread of a fresh process. The sides
 take turns of half a second, so that a machine whose speed drifts slows them all alike.
 
     python tools/benchmark_training.py locatello [--disent PYTHON]
-    python tools/benchmark_training.py quickstart [--set seeds=10]
+    python tools/benchmark_training.py dense [--set model.width=256]
 """
 
 import argparse
+import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -17,66 +20,89 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from plain_training import Turns, plain_networks
-from pytorch_lightning import Callback
+from plain_training import plain_networks
 
-from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.process import tune_process
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import Run, model_weights
-from disbench.benchmark.training.fit import fit
+from disbench.benchmark.run import model_weights
 from disbench.benchmark.training.precision import is_native
-from disbench.benchmark.training.stack import Stack
-from disbench.studies.identity import restore_dataset, restore_run
-from disbench.studies.planning.planner import plan_study
+from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
 
 CPU = torch.device("cpu")
-PLAIN = str(Path(__file__).with_name("plain_training.py"))
-# As changes to the quickstart.
+TOOLS = Path(__file__).resolve().parent
+FIRST_RELEASE = "d8a772f"
+PLAIN_LOOP = "plain Lightning"
+_LOCATELLO = [
+    "model={architecture: locatello}",
+    "datasets.sprites.resolution=64",
+    "training.learning_rate=1e-4",
+    "seeds=1",
+]
+# As changes to the quickstart. The plain loop and disent train the first two.
 CASES = {
-    "quickstart": [],
-    "locatello": [
-        "model={architecture: locatello}",
+    "quickstart": ["methods={beta_vae: {beta: [1, 2, 4]}}", "seeds=3"],
+    "locatello": [*_LOCATELLO, "methods={beta_vae: {beta: 4}}"],
+    "factor_vae": [*_LOCATELLO, "methods={factor_vae: {gamma: 30}}"],
+    "dense": [
+        "model={architecture: mlp, width: 32, depth: 2, latent_dim: 12}",
         "datasets.sprites.resolution=64",
-        "methods={beta_vae: {beta: 4}}",
-        "training.learning_rate=1e-4",
-        "seeds=1",
+        "methods={beta_stcvae: {beta: 6, group_size: 3}}",
+        "seeds=6",
     ],
 }
 
 
-class StackTurns(Turns, Callback):
-    def updates(self, trainer: object, module: Stack) -> int:
-        return module.step * len(module.runs)
-
-
-def runs_and_data(changes: list[str], folder: Path) -> tuple[list[Run], ImageSet]:
-    plan = plan_study(load_study("quickstart", [*changes, "training.steps=300000"]), folder)
+def planned(changes: list[str], folder: Path) -> Plan:
+    study = load_study("quickstart", [*changes, "training.steps=300000", "claims=null"])
+    plan = plan_study(study, folder)
     plan.prepare_data(folder)
-    settings = [run.settings for run in plan.runs if run.method == "beta_vae"]
-    data = restore_dataset(settings[0], folder).open(folder, CPU)
-    return [restore_run(each) for each in settings], data
+    return plan
 
 
-def commands(options: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
-    runs, data = runs_and_data(CASES[options.case] + options.set, folder)
-    run, images = runs[0], folder / "images.npy"
+def stack_command(plan: Plan, folder: Path) -> list[str]:
+    file = folder / f"{plan.runs[0].run_id}.json"
+    file.write_text(json.dumps([run.settings for run in plan.runs]))
+    return [sys.executable, str(TOOLS / "stack_training.py"), str(file), str(folder)]
+
+
+def first_release(folder: Path) -> Path:
+    """A folder for PYTHONPATH, from the project's history."""
+    for part in ("app", "benchmark", "reports", "storage", "studies"):
+        archive, tree = folder / f"{part}.tar", f"{FIRST_RELEASE}:{part}"
+        subprocess.run(["git", "archive", "-o", archive, tree], cwd=TOOLS.parent, check=True)
+        target = folder / "released" / "disbench" / ("" if part == "app" else part)
+        shutil.unpack_archive(archive, target, filter="data")
+    return folder / "released"
+
+
+def plain_commands(options: argparse.Namespace, plan: Plan, folder: Path) -> dict[str, list[str]]:
+    (setting,) = plan.stacks.values()
+    run, data, images = setting.run, setting.dataset.open(folder, CPU), folder / "images.npy"
     plain_weights = sum(w.numel() for n in plain_networks(options.case) for w in n.parameters())
     if plain_weights != model_weights(run.method, run.architecture, data.shape):
         raise SystemExit("--set changed the network, which the plain loop cannot follow.")
     np.save(images, data.images(torch.arange(len(data)), Streams.of(0)).numpy())
+    script = str(TOOLS / "plain_training.py")
     shared = [options.case, str(images), str(run.training.learning_rate)]
-    sides = {"plain Lightning": [sys.executable, PLAIN, "plain", *shared]}
+    sides = {PLAIN_LOOP: [sys.executable, script, "plain", *shared]}
     if options.disent:
-        sides["disent"] = [options.disent, PLAIN, "disent", *shared]
-    for precision in ("float32", "bfloat16"):
-        if is_native(precision, CPU):
-            own = ["--set", f"training.precision={precision}", "--train-in", str(folder)]
-            sides[f"disbench, {precision}"] = [sys.executable, *sys.argv, *own]
-        else:
-            print(f"This processor has no {precision}.")
-    print(f"disbench trains {len(runs)} at a time.")
+        sides["disent"] = [options.disent, script, "disent", *shared]
+    return sides
+
+
+def commands(options: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
+    changes = CASES[options.case] + options.set
+    plan = planned(changes, folder)
+    sides = plain_commands(options, plan, folder) if options.case in list(CASES)[:2] else {}
+    today = stack_command(plan, folder)
+    sides[FIRST_RELEASE] = ["env", f"PYTHONPATH={first_release(folder)}", *today]
+    sides["disbench, float32"] = today
+    if is_native("bfloat16", CPU):
+        narrow = planned([*changes, "training.precision=bfloat16"], folder)
+        sides["disbench, bfloat16"] = stack_command(narrow, folder)
+    else:
+        print("This processor has no bfloat16.")
+    print(f"disbench trains {len(plan.runs)} at a time.")
     return sides
 
 
@@ -104,19 +130,16 @@ def main() -> None:
     parser.add_argument("--disent", metavar="PYTHON", help="of an environment that has disent")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--turns", type=int, default=40)
-    parser.add_argument("--train-in", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.train_in:
-        tune_process(threads=1)
-        stack = Stack(*runs_and_data(CASES[options.case] + options.set, options.train_in))
-        return fit(stack, [StackTurns()])
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a job
     with tempfile.TemporaryDirectory() as folder:
         seconds = take_turns(commands(options, Path(folder)), options.turns)
     for name, times in seconds.items():
-        ratios = np.divide(seconds["plain Lightning"], times)
-        low, middle, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-        speed = f"{middle:.2f}× the plain loop (quartiles {low:.2f} to {high:.2f})"
-        print(f"{name:<20} {statistics.median(times) * 1e3:7.2f} ms  {speed}")
+        speeds = []
+        for other in (each for each in (PLAIN_LOOP, FIRST_RELEASE) if each in seconds):
+            low, middle, high = np.quantile(np.divide(seconds[other], times), [0.25, 0.5, 0.75])
+            speeds.append(f"{middle:.2f}× {other} (quartiles {low:.2f} to {high:.2f})")
+        print(f"{name:<20} {statistics.median(times) * 1e3:7.2f} ms  {'  '.join(speeds)}")
 
 
 if __name__ == "__main__":

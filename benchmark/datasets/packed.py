@@ -1,5 +1,6 @@
 """How pixels are held, on disk and on the device alike, and how a batch is unpacked."""
 
+import logging
 import math
 import warnings
 from collections.abc import Iterable
@@ -16,6 +17,8 @@ from disbench.benchmark.datasets.base import ImageSet, ImageShape
 from disbench.benchmark.randomness import Streams
 
 Encoding = Literal["bits", "bytes", "floats"]
+_MAX_SHARE_OF_A_GPU = 0.5  # of its free memory; the rest is for training
+_log = logging.getLogger(__name__)
 
 
 def row_layout(encoding: Encoding, shape: ImageShape) -> tuple[str, int]:
@@ -56,7 +59,7 @@ def write_pixels(path: Path, chunks: Iterable[NDArray[Any]]) -> Encoding:
 
 
 class PackedImages(ImageSet):
-    """On the CPU `stored` is shared with other jobs, not copied. A GPU gets it as it is."""
+    """On the CPU `stored` is shared with other jobs, not copied. A GPU gets it if it fits."""
 
     def __init__(
         self,
@@ -75,16 +78,36 @@ class PackedImages(ImageSet):
         self._encoding = encoding
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            self._stored = torch.from_numpy(stored).to(device)
-        every_byte = np.arange(256, dtype=np.uint8)[:, None]
-        self._pixels_of_byte = (
-            torch.from_numpy(np.unpackbits(every_byte, axis=1)).float().to(device)
-        )
+            self._stored = torch.from_numpy(stored)
+        if _has_room(device, stored.nbytes):
+            self._stored = self._stored.to(device)
+        self._bit_masks = torch.tensor([128, 64, 32, 16, 8, 4, 2, 1], dtype=torch.uint8).to(device)
 
     def images(self, rows: Tensor, random: Streams) -> Tensor:
-        pixels = functional.embedding(rows, self._stored)  # [..., B, a row's length]
+        # [..., B, a row's length]. Where the images stay on the host, this waits for the device.
+        pixels = functional.embedding(rows.to(self._stored.device), self._stored).to(self.device)
         if self._encoding == "bits":
-            pixels = functional.embedding(pixels.int(), self._pixels_of_byte).flatten(-2)
+            pixels = self._unpacked(pixels).float()
         elif self._encoding == "bytes":
             pixels = pixels.float().div_(255)
         return pixels[..., : math.prod(self.shape)].reshape((*rows.shape, *self.shape))
+
+    def _unpacked(self, packed: Tensor) -> Tensor:
+        if packed.device.type == "cpu":  # several times faster
+            return torch.from_numpy(np.unpackbits(packed.numpy(), axis=-1))
+        return (packed[..., None] & self._bit_masks).flatten(-2) > 0
+
+
+def _has_room(device: torch.device, size: int) -> bool:
+    if device.type != "cuda":
+        return True
+    free, _ = torch.cuda.mem_get_info(device)
+    if size <= _MAX_SHARE_OF_A_GPU * free:
+        return True
+    _log.warning(
+        "The images take %.1f GB, and the GPU has %.1f GB free. They stay in the host's memory, "
+        "and each batch is copied, which is slower.",
+        size / 1e9,
+        free / 1e9,
+    )
+    return False

@@ -7,16 +7,15 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageShape
+from disbench.benchmark.density_ratio import density_ratio, discriminator
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Method
 from disbench.benchmark.model import Autoencoded, Batch, Model
 from disbench.benchmark.networks.base import Architecture
-from disbench.benchmark.networks.layers import Dense, hidden_layers
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.total_correlation import MinibatchEstimator, minibatch_penalties
 
 TcEstimator = Literal[MinibatchEstimator, "density_ratio"]
-_CLIP = 1e-6  # as in disentanglement_lib: a saturated probability gives no gradient
 
 
 class TcMethod(Method):
@@ -59,8 +58,7 @@ class TcMethod(Method):
 
         def build() -> nn.Module:
             hidden = [self.discriminator_width] * self.discriminator_depth
-            layers = hidden_layers([architecture.latent_dim, *hidden], lambda: nn.LeakyReLU(0.2))
-            return nn.Sequential(*layers, Dense(self.discriminator_width, 2))
+            return discriminator([architecture.latent_dim, *hidden])
 
         network = Auxiliary(build, self.discriminator_learning_rate, (0.5, 0.9))
         return {f"{prefix}discriminator": network for prefix in self.group_sizes()}
@@ -84,7 +82,7 @@ class TcMethod(Method):
         for prefix, size in sizes.items():
             batch_size, latent_dim = vae.sample.shape
             orders = batch.random.permutations(f"{prefix}shuffle", latent_dim // size, batch_size)
-            terms[f"{prefix}tc_estimate"], terms[f"{prefix}discriminator_loss"] = _density_ratio(
+            terms[f"{prefix}tc_estimate"], terms[f"{prefix}discriminator_loss"] = density_ratio(
                 model.auxiliary[f"{prefix}discriminator"], vae.sample, orders
             )
         return terms
@@ -125,21 +123,3 @@ def relative_group_size(group_size: int, latent_dim: int) -> float | None:
 
 def _proper_divisors(number: int) -> list[int]:
     return [size for size in range(1, number // 2 + 1) if number % size == 0]
-
-
-def _density_ratio(
-    discriminator: nn.Module, sample: Tensor, orders: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The estimate and the discriminator's loss. `orders` is [groups, B]."""
-    # Each group of the same batch is shuffled on its own: a draw from Π_g q(z_g).
-    groups = sample.detach().unflatten(1, (len(orders), -1))
-    independent = groups.gather(0, orders.T[:, :, None].expand(groups.shape)).flatten(1)
-    joint, shuffled = discriminator(sample), discriminator(independent)
-    tc = (joint[:, 0] - joint[:, 1]).mean()
-    likelihood = _log_probability(joint, 0).mean() + _log_probability(shuffled, 1).mean()
-    return tc, -likelihood / 2
-
-
-def _log_probability(logits: Tensor, label: int) -> Tensor:
-    """The log of the clipped two-class softmax."""
-    return (logits[:, label] - logits[:, 1 - label]).sigmoid().clamp(_CLIP, 1 - _CLIP).log()

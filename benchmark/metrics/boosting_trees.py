@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.metrics.compiler import compiled
+from disbench.benchmark.compiler import compiled
 from disbench.benchmark.metrics.draws import Floats
 
 Doubles = NDArray[np.float64]

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_IMAGE_CHANNELS = 3
+from disbench.benchmark.kernels.convolution import IMAGE_CHANNELS, Doubling, Halving, fits
 
 
 class Dense(nn.Module):
@@ -29,15 +30,37 @@ class Dense(nn.Module):
         return product if self.bias is None else _add_bias(product, self.bias)
 
 
-class _DoublingConv(nn.ConvTranspose2d):
-    """Adds its bias itself: in bfloat16 oneDNN takes longer over that gradient than the rest."""
+class _HalvingConv(nn.Conv2d):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _halved(inputs, self.weight, self.bias)
 
+
+class _DoublingConv(nn.ConvTranspose2d):
     def forward(self, inputs: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if self.out_channels <= _IMAGE_CHANNELS and inputs.device.type == "cpu":
-            product = _doubled_by_phases(inputs, self.weight)
-        else:
-            product = functional.conv_transpose2d(inputs, self.weight, stride=2, padding=1)
-        return product if self.bias is None else _add_bias(product, self.bias[:, None, None])
+        return _doubled(inputs, self.weight, self.bias)
+
+
+# Seen as one operation each, so that bfloat16 reaches them like any other product.
+_as_operation = torch.overrides.wrap_torch_function(lambda inputs, weight, *_: (inputs, weight))
+
+
+@_as_operation
+def _halved(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if fits(inputs, weight, is_halving=True):
+        return cast(Tensor, Halving.apply(inputs, weight, bias))
+    return functional.conv2d(inputs, weight, bias, stride=2, padding=1)
+
+
+@_as_operation
+def _doubled(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Adds its bias itself: in bfloat16 oneDNN takes longer over that gradient than the rest."""
+    if fits(inputs, weight, is_halving=False):
+        return cast(Tensor, Doubling.apply(inputs, weight, bias))
+    if weight.shape[1] <= IMAGE_CHANNELS and inputs.device.type == "cpu":
+        product = _doubled_by_phases(inputs, weight)
+    else:
+        product = functional.conv_transpose2d(inputs, weight, stride=2, padding=1)
+    return product if bias is None else _add_bias(product, bias[:, None, None])
 
 
 def _doubled_by_phases(inputs: Tensor, weight: Tensor) -> Tensor:
@@ -75,9 +98,12 @@ class BatchNorm(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         # One value per channel has no variance: normalised by itself it would always be zero.
         from_batch = self.training and inputs.numel() > inputs.shape[1]
-        return functional.batch_norm(
-            inputs, self.running_mean, self.running_var, self.weight, self.bias, from_batch
+        # Not functional.batch_norm, whose way to cuDNN fails under vmap.
+        statistics = (self.running_mean, self.running_var)
+        normalised, _, _ = torch.native_batch_norm(
+            inputs, self.weight, self.bias, *statistics, from_batch, momentum=0.1, eps=1e-5
         )
+        return normalised
 
 
 def relu() -> nn.Module:
@@ -97,8 +123,8 @@ def hidden_layers(
 
 def halving_conv(inputs: int, outputs: int, kernel: int = 4, bias: bool = True) -> nn.Module:
     """Stride 2 with "same" padding, which is symmetric for an even kernel on an even size."""
-    padding = kernel // 2 - 1
-    return _initialised(nn.Conv2d(inputs, outputs, kernel, stride=2, padding=padding, bias=bias))
+    kind, padding = _HalvingConv if kernel == 4 else nn.Conv2d, kernel // 2 - 1
+    return _initialised(kind(inputs, outputs, kernel, stride=2, padding=padding, bias=bias))
 
 
 def doubling_conv(inputs: int, outputs: int, bias: bool = True) -> nn.Module:

@@ -5,6 +5,7 @@ from pydantic import Field
 from torch import nn
 
 from disbench.benchmark.datasets.base import ImageShape
+from disbench.benchmark.likelihoods import DenseDecoder
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.networks.layers import Dense, hidden_layers
 
@@ -27,7 +28,7 @@ class Mlp(Architecture):
         )
 
     def decoder(self, shape: ImageShape) -> nn.Module:
-        return nn.Sequential(
+        return DenseDecoder(
             *hidden_layers([self.latent_dim, *[self.width] * self.depth]),
             Dense(self.width, math.prod(shape)),
             nn.Unflatten(1, shape),

@@ -120,7 +120,7 @@ def test_compiled_code_survives_racing_jobs_a_damaged_cache_and_no_cache(tmp_pat
         "def twice(x):\n    return 2 * x\ndef run(x):\n    return twice(x) + 1\n"
     )
     code = (
-        "import kernel; from disbench.benchmark.metrics.compiler import compiled;"
+        "import kernel; from disbench.benchmark.compiler import compiled;"
         "run = compiled(kernel.run, 'i8(i8)', [kernel.twice]);"
         "print(run(20), len(run.stats.cache_hits))"
     )

@@ -1,7 +1,10 @@
 """Small runs on a few random images."""
 
 import numpy as np
+import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import METHODS
@@ -19,6 +22,7 @@ SMALL_METHOD = {
     "noise_dim": 5,
 }
 SMALL_MODEL = {"latent_dim": 4, "width": 24, "channels": 4}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class GreyImages(ImageSet):
@@ -31,6 +35,19 @@ class GreyImages(ImageSet):
 
     def images(self, rows, random):
         return self.pixels[rows]
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.types, self.kernels = {}, set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        seen = self.types.setdefault(operation.overloadpacket.__name__, set())
+        seen.update(each.dtype for each in tree_leaves(args) if isinstance(each, torch.Tensor))
+        if operation.namespace == "disbench":
+            self.kernels.add(operation.overloadpacket.__name__)
+        return operation(*args, **(kwargs or {}))
 
 
 def small_run(
@@ -59,8 +76,8 @@ def _small(kind, defaults, given):
     return kind(**{key: defaults[key] for key in defaults.keys() & kind.model_fields} | given)
 
 
-def updated(runs, updates, data=None, replay="none"):
-    stack = Stack(runs, data or GreyImages())
+def updated(runs, updates, data=None, replay="none", **way):
+    stack = Stack(runs, data or GreyImages(), **way)
     assert stack.start_replay(replay) == (replay != "none")
     for _ in range(updates):
         stack.update()

@@ -1,4 +1,4 @@
-"""Against the losses that disentanglement_lib's own models and optimisers gave, update by update."""
+"""Against the losses that disentanglement_lib's own models and optimisers gave."""
 
 import json
 
