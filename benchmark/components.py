@@ -83,6 +83,8 @@ class Component(Settings):
     name: ClassVar[str]
     version: ClassVar[int] = 1
     citation: ClassVar[str] = ""
+    # For a plug-in: whether its Python makes the same PyTorch calls at every step of training.
+    replayable: ClassVar[bool] = False
 
 
 C = TypeVar("C", bound=Component)

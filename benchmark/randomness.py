@@ -30,7 +30,7 @@ def stable_hash(*parts: int | str) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.cache  # never dropped: a CUDA graph goes on reading them where they lay
 def _positions(purpose: str, count: int, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         return torch.arange(count, device=device) * _INCREMENT + stable_hash("purpose", purpose)

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from disbench.benchmark.components import Neutral, Settings
+from disbench.benchmark.components import Component, Neutral, Settings
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Build, Method
@@ -69,10 +69,13 @@ class Run:
                 f"1 − learning_rate·decay. Make it at least 0 and below {1 / rate:g}."
             )
 
-    def is_built_in(self) -> bool:
-        """Whether no part of it comes from a plug-in."""
-        parts = (self.method, self.architecture, self.prior)
-        return all(type(part).__module__.startswith(f"{__package__}.") for part in parts)
+    @property
+    def parts(self) -> tuple[Method, Architecture, Prior]:
+        return self.method, self.architecture, self.prior
+
+    def is_replayable(self) -> bool:
+        """A plug-in's Python might do something else at a later step, which a replay would miss."""
+        return all(is_shipped(part) or declares_replayable(type(part)) for part in self.parts)
 
     def initial_model(self, shape: ImageShape) -> Model:
         """Each network's weights depend on the seed and its own name alone."""
@@ -97,6 +100,15 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stable_hash("weights", self.seed, name) % 2**63)
             return build()
+
+
+def is_shipped(part: Component) -> bool:
+    return type(part).__module__.startswith(f"{__package__}.")
+
+
+def declares_replayable(kind: type[Component]) -> bool:
+    """A setting of that name, which a plug-in may have from before, declares nothing."""
+    return "replayable" not in kind.model_fields and kind.replayable is True
 
 
 @functools.cache

@@ -7,11 +7,17 @@ from collections.abc import Sequence
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.io.checkpoint_io import CheckpointIO
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.strategies import SingleDeviceStrategy
 
 from disbench.benchmark.training.replay import Replay, default_replay
 from disbench.benchmark.training.stack import Stack
 
 _MIN_REPLAYED_STEPS = 300  # recording costs about as much as so many replays save
+
+
+class _StayOnDevice(SingleDeviceStrategy):
+    def teardown(self) -> None:
+        """Lightning would copy the weights, and Adam's averages, to the host."""
 
 
 def fit(
@@ -31,6 +37,7 @@ def fit(
         warnings.filterwarnings("ignore", ".*LeafSpec")
         trainer = Trainer(
             accelerator=device.type,
+            strategy=_StayOnDevice(device),
             devices=1,
             max_epochs=1,
             callbacks=list(callbacks),

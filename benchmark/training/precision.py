@@ -15,7 +15,7 @@ from disbench.benchmark.run import Precision
 
 _AMPERE = 8  # the first compute capability with TF32 and bfloat16
 _PRODUCTS = {
-    *("matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "linear"),
+    *("matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "linear", "halved", "doubled"),
     *(f"{kind}{axes}d" for kind in ("conv", "conv_transpose") for axes in (1, 2, 3)),
 }
 _VIEWS = {"view_as", "expand_as", "reshape_as"}
@@ -85,6 +85,8 @@ def arithmetic(precision: Precision, device: torch.device) -> Iterator[None]:
         # Unless told otherwise, cuDNN rounds float32 convolutions to TF32.
         for library in (torch.backends.cudnn, torch.backends.cuda.matmul):
             settings.enter_context(_changed(library, "allow_tf32", precision == "tf32"))
+        # cuDNN times its algorithms on first use. Its guess can be several times slower.
+        settings.enter_context(_changed(torch.backends.cudnn, "benchmark", True))
         settings.enter_context(_onednn_products(device.type == "cpu" and _onednn_keeps_float32()))
         yield
 

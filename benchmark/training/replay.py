@@ -23,8 +23,8 @@ class ReplayDiffers(RuntimeError):
 
 
 def default_replay(device_type: str) -> Replay:
-    """No replay has been tried on a GPU, so there `disbench tune` has to choose one."""
-    return "trace" if device_type == "cpu" else "none"
+    """Without a graph a GPU would wait for Python, which launches hundreds of kernels a run."""
+    return "cuda_graph" if device_type == "cuda" else "trace"
 
 
 def record(replay: Replay, plain: Pass, inputs: Any, state: Iterable[Tensor]) -> Pass:
@@ -75,8 +75,10 @@ def _capture(plain: Pass, inputs: Any) -> Pass:
             plain(held)
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # A failed capture leaves its own stream current. The outer block puts the earlier one back.
+    with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side):
         outputs = plain(held)
+    torch.cuda.current_stream().wait_stream(side)
 
     def replay(given: Any) -> Any:
         tree_map(Tensor.copy_, held, given)

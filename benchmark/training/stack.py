@@ -4,8 +4,9 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -15,14 +16,23 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.model import Batch, Model
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import Run
+from disbench.benchmark.run import Run, is_shipped
 from disbench.benchmark.training.adam import ProtocolAdam
 from disbench.benchmark.training.decay import WeightDecay
 from disbench.benchmark.training.history import History
 from disbench.benchmark.training.precision import arithmetic, compute_in_bfloat16
 from disbench.benchmark.training.replay import Pass, Replay, record
+from disbench.benchmark.training.ways import (
+    Batchable,
+    Layout,
+    Stacking,
+    default_layout,
+    default_stacking,
+    lay_out,
+)
 
-RunState = dict[str, Tensor]
+Tensors = dict[str, Tensor]
+RunState = Tensors
 _BURST_SECONDS = 0.1
 _AUXILIARY = "auxiliary."
 _log = logging.getLogger(__name__)
@@ -53,7 +63,13 @@ class _Objective(nn.Module):
 class Stack(LightningModule):
     """Trains runs that differ only in seed and strength. No operation mixes two runs."""
 
-    def __init__(self, runs: Sequence[Run], data: ImageSet) -> None:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        data: ImageSet,
+        stacking: Stacking | None = None,
+        layout: Layout | None = None,
+    ) -> None:
         super().__init__()
         if len({_shared_settings(run) for run in runs}) != 1:
             raise ValueError("the runs of a stack may differ only in seed and strength")
@@ -73,8 +89,13 @@ class Stack(LightningModule):
         self._observe = method.model_copy(update={method.strength: self._strengths}).observe
 
         models = [run.initial_model(data.shape) for run in runs]
+        # A run that is alone gains nothing from vmap.
+        self.stacking = (stacking or default_stacking(models[0])) if runs[1:] else "sequential"
+        self.layout = layout or default_layout(runs[0], data.device)
         for model in models:
             model.prior.adapt_to(data)
+            if self.layout:
+                lay_out(model, self.layout)
         self.weights = {
             name: nn.Parameter(_stacked([each.get_parameter(name) for each in models], data.device))
             for name, _ in models[0].named_parameters()
@@ -86,10 +107,11 @@ class Stack(LightningModule):
         }
         self._kept = [name for name in models[0].state_dict() if not name.startswith(_AUXILIARY)]
         self._parameters_for_lightning = nn.ParameterList(self.weights.values())
-        # In a tuple, so that its weightless skeleton is not taken for a part of this module.
-        self._objective = (_Objective(models[0].to("meta"), runs[0].method),)
+        # In a list, so that their weightless skeletons are not taken for parts of this module.
+        self._objectives = [_Objective(model.to("meta"), method) for model in models]
         if self.settings.precision == "bfloat16":
-            compute_in_bfloat16(models[0])
+            for model in models:
+                compute_in_bfloat16(model)
         self._replayed: Pass | None = None
         self._adam = ProtocolAdam(self._parameter_groups())
         self._decay = WeightDecay(runs, self.weights, data.device)
@@ -121,9 +143,12 @@ class Stack(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self._adam
 
-    def losses(self, step: int) -> dict[str, Tensor]:
+    def losses(self, step: int) -> Tensors:
         """Each term of the method on the batch of `step`, [runs]."""
-        return self._losses(self._draw(step))
+        draw = self._draw(step)
+        if self.stacking == "batched":
+            return self._batched_losses(draw)
+        return _joined([self._run_losses(index, draw)[0] for index in range(len(self.runs))])
 
     def _draw(self, step: int) -> _Draw:
         random = self._random.after(step)
@@ -132,30 +157,29 @@ class Stack(LightningModule):
         observed = self._observe(self._data, rows, random)
         return _Draw(torch.full((), step, device=rows.device), random.key, images, observed)
 
-    def _losses(self, draw: _Draw) -> dict[str, Tensor]:
-        step, keys, images, observed = draw
+    def _objective(self, index: int, tensors: Tensors, strength: Tensor, draw: _Draw) -> Tensors:
+        """All arguments are one run's."""
+        batch = Batch(draw.images, draw.step, Streams(draw.key), len(self._data), draw.observed)
+        named = {f"model.{name}": tensor for name, tensor in tensors.items()}
+        terms: Tensors = torch.func.functional_call(
+            self._objectives[index], named, (strength, batch), tie_weights=False
+        )
+        return terms
 
-        def one_run(
-            weights: dict[str, Tensor],
-            strength: Tensor,
-            images: Tensor,
-            key: Tensor,
-            observed: dict[str, Tensor],
-        ) -> dict[str, Tensor]:
-            batch = Batch(images, step, Streams(key), len(self._data), observed)
-            terms: dict[str, Tensor] = torch.func.functional_call(
-                self._objective[0], weights, (strength, batch), tie_weights=False
-            )
-            return terms
+    def _batched_losses(self, draw: _Draw) -> Tensors:
+        def one_run(*given: Any) -> Tensors:
+            with nullcontext() if all(map(is_shipped, self.runs[0].parts)) else Batchable():
+                return self._objective(0, *given)
 
-        weights = {f"model.{name}": tensor for name, tensor in self._model_tensors().items()}
-        if len(self.runs) > 1:
-            return dict(torch.vmap(one_run)(weights, self._strengths, images, keys, observed))
-        # vmap would reshape convolutions out of their channels-last layout.
-        weights = {name: weight.squeeze(0) for name, weight in weights.items()}
-        observed = {name: tensor[0] for name, tensor in observed.items()}
-        terms = one_run(weights, self._strengths[0], images[0], keys[0], observed)
-        return {name: term[None] for name, term in terms.items()}
+        mapped = torch.vmap(one_run, in_dims=(0, 0, _Draw(None, 0, 0, 0)))  # type: ignore[arg-type]
+        return dict(mapped(self._model_tensors(), self._strengths, draw))
+
+    def _run_losses(self, index: int, draw: _Draw) -> tuple[Tensors, Tensors]:
+        """One run's terms, and the slices of the stack's tensors that they come from."""
+        tensors = {name: tensor[index] for name, tensor in self._model_tensors().items()}
+        observed = {name: tensor[index] for name, tensor in draw.observed.items()}
+        own = _Draw(draw.step, draw.key[index], draw.images[index], observed)
+        return self._objective(index, tensors, self._strengths[index], own), tensors
 
     def training_step(self, _: int) -> None:
         """A burst of updates, since a turn of Lightning's loop costs as much as a small one."""
@@ -165,40 +189,53 @@ class Stack(LightningModule):
             self.update()
         self.trainer.should_stop |= self.step == self.stop_step
 
-    def _gradients(self, draw: _Draw) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def _pass(self, draw: _Draw) -> tuple[Tensors, Tensors]:
+        """The terms and the gradients."""
+        if self.stacking == "batched":
+            return self._differentiated(self._batched_losses(draw), self.weights)
+        if len(self.runs) == 1:
+            terms, gradients = self._differentiated(*self._run_losses(0, draw))
+            return _joined([terms]), {name: each[None] for name, each in gradients.items()}
+        # Each run goes forward and back before the next, so one run's activations are held.
+        of_runs, gradients = [], {name: torch.empty_like(w) for name, w in self.weights.items()}
+        for index in range(len(self.runs)):
+            terms, found = self._differentiated(*self._run_losses(index, draw))
+            torch._foreach_copy_([gradients[name][index] for name in found], list(found.values()))
+            of_runs.append(terms)
+        return _joined(of_runs), gradients
+
+    def _differentiated(
+        self, terms: Tensors, weights: Mapping[str, Tensor]
+    ) -> tuple[Tensors, Tensors]:
         """All gradients come from one forward pass, and each loss reaches only its own network."""
-        terms, groups = self._losses(draw), self._adam.param_groups
-        gradients = {}
+        groups, gradients = self._adam.param_groups, {}
         for group in reversed(groups):
             found = torch.autograd.grad(
                 terms[group["loss"]].sum(),
-                group["params"],
+                [weights[name] for name in group["names"]],
                 retain_graph=group is not groups[0],
-                allow_unused=True,
+                materialize_grads=True,  # zeros for a weight that the loss does not use
             )
-            for name, gradient in zip(group["names"], found, strict=True):
-                if gradient is not None:
-                    gradients[name] = _laid_out_like(self.weights[name], gradient)
+            gradients |= dict(zip(group["names"], found, strict=True))
         return {name: term.detach() for name, term in terms.items()}, gradients
 
     def backpropagate(self) -> dict[str, Tensor]:
         """Sets the weights' gradients, and returns the terms."""
         terms: dict[str, Tensor]
         with arithmetic(self.settings.precision, self._data.device):
-            terms, gradients = (self._replayed or self._gradients)(self._draw(self.step))
+            terms, gradients = (self._replayed or self._pass)(self._draw(self.step))
         for name, gradient in gradients.items():
-            self.weights[name].grad = gradient
+            self.weights[name].grad = _laid_out_like(self.weights[name], gradient)
         return terms
 
     def start_replay(self, replay: Replay) -> bool:
         """Returns whether later steps are replayed. If they cannot be, they stay as they are."""
-        # A plug-in's Python might do something else at a later step, which a replay would miss.
-        if replay == "none" or not self.runs[0].is_built_in():
+        if replay == "none" or not self.runs[0].is_replayable():
             return False
         try:
             draw = self._draw(self.step)
             with arithmetic(self.settings.precision, self._data.device):
-                self._replayed = record(replay, self._gradients, draw, self.statistics.values())
+                self._replayed = record(replay, self._pass, draw, self.statistics.values())
         except Exception as error:
             _log.warning("Training without replay, since the %s failed: %s", replay, error)
         return self._replayed is not None
@@ -250,10 +287,15 @@ def _shared_settings(run: Run) -> Run:
     return dataclasses.replace(run, method=method, seed=0)
 
 
+def _joined(of_runs: Sequence[Tensors]) -> Tensors:
+    return {name: torch.stack([terms[name] for terms in of_runs]) for name in of_runs[0]}
+
+
 def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
     """Fused Adam pairs the elements of its tensors by their place in memory."""
-    if gradient.stride() == weight.stride():
-        return gradient
+    strides = zip(weight.shape, weight.stride(), gradient.stride(), strict=True)
+    if all(size == 1 or ours == theirs for size, ours, theirs in strides):
+        return gradient.as_strided(weight.shape, weight.stride())
     return torch.empty_like(weight).copy_(gradient)
 
 

@@ -29,7 +29,7 @@ def admit(component: type[Component]) -> None:
 def _problems(component: type[Component]) -> Iterator[str]:
     facts = {name for base in component.__mro__[1:] for name in getattr(base, "__class_vars__", ())}
     for key, field in component.model_fields.items():
-        if key in facts:
+        if key in facts - {"replayable"}:  # released plug-ins may have a setting of that name
             yield (
                 f"gives `{key}` a type, which makes it a setting. "
                 f"Leave the type out: {key} = {'…' if field.is_required() else repr(field.default)}"
@@ -48,6 +48,8 @@ def _problems(component: type[Component]) -> Iterator[str]:
         yield f"lacks {missing}. Define that, or leave @register off a base class."
     if not isinstance(component.citation, str):
         yield "has a `citation` that is no text. Make it one string."
+    if not isinstance(getattr(component, "replayable", False), bool):
+        yield "has a `replayable` that is neither True nor False. Write `replayable = True`."
     if issubclass(component, Method):
         yield from _strength_problems(component)
     if issubclass(component, Metric):

@@ -68,9 +68,14 @@ def _stripped(source: bytes) -> ast.Module:
         if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
             node.body = node.body[1:]
         if isinstance(node, ast.ClassDef):
-            node.body = [each for each in node.body if _defined_names(each) != {"citation"}]
+            node.body = [each for each in node.body if not _changes_no_number(each)]
     tree.body = [each for each in tree.body if not _is_main_guard(each)]
     return tree
+
+
+def _changes_no_number(statement: ast.stmt) -> bool:
+    names = _defined_names(statement)
+    return names == {"citation"} or (names == {"replayable"} and isinstance(statement, ast.Assign))
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

@@ -67,11 +67,11 @@ def tune_node(given: dict[str, Any]) -> Findings:
         # Dispatch cuts a group into even stacks.
         size = math.ceil(len(sample.runs) / math.ceil(len(sample.runs) / size))
         runs = [restore_run(settings) for settings in sample.runs[:size]]
-        replay = replay if runs[0].is_built_in() else "none"
+        replay = replay if runs[0].is_replayable() else "none"
         _log.info("Timing %s in a stack of %d, replay %s.", sample.workload.method, size, replay)
         return run_trial(runs, data(task.samples.index(sample)), replay, precision)
 
-    replayable = [each for each in task.samples if restore_run(each.runs[0]).is_built_in()]
+    replayable = [each for each in task.samples if restore_run(each.runs[0]).is_replayable()]
     first = (replayable or task.samples)[0]
     replays = _REPLAYS[task.device] if replayable else _REPLAYS[task.device][:1]
     trials = [trial for replay in replays for trial in sweep_sizes(attempt, first, replay)]

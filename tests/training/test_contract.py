@@ -12,7 +12,7 @@ from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.stack import Stack
 from disbench.studies.contracts.training import Rehearsal
 from disbench.studies.tuning.trials import run_trial
-from support.training import GreyImages, assert_same_state, small_run, updated
+from support.training import GreyImages, assert_same_state, needs_gpu, small_run, updated
 
 STEPS, RATE = 5, 1e-4
 STRENGTHS_AND_SEEDS = [(1, 3), (4, 0), (4, 3)]  # the last shares something with each other
@@ -59,7 +59,6 @@ CASES = {
     },
 }
 pytestmark = pytest.mark.parametrize("case", CASES)
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def images(case, device="cpu"):

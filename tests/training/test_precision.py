@@ -6,31 +6,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from disbench.benchmark.training.precision import _in_bfloat16, arithmetic
 from disbench.benchmark.training.stack import Stack
-from support.training import GreyImages, small_run
+from support.training import GreyImages, Operations, small_run
 
 CPU = torch.device("cpu")
-
-
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.types = {}
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        seen = self.types.setdefault(operation.overloadpacket.__name__, set())
-        seen.update(each.dtype for each in args if isinstance(each, torch.Tensor))
-        return operation(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize("size", [1, 2])
 def test_bfloat16_reaches_every_product_of_the_networks_and_no_loss(size):
     runs = [small_run("factor_vae", 4, s, "locatello", precision="bfloat16") for s in range(size)]
-    stack = Stack(runs, GreyImages())
+    stack = Stack(runs, GreyImages(), "batched")
     with Operations() as operations:
         stack.backpropagate()
     for name in ("convolution", "convolution_backward", "bmm" if size > 1 else "mm"):
         assert operations.types[name] == {torch.bfloat16}, name
-    for name in ("softplus", "exp", "sigmoid"):
+    assert operations.kernels == {"fused_loss"}  # the others are for float32
+    for name in ("fused_loss", "exp", "sigmoid"):
         assert operations.types[name] == {torch.float32}, name
 
 

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from disbench.benchmark.methods.beta_vae import BetaVae
+from disbench.benchmark.networks.mlp import Mlp
 from disbench.benchmark.training import fit as fitting
-from disbench.benchmark.training.replay import ReplayDiffers, default_replay, record
+from disbench.benchmark.training.replay import ReplayDiffers, record
 from disbench.benchmark.training.stack import Stack
 from support.training import GreyImages, assert_same_state, small_run, updated
 
@@ -24,15 +25,25 @@ def test_a_long_fit_stops_calling_the_method_and_ends_the_same(precision, monkey
     assert_same_state(plain.run_state(1), stack.run_state(1))
 
 
-def test_no_replay_is_a_gpus_default():
-    assert default_replay("cuda") == "none"
+def test_a_plugin_is_replayed_only_if_it_declares_so():
+    class Silent(BetaVae): ...
 
+    class Declared(BetaVae):
+        replayable = True
 
-def test_a_plugin_is_never_replayed():
-    class Own(BetaVae): ...
+    class WithSetting(BetaVae):
+        replayable: bool = True
 
-    run = dataclasses.replace(small_run("beta_vae"), method=Own())
-    assert not Stack([run], GreyImages()).start_replay("trace")
+    class OwnNetwork(Mlp): ...
+
+    def is_replayed(**parts):
+        run = dataclasses.replace(small_run("beta_vae"), **parts)
+        return Stack([run], GreyImages()).start_replay("trace")
+
+    assert is_replayed(method=Declared())
+    assert not is_replayed(method=Silent())
+    assert not is_replayed(method=WithSetting()) and WithSetting().identity()["replayable"]
+    assert not is_replayed(method=Declared(), architecture=OwnNetwork())
 
 
 def test_a_record_that_differs_is_refused_and_leaves_the_state_alone():
