@@ -1,4 +1,4 @@
-"""Scores several runs at once, each in a process, since a metric need not be thread-safe."""
+"""Scores several runs at once. It uses processes, since a metric need not be thread-safe."""
 
 import logging
 import multiprocessing
@@ -28,55 +28,58 @@ def score_in_parallel(
     A run stays in one process, where its metrics share their classifiers.
     """
     waiting = deque(run_ids)
-    workers: dict[Connection, tuple[str, BaseProcess]] = {}
+    processes: list[BaseProcess] = []
+    idle: list[Connection] = []  # a process is used again, since metrics are slow to load
+    busy: dict[Connection, str] = {}
     try:
-        while waiting or workers:
+        while waiting or busy:
             attempt.stop.check()
-            while waiting and len(workers) < cores():
-                run_id = waiting.popleft()
-                pipe, process = _start(scorer, run_id)
-                workers[pipe] = run_id, process
-                _log.info("Scoring run %s, as one of %d at once.", run_id, len(workers))
-            ready = wait(list(workers), _POLL_SECONDS)
-            for pipe in [pipe for pipe in workers if pipe in ready]:
+            while waiting and len(busy) < cores():
+                pipe = idle.pop() if idle else _start(scorer, processes)
+                busy[pipe] = waiting.popleft()
+                pipe.send(busy[pipe])
+                _log.info("Scoring run %s, as one of %d at once.", busy[pipe], len(busy))
+            ready = wait(list(busy), _POLL_SECONDS)
+            for pipe in [pipe for pipe in busy if pipe in ready]:
                 if evaluation := _receive(attempt, pipe):
                     scorer.keep(evaluation)
                 else:
-                    run_id, process = workers.pop(pipe)
-                    process.join()
-                    scorer.finish(run_id)
+                    scorer.finish(busy.pop(pipe))
+                    idle.append(pipe)
     finally:
-        for _, process in workers.values():
+        for process in processes:
             process.kill()
             process.join()
 
 
-def _start(scorer: Scorer, run_id: str) -> tuple[Connection, BaseProcess]:
-    reading, writing = _FORK.Pipe(duplex=False)
-    with writing:
-        process = _FORK.Process(target=_evaluate, args=(scorer, run_id, reading, writing))
+def _start(scorer: Scorer, processes: list[BaseProcess]) -> Connection:
+    ours, theirs = _FORK.Pipe()
+    with theirs:
+        process = _FORK.Process(target=_serve, args=(scorer, theirs, ours))
         process.start()
-    return reading, process
+    processes.append(process)
+    return ours
 
 
-def _evaluate(scorer: Scorer, run_id: str, reading: Connection, writing: Connection) -> None:
-    """Sends each metric as it ends, so that a stop loses only the one in hand. Then sends None."""
-    reading.close()  # so that it ends if its parent is killed
+def _serve(scorer: Scorer, pipe: Connection, parents_end: Connection) -> None:
+    """For each run id, sends the metrics as they end, so that a stop loses only one. Then None."""
+    parents_end.close()  # so that it ends if its parent is killed
     try:
-        for evaluation in scorer.evaluate(run_id):
-            writing.send(evaluation)
-        writing.send(None)
+        while run_id := pipe.recv():
+            for evaluation in scorer.evaluate(run_id):
+                pipe.send(evaluation)
+            pipe.send(None)
     except (Stopped, InputError, StorageError) as error:
-        writing.send(error)
+        pipe.send(error)
     except Exception as error:  # not every exception survives pickling
-        _log.exception("Scoring run %s failed.", run_id)
-        writing.send(NodeFault(cause(error)))
+        _log.exception("Scoring failed.")
+        pipe.send(NodeFault(cause(error)))
 
 
 def _receive(attempt: Attempt, pipe: Connection) -> Evaluation | None:
     try:
         message: Evaluation | Exception | None = pipe.recv()
-    except EOFError:
+    except (EOFError, ConnectionError):
         attempt.stop.check()
         raise NodeFault("a scoring process was killed, perhaps for lack of memory") from None
     if isinstance(message, Exception):

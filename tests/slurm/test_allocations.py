@@ -19,6 +19,7 @@ from disbench.studies.dispatch.batches import spread
 from disbench.studies.dispatch.target import Placement
 from disbench.studies.job import stacks, supervisor
 from disbench.studies.job.faults import NodeFault
+from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.planning.estimate import estimate
 from support.slurm import driver, submit, wait_until
@@ -131,14 +132,17 @@ def test_tables_are_scored_while_the_next_stack_trains_and_then_on_every_core(
         if job_number(attempt) == 1:
             wait_until(lambda: any(tmp_path.glob("scoring-*")), 60)
 
-    def score(*_):
+    def score(scorer, *_):
+        if scorer._attempt.order.stage != "scoring":
+            return
         wait_until((tmp_path / "training-1").exists, 60)
-        (tmp_path / f"scoring-{os.getpid()}").touch()
-        if len(list(tmp_path.glob("scoring-*"))) > 2:  # the last stack's
-            wait_until(lambda: len(list(tmp_path.glob("scoring-*"))) == 4, 60)
+        number = job_number(scorer._attempt)
+        (tmp_path / f"scoring-{number}-{os.getpid()}").touch()
+        if number == 1:
+            wait_until(lambda: len(list(tmp_path.glob("scoring-1-*"))) == 2, 60)
 
     before(monkeypatch, stacks, "train", train)
-    before(monkeypatch, GaussianTc, "measure", score)
+    before(monkeypatch, Scorer, "evaluate", score)
     keys = NODE | {"gpus": 1, "cpus": 2, "scoring": False}
     submit(workspace, **keys)
     allocate("1_0")
