@@ -32,6 +32,7 @@ _PICTURES = 122
 _FILES_PER_RUN = 5  # its folder, manifest, weights, table and curves
 _FILES_PER_ATTEMPT = 3  # its start, its scores and its end
 _FILES_PER_JOB = _FILES_PER_ATTEMPT + 2  # a log, and the record that closes it
+_FILES_PER_STUDY = 20  # its revision and first wave, the database, and the folders that hold them
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         together = {"cpu": RUNS_SCORED_TOGETHER}
         scoring_jobs = math.ceil(total / target.stack_size(together, total, cpu_only=True))
     files = _run_files(plan, published) + _FILES_PER_JOB * (stacks + scoring_jobs)
+    files += _FILES_PER_STUDY * bool(total)
     if placement.is_supervised:
         files += jobs * (1 + placement.gpus)  # a log, and a record for each idle GPU
         files += _FILES_PER_ATTEMPT * stacks * (placement.scoring == "overlapped" and has_tables)
