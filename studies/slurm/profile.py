@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -78,7 +79,7 @@ class Queue(Settings):
         given = {key: value for key, value in given.items() if value is not None}
         given.setdefault("gpus", 0 if given.get("device") == "cpu" else 1)
         given.setdefault("device", "cpu" if given["gpus"] in (0, "0") else "cuda")
-        if str(given["gpus"]).isdecimal():
+        with suppress(ValueError, TypeError, OverflowError):  # `gpus` is refused below
             given.setdefault("cpus", min(1024, 2 * max(1, int(given["gpus"]))))
         return given
 

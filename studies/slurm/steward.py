@@ -226,7 +226,7 @@ def steward_note(workspace: Workspace, study: str) -> str | None:
         if pending.kind == "never_starts":
             return (
                 f"SLURM will never start the steward ({pending.reason}). "
-                "Repeat `submit --detach`, with a mended profile if this comes back."
+                "If its guard does not replace it, mend the profile and repeat `submit --detach`."
             )
         return f"The steward is not running. {pending}"
     if (failed := steward.failed_links()) > 1:
