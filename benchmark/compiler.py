@@ -17,7 +17,7 @@ def compiled(
     from numba.core.registry import cpu_target
     from numba.extending import register_jitable
 
-    options = {"error_model": "numpy", "fastmath": set(fastmath)}
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": set(fastmath)}
     for helper in helpers:
         register_jitable(**options)(helper)
     # numba names its cache files after the function and numbers them without a lock, so jobs on

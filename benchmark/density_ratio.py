@@ -1,6 +1,7 @@
 """Total correlation, estimated by a discriminator that tells samples from shuffled ones."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +39,7 @@ class _Discriminator(nn.Sequential):
             if layer is not dense[-1]:
                 slope = torch.ops.aten.leaky_relu_backward(slope, output.detach(), _SLOPE, False)
             by_weights.append((slope * output).sum(-1))
-            slope = slope @ layer.weight.detach().T
+            slope = slope @ cast(Tensor, layer.weight).detach().T
 
         ratio = logits[:, 0].to(latents.dtype) - logits[:, 1].to(latents.dtype)
         by_latents, of_weights = (slope * latents).sum(-1), torch.stack(by_weights).sum(0)

@@ -73,7 +73,8 @@ class DenseDecoder(nn.Sequential):
         *layers, last, _ = self
         for layer in layers:
             latents = layer(latents)
-        return _fused_dense(latents, last.weight, last.bias, targets.flatten(1))
+        weight, bias = cast(Tensor, last.weight), cast(Tensor, last.bias)
+        return _fused_dense(latents, weight, bias, targets.flatten(1))
 
 
 def _bernoulli(logits: Tensor, targets: Tensor) -> Tensor:

@@ -4,43 +4,55 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from disbench.cli.options import ClusterOption, WorkspaceOption
+from disbench.cli.options import ClusterOption, SetOption, WorkspaceOption
 from disbench.cli.terminal import say
+from disbench.cli.tune import assignment, study_to_try
 from disbench.storage.errors import StorageError
 
 if TYPE_CHECKING:
     from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.checkup import Sight
+    from disbench.studies.slurm.checkup import Question, Sight, Step
     from disbench.studies.slurm.profile import Profile
 
 Finding = tuple[bool, str, str]  # fine, topic, text
 
 
 def doctor(
+    study: Annotated[
+        str | None,
+        typer.Argument(metavar="[STUDY]", help="Whose networks to try. On a GPU: locatello2019."),
+    ] = None,
     cluster: ClusterOption = None,
+    overrides: SetOption = None,
     wait: Annotated[float, typer.Option(min=0.1, help="Minutes to wait for the node.")] = 30,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Check a set-up before spending on it. With --cluster, one tiny job asks a node."""
     from disbench.benchmark.datasets.catalog import data_folder
     from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.checkup import look_around
+    from disbench.studies.dispatch.local import ThisMachine
+    from disbench.studies.slurm.checkup import Question, look_around
     from disbench.studies.slurm.cluster import Cluster
     from disbench.studies.slurm.profile import load_profile
 
     place, profile = Workspace.locate(workspace), load_profile(cluster) if cluster else None
-    if profile:
-        Cluster(profile).check(place)
+    target = Cluster(profile) if profile else ThisMachine()
+    target.check(place)
     with suppress(OSError):  # shown below as a folder that is not there
         data_folder().mkdir(parents=True, exist_ok=True)
-    here = look_around(data_folder())
-    fine = _show(f"This machine ({here.node})", [*_sights(here, data_folder()), *_storage(place)])
+    way = target.way if isinstance(target, ThisMachine) else dict(target.profile)
+    question = Question.model_validate(way | {"data_folder": data_folder()})
+    if study or overrides or target.device == "cuda":
+        _, question.task = assignment(study_to_try(study, overrides), target)
+    here = look_around(question.model_dump(exclude={"task"} if profile else None))
+    sights = _sights(here, data_folder(), "none" if profile else "any")
+    fine = _show(f"This machine ({here.node})", [*sights, *_storage(place)])
     if profile and fine:
-        fine = _show("The cluster", _cluster(place, profile, here, data_folder(), wait))
+        fine = _show("The cluster", _cluster(place, profile, here, question, wait))
     if not fine:
         raise typer.Exit(1)
 
@@ -54,7 +66,8 @@ def _show(title: str, findings: Iterable[Finding]) -> bool:
     return all_fine
 
 
-def _sights(sight: "Sight", data: Path, needs_gpu: bool = False) -> Iterator[Finding]:
+def _sights(sight: "Sight", data: Path, gpu: Literal["needed", "any", "none"]) -> Iterator[Finding]:
+    """`gpu` says whether jobs need one, use any that is there, or use none."""
     versions = dict(sight.libraries)
     yield True, "package", f"disbench {versions.pop('disbench')}, from {sight.package}"
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
@@ -63,11 +76,28 @@ def _sights(sight: "Sight", data: Path, needs_gpu: bool = False) -> Iterator[Fin
         yield False, "data", f"{data} is not there. Set DISBENCH_DATA to a folder that jobs can see"
     else:
         yield True, "data", f"{data}; imported: {', '.join(sight.datasets) or 'nothing'}"
-    if needs_gpu and not sight.gpus:
-        advice = "Install a CUDA build of torch, check `setup`, or use device: cpu"
+    gpus = sight.gpus
+    cards = ", ".join(map(str, gpus.cards)) or "none"
+    build = f"torch is built for CUDA {gpus.torch_cuda}" if gpus.torch_cuda else "torch has no CUDA"
+    yield True, "GPU", f"{cards}; driver {gpus.driver or 'none'}; {build}"
+    if gpus.problem:
+        yield gpu == "none", "GPU", gpus.problem
+    elif gpu == "needed" and not gpus.cards:
+        advice = "Check `partition` and `setup`, or use device: cpu"
+        advice = advice if gpus.torch_cuda else f"Install a CUDA build of torch. {advice}"
         yield False, "GPU", f"the profile says cuda, but PyTorch sees no GPU. {advice}"
-    else:
-        yield True, "GPU", ", ".join(sight.gpus) or "none"
+    elif sight.no_steps:
+        yield False, "training", sight.no_steps
+    yield from map(_step, sight.steps)
+
+
+def _step(step: "Step") -> Finding:
+    trial = step.trial
+    if trial.problem:
+        return False, "training", f"{step.label}: {trial.problem}"
+    slower = f"; {' and '.join(step.setbacks)}, so jobs train without" if step.setbacks else ""
+    agreement = f"a stacked step is within {trial.deviation:.0e} of single runs on the CPU"
+    return True, "training", f"{step.label}: {agreement}{slower}"
 
 
 def _storage(workspace: "Workspace") -> Iterator[Finding]:
@@ -92,14 +122,14 @@ def _storage(workspace: "Workspace") -> Iterator[Finding]:
 
 
 def _cluster(
-    workspace: "Workspace", profile: "Profile", here: "Sight", data: Path, wait: float
+    workspace: "Workspace", profile: "Profile", here: "Sight", question: "Question", wait: float
 ) -> Iterator[Finding]:
     from disbench.studies.libraries import library_changes
     from disbench.studies.slurm.checkup import ask_node
     from disbench.studies.slurm.errand import NoAnswer
     from disbench.studies.slurm.site import read_site
 
-    site = read_site()
+    site = read_site(profile.clusters)
     array = min(site.max_array_size, profile.max_array_size or site.max_array_size)
     limits = f"arrays of up to {array:,}, {site.max_queued(profile):,} jobs queued at most"
     yield (
@@ -109,14 +139,16 @@ def _cluster(
     )
     say("Sending one job, and waiting for it.")
     try:
-        there = ask_node(workspace, profile, data, wait)
+        there = ask_node(workspace, profile, question, wait)
     except NoAnswer as problem:
         yield False, "node", str(problem)
         return
     yield True, "node", there.node
     yield from ((False, "setup", line) for line in there.setup_errors)
     yield True, "workspace", f"the node reads and writes {workspace.root}"
-    yield from _sights(there, data, needs_gpu=profile.device == "cuda")
+    yield from _sights(
+        there, question.data_folder, "needed" if profile.device == "cuda" else "none"
+    )
     if library_changes(there.libraries):
         yield False, "libraries", "they differ from this machine's, so jobs would refuse to start"
     if there.datasets is not None and (unseen := set(here.datasets or ()) - set(there.datasets)):

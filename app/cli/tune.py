@@ -9,8 +9,12 @@ from disbench.cli.options import ClusterOption, SetOption, WorkspaceOption
 from disbench.cli.terminal import count, hours_line, say
 
 if TYPE_CHECKING:
+    from disbench.studies.dispatch.target import Target
+    from disbench.studies.planning.planner import Plan
+    from disbench.studies.planning.study_file import StudyFile
     from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.tuning.tuner import Assignment, Findings
+    from disbench.studies.tuning.samples import Assignment
+    from disbench.studies.tuning.tuner import Findings
 
 _GRID = "resolution: 64, scales: 2, orientations: 4, positions: 8"
 _GENERATED = f"datasets={{sprites: {{{_GRID}}}, color_dsprites: {{base: sprites, {_GRID}}}}}"
@@ -27,51 +31,62 @@ def tune(
     wait: Annotated[float, typer.Option(min=0.1, help="Minutes to wait for the node.")] = 120,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Time a study's stack sizes and fast paths. With --cluster, on a node, into the profile."""
-    from disbench.benchmark.datasets.catalog import data_folder
+    """Time a study's stack sizes and ways of training. With --cluster, on a node."""
     from disbench.cli.running import choose_target
-    from disbench.studies.planning.study_file import load_study
 
-    changes = [*([] if study else [_GENERATED]), *(overrides or ())]
-    content, target = load_study(study or "locatello2019", changes), choose_target(cluster)
-    from disbench.studies.launch import check_precision
-    from disbench.studies.planning.planner import plan_study
+    content, target = study_to_try(study, overrides), choose_target(cluster)
     from disbench.studies.plugins.blame import blaming_plugins
     from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.tuning.samples import samples_of
     from disbench.studies.tuning.timings import training_hours
-    from disbench.studies.tuning.tuner import Assignment, tune_node
+    from disbench.studies.tuning.tuner import tune_node
 
-    planned = plan_study(content, data_folder())
-    check_precision(planned, target)
-    with blaming_plugins():
-        planned.prepare_data(data_folder())
-    task = Assignment(
-        samples=samples_of(planned),
-        device=target.device,
-        cpus=target.threads(len(planned.runs)),
-        data_folder=data_folder(),
-        plugins=list(content.plugins),
-    )
+    planned, task = assignment(content, target)
+    if study and cluster:  # only a profile keeps the timing, for `plan`
+        task.metrics = planned.definition.metrics
     if cluster and isinstance(target, Cluster):
         findings = _on_node(task, target, cluster, wait, workspace)
     else:
         with blaming_plugins():
             findings = tune_node(task.model_dump())
         _show(findings)
-        tuned = findings.tuned
-        print(f"To use them here: export DISBENCH_STACK_SIZE={tuned.stack_size}", end=" ")
-        print(f"DISBENCH_REPLAY={tuned.replay}")
+        chosen = {"stack_size": findings.tuned.stack_size, **dict(findings.precisions[0].way)}
+        variables = [f"DISBENCH_{key.upper()}={value}" for key, value in chosen.items() if value]
+        print(f"To use them here: export {' '.join(variables)}")
     updates = [(sample.workload, sample.updates) for sample in task.samples]
     if study and (hours := training_hours(findings.tuned.timings, updates)) is not None:
         print(hours_line(f"all {count(len(planned.runs), 'run')}", hours, target))
 
 
+def study_to_try(study: str | None, overrides: list[str] | None) -> "StudyFile":
+    from disbench.studies.planning.study_file import load_study
+
+    changes = [*([] if study else [_GENERATED]), *(overrides or ())]
+    return load_study(study or "locatello2019", changes)
+
+
+def assignment(content: "StudyFile", target: "Target") -> tuple["Plan", "Assignment"]:
+    from disbench.benchmark.datasets.catalog import data_folder
+    from disbench.studies.launch import check_precision
+    from disbench.studies.planning.planner import plan_study
+    from disbench.studies.plugins.blame import blaming_plugins
+    from disbench.studies.tuning.samples import Assignment, samples_of
+
+    planned = plan_study(content, data_folder())
+    check_precision(planned, target)
+    with blaming_plugins():
+        planned.prepare_data(data_folder())
+    return planned, Assignment(
+        samples=samples_of(planned),
+        device=target.device,
+        cpus=target.threads(len(planned.runs)),
+        data_folder=data_folder(),
+        plugins=list(content.plugins),
+    )
+
+
 def _on_node(
     task: "Assignment", target: "Cluster", profile: str, wait: float, workspace: Path | None
 ) -> "Findings":
-    import shutil
-
     from disbench.storage.workspace import Workspace
     from disbench.studies.slurm.errand import Errand, NoAnswer
     from disbench.studies.slurm.profile import profile_path
@@ -83,11 +98,7 @@ def _on_node(
     target.check(place)
     place.create()
     errand = Errand(place, target.profile, "tune")
-    errand.folder.mkdir(parents=True, exist_ok=True)
-    task.plugins = [  # the node may not see the study's folder
-        Path(shutil.copyfile(file, errand.folder / f"{index}-{file.name}"))
-        for index, file in enumerate(task.plugins)
-    ]
+    task.copy_plugins(errand.folder)
     say(f"Sending one job, and waiting for it. It logs to {errand.folder}")
     try:
         answer = errand.ask(tune_node, task.model_dump(mode="json"), wait)
@@ -104,10 +115,13 @@ def _on_node(
 def _show(findings: "Findings") -> None:
     tuned = findings.tuned
     print(f"{findings.method} on {tuned.processor}, with {count(tuned.cpus, 'thread')}")
-    print("  replay      stack  ms per run and update  difference from the plain path")
+    row = "  {:<10}  {:<14}  {:<10}  {:>5}  {}".format
+    print(row("stacking", "layout", "replay", "stack", "ms per run and update  largest difference"))
     for trial in findings.trials:
+        way, default = trial.way, findings.default
+        names = (way.stacking or default.stacking, way.layout or default.layout or "-", way.replay)
         result = trial.problem or f"{trial.ms:21.3f}  {trial.deviation:.0e}"
-        print(f"  {trial.replay:<10} {trial.stack_size:>6}  {result}")
+        print(row(*names, trial.stack_size, result))
     for reason in findings.rejected:
         print(f"Rejected {reason}.")
     own, *others = findings.precisions
@@ -119,4 +133,10 @@ def _show(findings: "Findings") -> None:
         print(f"{line}, and changes the gradient by {other.deviation:.2%}.")
         if own.ms / other.ms >= _WORTH_NEW_RUNS:
             print(f"  Consider training.precision: {other.precision}. It gives the runs new ids.")
-    print(f"Best: stack_size {tuned.stack_size}, replay {tuned.replay}.")
+    if scoring := tuned.scoring:
+        print(
+            f"Scoring a run takes {scoring.model_seconds:g} s with its model, "
+            f"and {scoring.table_seconds:g} s of one core without."
+        )
+    best = findings.default.model_copy(update=own.way.model_dump(exclude_none=True))
+    print(f"Best: stack_size {tuned.stack_size}, {best}.")

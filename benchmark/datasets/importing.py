@@ -116,15 +116,33 @@ def _checksum_difference(published: type[Published], path: Path) -> str | None:
     for download in published.downloads:
         name = file_name(download)
         file = path / name if path.is_dir() else path
-        if download.md5 is None or not file.is_file() or not _is_packed_like(file, name):
+        known = download.md5 or download.former_md5
+        if known is None or not file.is_file() or not _is_packed_like(file, name):
             unchecked = True
             continue
         with reading(file, "the publisher's file") as stream:
             found = md5(stream)
-        if found != download.md5:
+        if found == known:
+            continue
+        if download.md5:
             return f"{file.name} has the MD5 {found} instead of {download.md5}"
+        if other := _other_dataset(published, file.name, found):
+            return f"{file.name} is a file of {other}"
+        logger.warning(
+            f"{file.name} has the MD5 {found}, and had {known} at the publisher's former host. "
+            "No checksum is known for the present one, so it is taken on trust."
+        )
     if unchecked:
         logger.warning(f"No checksum is known for {path} in this form, so it is taken on trust.")
+    return None
+
+
+def _other_dataset(published: type[Published], name: str, checksum: str) -> str | None:
+    """Datasets with one grid, such as MPI3D's, differ in nothing else that can be checked."""
+    for other in published_formats().values():
+        marks = {mark for each in other.downloads for mark in (file_name(each), *each[1:])}
+        if other is not published and marks & {name, checksum}:
+            return other.name
     return None
 
 

@@ -12,6 +12,7 @@ from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published import Download, Published
 from disbench.benchmark.errors import InputError
 
+# The publisher moved here under the title "Corrected corrupted mpi3d_real.npz", with no checksums.
 ADDRESS = "https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main"
 EARLIER_SIZES = {"color": 4, "shape": 4}  # the 460,800-row releases
 
@@ -54,7 +55,7 @@ class Mpi3DToy(Mpi3D):
 
     name = import_format = "mpi3d_toy"
     content = "mpi3d-toy-1036800-64x64"
-    downloads = (Download(f"{ADDRESS}/{name}.npz", "55889cb7c7dfc655d6e0277beee88868"),)
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "55889cb7c7dfc655d6e0277beee88868"),)
 
 
 @DATASETS.register
@@ -63,7 +64,7 @@ class Mpi3DRealistic(Mpi3D):
 
     name = import_format = "mpi3d_realistic"
     content = "mpi3d-realistic-1036800-64x64"
-    downloads = (Download(f"{ADDRESS}/{name}.npz", "59a6225b88b635365f70c91b3e52f70f"),)
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "59a6225b88b635365f70c91b3e52f70f"),)
 
 
 @DATASETS.register
@@ -72,4 +73,4 @@ class Mpi3DReal(Mpi3D):
 
     name = import_format = "mpi3d_real"
     content = "mpi3d-real-1036800-64x64"
-    downloads = (Download(f"{ADDRESS}/{name}.npz", "0f33f609918fb5c97996692f91129802"),)
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "0f33f609918fb5c97996692f91129802"),)

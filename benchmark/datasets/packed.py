@@ -81,21 +81,26 @@ class PackedImages(ImageSet):
             self._stored = torch.from_numpy(stored)
         if _has_room(device, stored.nbytes):
             self._stored = self._stored.to(device)
-        self._bit_masks = torch.tensor([128, 64, 32, 16, 8, 4, 2, 1], dtype=torch.uint8).to(device)
 
     def images(self, rows: Tensor, random: Streams) -> Tensor:
         # [..., B, a row's length]. Where the images stay on the host, this waits for the device.
         pixels = functional.embedding(rows.to(self._stored.device), self._stored).to(self.device)
         if self._encoding == "bits":
-            pixels = self._unpacked(pixels).float()
+            pixels = _unpacked(pixels).float()
         elif self._encoding == "bytes":
             pixels = pixels.float().div_(255)
         return pixels[..., : math.prod(self.shape)].reshape((*rows.shape, *self.shape))
 
-    def _unpacked(self, packed: Tensor) -> Tensor:
-        if packed.device.type == "cpu":  # several times faster
-            return torch.from_numpy(np.unpackbits(packed.numpy(), axis=-1))
-        return (packed[..., None] & self._bit_masks).flatten(-2) > 0
+
+def _unpacked(packed: Tensor) -> Tensor:
+    if packed.device.type == "cpu":  # several times faster
+        return torch.from_numpy(np.unpackbits(packed.numpy(), axis=-1))
+    return _shifted_out(packed)
+
+
+def _shifted_out(packed: Tensor) -> Tensor:
+    shifts = torch.arange(7, -1, -1, dtype=torch.uint8, device=packed.device)
+    return ((packed[..., None] >> shifts) & 1).flatten(-2)
 
 
 def _has_room(device: torch.device, size: int) -> bool:

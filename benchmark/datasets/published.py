@@ -12,6 +12,7 @@ from disbench.benchmark.errors import InputError
 class Download(NamedTuple):
     url: str
     md5: str | None  # None where no checksum is known
+    former_md5: str | None = None  # at an earlier host, whose file this may no longer be
 
 
 class Published(Resizable):

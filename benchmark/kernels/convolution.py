@@ -5,11 +5,12 @@ the way back, and a quarter where the fine side is an image, so those have loops
 Weights are [coarse channels, fine channels, 4, 4], for either direction.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from disbench.benchmark.kernels import convolution_loops as loops
 from disbench.benchmark.kernels.fusion import kernels_apply, operator
@@ -72,7 +73,7 @@ class Halving(torch.autograd.Function):
 def _weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Tensor:
     if fine.shape[1] <= IMAGE_CHANNELS and not torch.is_grad_enabled():
         return _correlated_images(fine, coarse)
-    return torch.nn.grad.conv2d_weight(fine, weight.shape, coarse, stride=2, padding=1)
+    return cast(Tensor, conv2d_weight(fine, weight.shape, coarse, stride=2, padding=1))
 
 
 @operator

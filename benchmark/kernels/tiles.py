@@ -69,7 +69,7 @@ def teach_numba() -> None:
     from numba import types
     from numba.extending import lower_builtin, models, register_model, type_callable
 
-    class Vector(types.Type):  # type: ignore[misc]
+    class Vector(types.Type):
         pass
 
     vector, floats = Vector("Vector"), ir.VectorType(ir.FloatType(), LANES)

@@ -208,7 +208,8 @@ class Stack(LightningModule):
         self, terms: Tensors, weights: Mapping[str, Tensor]
     ) -> tuple[Tensors, Tensors]:
         """All gradients come from one forward pass, and each loss reaches only its own network."""
-        groups, gradients = self._adam.param_groups, {}
+        groups = self._adam.param_groups
+        gradients: Tensors = {}
         for group in reversed(groups):
             found = torch.autograd.grad(
                 terms[group["loss"]].sum(),

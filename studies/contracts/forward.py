@@ -11,10 +11,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.methods.beta_vae import BetaVae
 from disbench.benchmark.model import Batch, Model
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import Run
 from disbench.benchmark.training.stack import Stack
+from disbench.benchmark.training.ways import Stacking
 from disbench.studies.contracts.samples import first_images
 from disbench.studies.plugins.blame import Broken
 
@@ -146,13 +148,24 @@ def draws_only_from_streams(run: Run, data: ImageSet) -> None:
         )
 
 
-def one_step_is_the_same_stacked(runs: Sequence[Run], data: ImageSet) -> None:
+def one_step_is_the_same_stacked(runs: Sequence[Run], data: ImageSet, stacking: Stacking) -> None:
     """Of the last run, which shares neither its seed nor its strength with the first."""
-    stack, alone = Stack(runs, data), Stack(runs[-1:], data)
+    stack, alone = Stack(runs, data, stacking), Stack(runs[-1:], data)
     stack.step = stack.settings.steps // 2  # at step 0, a schedule may hide the strength
     together = {name: term[-1:] for name, term in stack.backpropagate().items()}
     if name := _differing_term(alone.losses(stack.step), together, 1e-3):
         raise stacking_matters(f"its term {name!r}", runs[0])
+
+
+def why_unbatchable(run: Run, data: ImageSet) -> Exception | None:
+    """What vmap says of the architecture's own networks, if it refuses them."""
+    plain = [Run(BetaVae(), run.architecture, run.training, seed) for seed in (0, 1)]
+    Stack(plain, data, "sequential").backpropagate()
+    try:
+        Stack(plain, data, "batched").backpropagate()
+    except Exception as error:
+        return error
+    return None
 
 
 def stacking_matters(what: str, run: Run) -> Broken:

@@ -16,7 +16,7 @@ from disbench.benchmark.methods.base import Method
 from disbench.benchmark.metrics.base import TableMetric
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
-from disbench.benchmark.run import Run, auxiliary_weights, model_weights
+from disbench.benchmark.run import Run, auxiliary_weights, is_shipped, model_weights
 from disbench.studies.contracts import datasets, forward, metrics
 from disbench.studies.contracts.priors import Integral
 from disbench.studies.contracts.samples import SHAPES, NoiseImages, other_strength, small_runs
@@ -120,6 +120,8 @@ def _training_contracts(component: Method | Prior | Architecture) -> Iterator[Co
         yield Contract("the strength changes the loss", rehearsal.strength_matters)
     yield Contract("is the same alone and in a stack", rehearsal.is_the_same_stacked)
     yield Contract("resumes exactly from a checkpoint", rehearsal.resumes_exactly)
+    if run.is_replayable() and not is_shipped(component):
+        yield Contract("is the same when replayed", rehearsal.is_the_same_replayed)
     yield Contract("the stored model is the trained one", rehearsal.stores_the_trained_model)
     yield Contract("stays on the device, as a GPU needs", partial(_stays_on_device, run, shape))
 

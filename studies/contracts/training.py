@@ -31,7 +31,7 @@ class Rehearsal:
 
     def _train(self, size: int) -> tuple[Stack, list[RunState]]:
         """The finished stack of the last `size` runs, and their states halfway."""
-        stack, halfway = Stack(self.runs[-size:], self.data), []
+        stack, halfway = Stack(self.runs[-size:], self.data, "batched"), []
         while stack.step < stack.settings.steps:
             stack.update()
             if stack.step == _HALFWAY:
@@ -92,7 +92,7 @@ class Rehearsal:
 
     def resumes_exactly(self, size: int = 1) -> None:
         whole, halfway = self.trained(size)
-        resumed = Stack(whole.runs, self.data)
+        resumed = Stack(whole.runs, self.data, "batched")
         resumed.restore(halfway)
         while resumed.step < whole.step:
             resumed.update()
@@ -103,6 +103,20 @@ class Rehearsal:
                     "A run that resumes from a checkpoint ends differently. Only parameters and "
                     "buffers are saved: keep state in a buffer, and count with batch.step."
                 )
+
+    def is_the_same_replayed(self) -> None:
+        whole, replayed = self.trained(1)[0], Stack(self.runs[-1:], self.data)
+        is_recorded = replayed.start_replay("trace")
+        while is_recorded and replayed.step < whole.step:
+            replayed.update()
+        state = replayed.run_state(0)
+        if not is_recorded or any(
+            not torch.equal(state[k], v) for k, v in whole.run_state(0).items()
+        ):
+            raise Broken(
+                "A replay repeats the PyTorch calls of the first step, and here that gives another "
+                "run. Make every step do the same calls, or remove `replayable = True`."
+            )
 
     @torch.no_grad()
     def stores_the_trained_model(self, size: int = 1) -> None:

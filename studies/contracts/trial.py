@@ -1,20 +1,22 @@
 """One real step of each plug-in at a study's own settings, before anything is queued."""
 
 import dataclasses
+import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from disbench.benchmark.components import Component
+from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.metrics.base import TableMetric
 from disbench.benchmark.registries import registry_of
-from disbench.benchmark.run import auxiliary_weights, model_weights
+from disbench.benchmark.run import Run, auxiliary_weights, model_weights
 from disbench.studies.contracts import forward, metrics
 from disbench.studies.contracts.suite import suspects
 from disbench.studies.identity import restore_metric
@@ -29,6 +31,7 @@ _MAX_WEIGHTS = 30_000_000
 _MAX_BATCH_PIXELS = 2**22
 _CPU = torch.device("cpu")
 _passed: set[Hashable] = set()
+_log = logging.getLogger(__name__)
 
 
 class _Trial(NamedTuple):
@@ -108,8 +111,30 @@ def _step(setting: Setting, strengths: tuple[float, float], folder: Path) -> Non
         forward.draws_only_from_streams(run, data)
         methods = [run.method.model_copy(update={run.method.strength: s}) for s in strengths]
         runs = [dataclasses.replace(run, method=m, seed=seed) for seed, m in enumerate(methods)]
-        forward.one_step_is_the_same_stacked(runs, data)
+        _stacked_step(runs, data)
     forward.model_encodes_and_decodes(run.initial_model(data.shape).eval(), run, data)
+
+
+def _stacked_step(runs: list[Run], data: ImageSet) -> None:
+    """A method has to follow vmap's rules. A network that cannot is trained run by run."""
+    try:
+        forward.one_step_is_the_same_stacked(runs, data, "batched")
+    except Exception:
+        architecture = runs[0].architecture
+        error = forward.why_unbatchable(runs[0], data) if origin(type(architecture)) else None
+        if error is None:
+            raise
+        forward.one_step_is_the_same_stacked(runs, data, "sequential")
+        _warn_once(architecture.name, explain(error, architecture.encoder))
+
+
+@cache
+def _warn_once(name: str, reason: str) -> None:
+    _log.warning(
+        "The architecture %s cannot be stacked, so its runs are trained one at a time.\n%s",
+        name,
+        reason,
+    )
 
 
 def _score(metric: TableMetric, setting: Setting, folder: Path) -> None:

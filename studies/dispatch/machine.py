@@ -1,5 +1,6 @@
 """What this process may use of the machine."""
 
+import logging
 import math
 import os
 from contextlib import suppress
@@ -18,8 +19,14 @@ def usable_cores() -> int:
 
 def usable_gpus() -> list[str]:
     """Values for CUDA_VISIBLE_DEVICES."""
-    import torch
+    from disbench.benchmark.gpus import find_gpus
 
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
+    gpus, visible = find_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",") if visible else map(str, range(len(gpus.cards)))
+    usable = [name for name, card in zip(names, gpus.cards, strict=False) if card.is_usable]
+    if gpus.problem:
+        instead = "the other GPUs" if usable else "the CPU"
+        logging.getLogger(__name__).warning(
+            "%s. Until then, runs train on %s.", gpus.problem, instead
+        )
+    return usable

@@ -5,9 +5,21 @@ import re
 import torch
 
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.gpus import find_gpus
 from disbench.benchmark.run import Precision
 from disbench.benchmark.training.precision import is_native
 from disbench.storage.errors import DamagedFile
+
+# cuDNN passes over each algorithm that it has no room for, and then says that it found none.
+_SIGNS_OF_NO_MEMORY = (
+    "can't allocate memory|out of memory|ALLOC_FAILED|ALLOCATION_FAILED"
+    "|unable to find an engine|Unable to find a valid cuDNN algorithm"
+)
+_SIGNS_OF_A_BAD_NODE = (
+    "CUDA (unknown |driver )?error|CUDA driver|NVIDIA driver|No CUDA GPUs|cudaGetDeviceCount"
+    "|CU(BLAS|DNN|SOLVER|SPARSE)_STATUS|NVML_|cuDNN version incompatibility|cuDNN error"
+    "|libcu(dnn|blas)"
+)
 
 
 class NodeFault(RuntimeError):
@@ -25,12 +37,16 @@ def check_precision_exists(device: str, precision: Precision) -> None:
 
 def check_device(device: str, precision: Precision) -> None:
     check_precision_exists(device, precision)
-    if device == "cuda" and not torch.cuda.is_available():
+    if device != "cuda":
+        return
+    gpus = find_gpus()
+    if not (gpus.cards and gpus.cards[0].is_usable):
         raise NodeFault(
-            "the job asks for device cuda, but PyTorch sees no GPU on its node. "
+            gpus.problem
+            or "the job asks for device cuda, but PyTorch sees no GPU on its node. "
             "Check the profile with `disbench doctor --cluster`"
         )
-    if device == "cuda" and not is_native(precision, torch.device(device)):
+    if not is_native(precision, torch.device(device)):
         raise NodeFault(
             f"the node's {torch.cuda.get_device_name()} has no {precision}. "
             "Give the profile a constraint for Ampere or newer GPUs"
@@ -39,15 +55,16 @@ def check_device(device: str, precision: Precision) -> None:
 
 def _says(error: BaseException, pattern: str) -> bool:
     """PyTorch's CPU allocator, cuBLAS and cuDNN raise a plain RuntimeError."""
-    return isinstance(error, RuntimeError) and bool(re.search(pattern, str(error)))
+    kinds = (RuntimeError, torch.cuda.DeferredCudaCallError)
+    return isinstance(error, kinds) and bool(re.search(pattern, str(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    signs = "can't allocate memory|out of memory|ALLOC_FAILED|ALLOCATION_FAILED"
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or _says(error, signs)
+    is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_named or _says(error, _SIGNS_OF_NO_MEMORY)
 
 
 def is_fault(error: BaseException) -> bool:
     if isinstance(error, OSError | DamagedFile | NodeFault | torch.AcceleratorError):
         return True
-    return is_out_of_memory(error) or _says(error, "CUDA error|CUBLAS_STATUS|CUDNN_STATUS")
+    return is_out_of_memory(error) or _says(error, _SIGNS_OF_A_BAD_NODE)

@@ -9,12 +9,16 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.errors import InputError
 from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.stack import Stack
+from disbench.storage.errors import StorageError
 from disbench.storage.results import RunRow
 from disbench.studies.identity import restore_run
-from disbench.studies.job.attempt import TRAINING_SHARE, Attempt
+from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.checkpointing import ParquetCheckpoints
+from disbench.studies.job.faults import is_out_of_memory
+from disbench.studies.job.stopping import Stopped
 
 _LOOK_SECONDS = 0.5
 _MAX_SAVING_SHARE = 0.05
@@ -24,10 +28,28 @@ _log = logging.getLogger(__name__)
 def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -> Stack:
     """Returns once the stack is finished, paused or wholly diverged; else raises Stopped."""
     _log.info("Training from step %d: %s", step, " ".join(run.run_id for run in runs))
-    stack = Stack([restore_run(run.settings) for run in runs], data)
+    restored, resources = [restore_run(run.settings) for run in runs], attempt.order.resources
     run_ids = [run.run_id for run in runs]
     checkpoints = ParquetCheckpoints(attempt.workspace, attempt.id, run_ids, step)
-    if step:
+    stack = Stack(restored, data, resources.stacking, resources.layout)
+    try:
+        return _train(attempt, stack, checkpoints)
+    except (Stopped, InputError, StorageError, OSError):
+        raise
+    except Exception as error:
+        if is_out_of_memory(error) or (stack.stacking == "sequential" and not resources.layout):
+            raise
+        _log.warning(
+            "Stacking failed, so the runs are trained one at a time, from step %d. %s",
+            checkpoints.step,
+            cause(error),
+        )
+    del stack  # it holds the device's memory
+    return _train(attempt, Stack(restored, data, "sequential"), checkpoints)
+
+
+def _train(attempt: Attempt, stack: Stack, checkpoints: ParquetCheckpoints) -> Stack:
+    if step := checkpoints.step:
         stack.restore(checkpoints.load_checkpoint()["runs"])
     if pause := attempt.order.pause:  # another study may have taken the runs further
         stack.stop_step = max(step, min(pause.step, stack.settings.steps))

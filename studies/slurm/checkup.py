@@ -1,5 +1,6 @@
-"""What a machine sees of a set-up, this one or a cluster's node."""
+"""What a machine sees of a set-up, this one or a cluster's node, and whether it trains right."""
 
+import dataclasses
 import os
 import shutil
 import socket
@@ -8,10 +9,35 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from disbench.benchmark.datasets.catalog import dataset_summaries
+from disbench.benchmark.errors import InputError
+from disbench.benchmark.gpus import Gpus, find_gpus
+from disbench.benchmark.training.replay import default_replay
+from disbench.storage.job_folder import Layout, Replay, Stacking
 from disbench.storage.workspace import Workspace
+from disbench.studies.identity import restore_run
+from disbench.studies.job.faults import NodeFault
 from disbench.studies.libraries import library_versions
 from disbench.studies.slurm.errand import Errand
 from disbench.studies.slurm.profile import Profile
+from disbench.studies.tuning.samples import Assignment, Sample
+from disbench.studies.tuning.trials import NOT_REPLAYED, Trial, Way, run_trial
+
+_PLAINEST = Way(stacking="sequential")
+
+
+class Question(BaseModel):
+    data_folder: Path
+    task: Assignment | None = None  # the stacks to take a step with, in the way that follows
+    stacking: Stacking | None = None
+    layout: Layout | None = None
+    replay: Replay | None = None
+
+
+class Step(BaseModel):
+    label: str
+    trial: Trial
+    setbacks: list[str]  # why the way that was asked for gave place to a slower one
 
 
 class Sight(BaseModel):
@@ -19,36 +45,55 @@ class Sight(BaseModel):
     package: str  # the folder that disbench was imported from
     libraries: dict[str, str]
     datasets: list[str] | None  # those that are ready; None if the data folder is not there
-    gpus: list[str]
+    gpus: Gpus
     has_slurm: bool
+    steps: list[Step] = []
+    no_steps: str | None = None  # why they could not be tried
     setup_errors: list[str] = []
 
 
-def look_around(data_folder: Path) -> Sight:
-    import torch
-
-    from disbench.benchmark.datasets.catalog import dataset_summaries
-
-    gpus = []
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        torch.ones(2, 2, device=f"cuda:{index}").square().sum().item()  # it also has to work
-        gpus.append(torch.cuda.get_device_name(index))
-    ready = [each.name for each in dataset_summaries(data_folder) if each.state == "ready"]
-    return Sight(
+def look_around(given: dict[str, Any]) -> Sight:
+    question = Question.model_validate(given)
+    folder = question.data_folder
+    ready = [each.name for each in dataset_summaries(folder) if each.state == "ready"]
+    sight = Sight(
         node=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         package=str(Path(__file__).parents[2]),
         libraries=library_versions(),
-        datasets=ready if os.access(data_folder, os.R_OK | os.X_OK) else None,
-        gpus=gpus,
+        datasets=ready if os.access(folder, os.R_OK | os.X_OK) else None,
+        gpus=find_gpus(),
         has_slurm=all(map(shutil.which, ("sbatch", "scontrol", "squeue"))),
     )
+    if task := question.task:
+        try:
+            task.set_up()
+            sight.steps = [_step(question, task, sample) for sample in task.samples]
+        except (InputError, NodeFault, RuntimeError) as error:
+            sight.no_steps = str(error).strip().partition("\n")[0]
+    return sight
 
 
-def look_from_node(question: dict[str, Any]) -> Sight:
-    return look_around(Path(question["data_folder"]))
+def _step(question: Question, task: Assignment, sample: Sample) -> Step:
+    """A stack of two, which gives way as a job's would."""
+    first, last = restore_run(sample.runs[0]), restore_run(sample.runs[-1])
+    runs = [first, dataclasses.replace(last, seed=first.seed + 1)]
+    data, on_cpu = task.images(sample), task.images(sample, "cpu")
+    replay = (question.replay or default_replay(task.device)) if first.is_replayable() else "none"
+    asked = Way(stacking=question.stacking, layout=question.layout, replay=replay)
+    setbacks = []
+    for way in dict.fromkeys([asked, asked.model_copy(update={"replay": "none"}), _PLAINEST]):
+        trial = run_trial(runs, data, way, on_cpu=on_cpu)
+        if trial.deviation is not None:  # it ran, rightly or wrongly
+            break
+        setbacks.append(f"{replay if trial.problem == NOT_REPLAYED else 'stacking'} failed")
+    workload = sample.workload
+    label = f"{workload.method}, {workload.architecture}, {'×'.join(map(str, data.shape))}"
+    return Step(label=label, trial=trial, setbacks=setbacks)
 
 
-def ask_node(workspace: Workspace, profile: Profile, data_folder: Path, minutes: float) -> Sight:
+def ask_node(workspace: Workspace, profile: Profile, question: Question, minutes: float) -> Sight:
     errand = Errand(workspace, profile, "doctor")
-    answer = errand.ask(look_from_node, {"data_folder": str(data_folder)}, minutes)
+    if question.task:
+        question.task.copy_plugins(errand.folder)
+    answer = errand.ask(look_around, question.model_dump(mode="json"), minutes)
     return Sight.model_validate(answer | {"setup_errors": errand.setup_errors()})

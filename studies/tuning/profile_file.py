@@ -17,6 +17,7 @@ from disbench.studies.yaml_file import parse, read_mapping, read_text
 
 # ruamel.yaml would drop the comments that follow a replaced block, and those above a "---".
 _OLD_TUNING = re.compile(r"^tuned:.*\n(?:(?:(?:#.*)?\n)*[ \t]+\S.*\n)*", re.MULTILINE)
+_CHOICES = ("stack_size", "stacking", "layout", "replay")
 _HEAD = re.compile(r"(?:(?:[ \t]*(?:#.*)?\n)*---[ \t]*(?:#.*)?\n)?")
 
 
@@ -28,8 +29,9 @@ def check_writable(path: Path) -> None:
 def write_tuning(path: Path, tuned: Tuned) -> None:
     """The file is read anew, since it may have been edited while the job was queued."""
     before, text = read_mapping(path), read_text(path)
-    block = tuned.model_dump(mode="json")
-    changes = {"stack_size": tuned.stack_size, "replay": tuned.replay, "tuned": block}
+    block = tuned.model_dump(mode="json", exclude_none=True)
+    changes = {key: block.get(key) for key in _CHOICES if key in block or key in before}
+    changes["tuned"] = block
     expected = before | changes
 
     yaml, edited = YAML(), io.StringIO()

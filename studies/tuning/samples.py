@@ -1,14 +1,23 @@
 """The few stacks whose timings stand for a whole study."""
 
 import math
+import shutil
 from collections import defaultdict
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
+import torch
 from pydantic import BaseModel
 
+from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.process import tune_process
 from disbench.benchmark.run import auxiliary_weights, model_weights
+from disbench.storage.definition import MetricVariant
+from disbench.studies.identity import restore_dataset
+from disbench.studies.job.faults import check_device
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Setting
+from disbench.studies.plugins.loading import PluginFile, activate
 from disbench.studies.tuning.timings import Workload
 
 MAX_STACK_SIZE = 256
@@ -18,6 +27,36 @@ class Sample(BaseModel):
     workload: Workload
     runs: list[dict[str, Any]]  # the settings of runs that may train together
     updates: int  # of all the study's runs that it stands for
+
+
+class Assignment(BaseModel):
+    """What a node is asked to try."""
+
+    samples: list[Sample]
+    device: Literal["cpu", "cuda"]
+    cpus: int
+    data_folder: Path
+    plugins: list[Path]
+    metrics: list[MetricVariant] = []  # to be timed
+
+    def copy_plugins(self, folder: Path) -> None:
+        """A node may not see the study's folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.plugins = [
+            shutil.copyfile(file, folder / f"{index}-{file.name}")
+            for index, file in enumerate(self.plugins)
+        ]
+
+    def set_up(self) -> None:
+        """Makes this process like a job's."""
+        tune_process(self.cpus)
+        activate([PluginFile.read(path) for path in self.plugins])
+        for sample in self.samples:
+            check_device(self.device, sample.workload.precision)
+
+    def images(self, sample: Sample, device: str | None = None) -> ImageSet:
+        dataset = restore_dataset(sample.runs[0], self.data_folder)
+        return dataset.open(self.data_folder, torch.device(device or self.device))
 
 
 def workload_of(setting: Setting) -> Workload:

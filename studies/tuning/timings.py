@@ -1,5 +1,6 @@
 """What `disbench tune` leaves in a profile, and the hours that follow from it. Imports no torch."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from disbench.benchmark.components import Settings
+from disbench.storage.definition import MetricVariant
 from disbench.storage.job_folder import Layout, Replay, Stacking
 
 _MAX_WEIGHT_RATIO = 2
@@ -37,6 +39,19 @@ class Timing(Workload):
     ms: float = Field(gt=0)  # per run and update
 
 
+class ScoringTime(Settings):
+    """For one run of the study's costliest method."""
+
+    metrics: str  # from metrics_key
+    model_seconds: float = Field(ge=0)  # encoding its table, and the metrics that need the model
+    table_seconds: float = Field(ge=0)  # the other metrics, on one core
+
+
+def metrics_key(metrics: Iterable[MetricVariant]) -> str:
+    variants = " ".join(sorted(metric.variant for metric in metrics))
+    return f"m{hashlib.sha256(variants.encode()).hexdigest():.10}"
+
+
 class Tuned(Settings):
     """The timings hold while the profile's keys of the same names are unchanged."""
 
@@ -47,6 +62,7 @@ class Tuned(Settings):
     stacking: Stacking | None = None
     layout: Layout | None = None
     replay: Replay
+    scoring: ScoringTime | None = None
     timings: tuple[Timing, ...]
 
 

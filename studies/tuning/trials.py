@@ -1,9 +1,9 @@
-"""Times one way of training a stack, and checks it against the plain way."""
+"""Times one way of training a stack, and checks each of its runs against the plain way."""
 
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from pydantic import BaseModel
@@ -12,50 +12,65 @@ from torch import Tensor
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.run import Precision, Run
 from disbench.benchmark.training.stack import Stack
-from disbench.storage.job_folder import Replay
+from disbench.storage.job_folder import Layout, Replay, Stacking
+from disbench.studies.job.attempt import cause
 from disbench.studies.job.faults import is_out_of_memory
 
 OUT_OF_MEMORY = "out of memory"
+NOT_REPLAYED = "cannot be replayed"
 _SECONDS = 1.0
 _WARM_UP_STEPS = _MIN_TIMED_STEPS = 2
 # Of the gradient's length. Rounding stays far below it, but for a ReLU that it switches.
 _TOLERANCE = {"float32": 0.01, "tf32": 0.05, "bfloat16": 0.2}
 
 
+class Way(BaseModel, frozen=True):
+    """None leaves the choice to the engine."""
+
+    stacking: Stacking | None = None
+    layout: Layout | None = None
+    replay: Replay = "none"
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self if value)
+
+
 class Trial(BaseModel):
     stack_size: int
-    replay: Replay
+    way: Way
     precision: Precision
     ms: float | None = None  # per run and update; None if there is a problem
-    deviation: float | None = None  # of the losses and the gradient, relative to the plain way's
+    deviation: float | None = None  # the worst run's, in its losses or gradient, relative
     problem: str | None = None
 
 
 def run_trial(
-    runs: Sequence[Run], data: ImageSet, replay: Replay, precision: Precision | None = None
+    runs: Sequence[Run],
+    data: ImageSet,
+    way: Way,
+    precision: Precision | None = None,
+    on_cpu: ImageSet | None = None,
 ) -> Trial:
-    """The plain way is one run alone, without replay, at the precision that it was planned with."""
+    """The plain way is one run alone, without replay, at the precision that it was planned with.
+
+    Given the images `on_cpu`, the plain way is computed there instead, in float32.
+    """
     precision = precision or runs[0].training.precision
-    trial = Trial(stack_size=len(runs), replay=replay, precision=precision)
+    plain = "float32" if on_cpu else runs[0].training.precision
+    trial = Trial(stack_size=len(runs), way=way, precision=precision)
     try:
-        stack = Stack([_at(precision, run) for run in runs], data)
-        if replay != "none" and not stack.start_replay(replay):
-            return trial.model_copy(update={"problem": "cannot be replayed"})
+        stack = Stack([_at(precision, run) for run in runs], data, way.stacking, way.layout)
+        if way.replay != "none" and not stack.start_replay(way.replay):
+            return trial.model_copy(update={"problem": NOT_REPLAYED})
         ms = 1000 * _seconds_per_update(stack) / len(runs)
-        state = {name: tensor.clone() for name, tensor in stack.run_state(-1).items()}
-        found = _last_runs_pass(stack)
-        plain = Stack([_at(runs[-1].training.precision, runs[-1])], data)
-        plain.restore([state])
-        expected = _last_runs_pass(plain)
+        deviations = list(_deviations(stack, plain, on_cpu or data))
     except Exception as error:
-        if not is_out_of_memory(error):
-            raise
-        return trial.model_copy(update={"problem": OUT_OF_MEMORY})
-    deviations = [float((a - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True)]
+        problem = OUT_OF_MEMORY if is_out_of_memory(error) else cause(error)
+        return trial.model_copy(update={"problem": problem})
     if not all(map(math.isfinite, deviations)):
         return trial.model_copy(update={"problem": "diverged"})
     trial.deviation = max(deviations)
-    if trial.deviation > max(_TOLERANCE[precision], _TOLERANCE[runs[0].training.precision]):
+    if trial.deviation > max(_TOLERANCE[precision], _TOLERANCE[plain]):
         trial.problem = "differs from the plain path"
     else:
         trial.ms = ms
@@ -82,8 +97,20 @@ def _seconds_per_update(stack: Stack) -> float:
     return (ended - began) / steps
 
 
-def _last_runs_pass(stack: Stack) -> tuple[Tensor, Tensor]:
-    """Its terms and its gradient."""
-    terms = [term[-1] for term in stack.backpropagate().values()]
-    gradients = [w.grad[-1].flatten() for w in stack.weights.values() if w.grad is not None]
-    return torch.stack(terms), torch.cat(gradients)
+def _deviations(stack: Stack, precision: Precision, data: ImageSet) -> Iterator[float]:
+    before = {name: tensor.clone() for name, tensor in stack.statistics.items()}
+    terms = stack.backpropagate()
+    for name, tensor in before.items():
+        stack.statistics[name].copy_(tensor)
+    for index, run in enumerate(stack.runs):
+        alone = Stack([_at(precision, run)], data)
+        alone.restore([stack.run_state(index)])
+        expected = _outcome(alone, alone.backpropagate(), 0)
+        for ours, theirs in zip(_outcome(stack, terms, index), expected, strict=True):
+            yield float((ours - theirs).norm() / theirs.norm())
+
+
+def _outcome(stack: Stack, terms: dict[str, Tensor], index: int) -> tuple[Tensor, Tensor]:
+    """One run's terms and its gradient."""
+    gradients = [w.grad[index].flatten() for w in stack.weights.values() if w.grad is not None]
+    return torch.stack([term[index] for term in terms.values()]).cpu(), torch.cat(gradients).cpu()

@@ -1,29 +1,29 @@
-"""Finds the stack size and the replay with which this node trains a study fastest."""
+"""Finds the stack size and the way with which this node trains a study fastest."""
 
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import torch
 from pydantic import BaseModel
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.process import processor_name, tune_process
-from disbench.benchmark.run import Precision
+from disbench.benchmark.process import processor_name
+from disbench.benchmark.run import Precision, Run, is_shipped
 from disbench.benchmark.training.precision import is_native
-from disbench.storage.job_folder import Replay
-from disbench.studies.identity import restore_dataset, restore_run
-from disbench.studies.job.faults import check_device
-from disbench.studies.plugins.loading import PluginFile, activate
-from disbench.studies.tuning.samples import Sample
+from disbench.benchmark.training.ways import default_layout, default_stacking, has_convolutions
+from disbench.storage.job_folder import Layout, Replay, Stacking
+from disbench.studies.identity import restore_run
+from disbench.studies.tuning.samples import Assignment, Sample
+from disbench.studies.tuning.scoring_time import time_scoring
 from disbench.studies.tuning.timings import Timing, Tuned
-from disbench.studies.tuning.trials import OUT_OF_MEMORY, Trial, run_trial
+from disbench.studies.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
 
-# A larger stack or a replay has to save this share of the time: timings are no more exact.
+# A larger stack or another way has to save this share of the time: timings are no more exact.
 _MIN_GAIN = 0.05
 _REPLAYS: dict[str, list[Replay]] = {
     "cpu": ["none", "trace"],
@@ -31,20 +31,13 @@ _REPLAYS: dict[str, list[Replay]] = {
 }
 _log = logging.getLogger(__name__)
 
-Attempt = Callable[[Sample, int, Replay, Precision | None], Trial]
-
-
-class Assignment(BaseModel):
-    samples: list[Sample]
-    device: Literal["cpu", "cuda"]
-    cpus: int
-    data_folder: Path
-    plugins: list[Path]
+Attempt = Callable[[Sample, int, Way, Precision | None], Trial]
 
 
 class Findings(BaseModel):
     tuned: Tuned
     method: str  # of the sample on which the ways were compared
+    default: Way  # what the engine would choose for it
     trials: list[Trial]
     precisions: list[Trial]  # the chosen way, at the study's precision and then at the others
     rejected: list[str]  # why faster ways were not chosen
@@ -52,58 +45,82 @@ class Findings(BaseModel):
 
 def tune_node(given: dict[str, Any]) -> Findings:
     task = Assignment.model_validate(given)
-    tune_process(task.cpus)
-    activate([PluginFile.read(path) for path in task.plugins])
-    for sample in task.samples:
-        check_device(task.device, sample.workload.precision)
+    task.set_up()
     device = torch.device(task.device)
 
     @functools.lru_cache(maxsize=1)
     def data(index: int) -> ImageSet:
-        dataset = restore_dataset(task.samples[index].runs[0], task.data_folder)
-        return dataset.open(task.data_folder, device)
+        return task.images(task.samples[index])
 
-    def attempt(sample: Sample, size: int, replay: Replay, precision: Precision | None) -> Trial:
+    def attempt(sample: Sample, size: int, way: Way, precision: Precision | None) -> Trial:
         # Dispatch cuts a group into even stacks.
         size = math.ceil(len(sample.runs) / math.ceil(len(sample.runs) / size))
         runs = [restore_run(settings) for settings in sample.runs[:size]]
-        replay = replay if runs[0].is_replayable() else "none"
-        _log.info("Timing %s in a stack of %d, replay %s.", sample.workload.method, size, replay)
-        return run_trial(runs, data(task.samples.index(sample)), replay, precision)
+        way = way if runs[0].is_replayable() else way.model_copy(update={"replay": "none"})
+        _log.info("Timing %s in a stack of %d, %s.", sample.workload.method, size, way)
+        return run_trial(runs, data(task.samples.index(sample)), way, precision)
 
     replayable = [each for each in task.samples if restore_run(each.runs[0]).is_replayable()]
     first = (replayable or task.samples)[0]
-    replays = _REPLAYS[task.device] if replayable else _REPLAYS[task.device][:1]
-    trials = [trial for replay in replays for trial in sweep_sizes(attempt, first, replay)]
+    run, images = restore_run(first.runs[0]), data(task.samples.index(first))
+    default, ways = default_way(run, images), ways_for(run, images)
+    del images  # or the next sample's would have to fit beside them
+    trials = [trial for way in ways for trial in sweep_sizes(attempt, first, way)]
     chosen, timings, rejected = choose(attempt, trials, task.samples)
     others = [
-        attempt(first, chosen.stack_size, chosen.replay, precision)
+        attempt(first, chosen.stack_size, chosen.way, precision)
         for precision in get_args(Precision)
         if precision != chosen.precision and is_native(precision, device)
     ]
+    scoring = None
+    if task.metrics:
+        _log.info("Timing the scoring of one run.")
+        scoring = time_scoring(run, data(task.samples.index(first)), task.metrics)
     tuned = Tuned(
         processor=processor_name(task.device),
         device=task.device,
         cpus=task.cpus,
         stack_size=chosen.stack_size,
-        replay=chosen.replay,
+        **chosen.way.model_dump(),
+        scoring=scoring,
         timings=tuple(timings),
     )
     return Findings(
         tuned=tuned,
         method=first.workload.method,
+        default=default,
         trials=trials,
         precisions=[chosen, *others],
         rejected=rejected,
     )
 
 
-def sweep_sizes(attempt: Attempt, sample: Sample, replay: Replay) -> Iterator[Trial]:
+def default_way(run: Run, data: ImageSet) -> Way:
+    """The engine's stacking, and its layout if the network has convolutions."""
+    model = run.initial_model(data.shape)
+    own: Layout = "channels_last" if is_shipped(run.architecture) else "channels_first"
+    layout = (default_layout(run, data.device) or own) if has_convolutions(model) else None
+    return Way(stacking=default_stacking(model), layout=layout)
+
+
+def ways_for(run: Run, data: ImageSet) -> list[Way]:
+    """The plainest first. The engine's own choices stay None, so that other networks get theirs."""
+    default = default_way(run, data)
+    stackings = [None, *(each for each in get_args(Stacking) if each != default.stacking)]
+    layouts = [None, *(each for each in get_args(Layout) if default.layout not in (each, None))]
+    replays = _REPLAYS[data.device.type] if run.is_replayable() else ["none"]
+    return [
+        Way(stacking=stacking, layout=layout, replay=replay)
+        for stacking, layout, replay in itertools.product(stackings, layouts, replays)
+    ]
+
+
+def sweep_sizes(attempt: Attempt, sample: Sample, way: Way) -> Iterator[Trial]:
     """Doubles the stack until it holds all runs, fails, or has twice brought nothing."""
-    size, best, idle = 1, math.inf, 0
-    while idle < 2:
-        yield (trial := attempt(sample, size, replay, None))
-        if trial.ms is None or size >= len(sample.runs):
+    size, best, idle = 2 if way.stacking else 1, math.inf, 0  # one run is never batched
+    while idle < 2 and size < 2 * len(sample.runs):
+        yield (trial := attempt(sample, size, way, None))
+        if trial.ms is None:
             return
         idle = 0 if trial.ms < best * (1 - _MIN_GAIN) else idle + 1
         size, best = 2 * size, min(best, trial.ms)
@@ -117,21 +134,21 @@ def choose(
     rejected: list[str] = []
     while left:
         index = next(i for i, ms in left.items() if min(left.values()) > ms * (1 - _MIN_GAIN))
-        way, timings = trials[index], []
+        best, timings = trials[index], []
         for sample in samples:
-            trial = attempt(sample, way.stack_size, way.replay, None)
+            trial = attempt(sample, best.stack_size, best.way, None)
             if trial.ms is None:
                 break
             timings.append(Timing(**sample.workload.model_dump(), ms=float(f"{trial.ms:.3g}")))
         else:
-            return way, timings, rejected
+            return best, timings, rejected
         rejected.append(
-            f"{sample.workload.method} in a stack of {trial.stack_size}, replay {way.replay}: "
+            f"{sample.workload.method} in a stack of {trial.stack_size}, {best.way}: "
             f"{trial.problem}"
         )
         del left[index]
         if trial.problem == OUT_OF_MEMORY:
-            left = {i: ms for i, ms in left.items() if trials[i].stack_size < way.stack_size}
+            left = {i: ms for i, ms in left.items() if trials[i].stack_size < best.stack_size}
     causes = rejected[-1:] or sorted({str(trial.problem) for trial in trials})
     raise InputError(
         f"no way of training this study passed its check ({'; '.join(causes)}). "

@@ -54,6 +54,23 @@ def toy(server, monkeypatch):
     return Toy
 
 
+def test_a_file_that_changed_with_its_host_is_taken_with_a_warning(toy, server, tmp_path, caplog):
+    url, checksum, _ = toy.downloads[0]
+    toy.downloads = (Download(url, None, former_md5=checksum),)
+    (path := tmp_path / "toy.npz").write_bytes(FILE)
+    import_dataset("toy", path, None, tmp_path / "same")
+    assert not caplog.text
+
+    server.scripts[PATH] = [reply(OTHER)]
+    fetch(tmp_path / "changed")
+    assert f"had {checksum} at the publisher's former host" in caplog.text
+    assert np.array_equal(pixels(opened("toy", tmp_path / "changed")), 1 - IMAGES)
+
+    (path := tmp_path / "mpi3d_real.npz").write_bytes(OTHER)
+    with pytest.raises(InputError, match="is a file of mpi3d_real"):
+        import_dataset("toy", path, None, tmp_path / "mixed up")
+
+
 def fetch(folder, name="toy", progress=lambda *_: None):
     return fetch_dataset(name, folder, progress)
 

@@ -1,5 +1,6 @@
 """Each contract holds for the documented examples, and fails where one is broken on purpose."""
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -7,11 +8,13 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.priors.base import PRIORS
 from disbench.cli import app
+from disbench.storage.workspace import Workspace
 from disbench.studies.contracts.suite import check_component
 from disbench.studies.launch import launch
+from disbench.studies.plugins.fingerprints import code_fingerprint
 from disbench.studies.plugins.loading import PluginFile, activate
 from support.plugins import EXAMPLES, place_of, using, write_example
-from support.studies import Inline, tiny_plan
+from support.studies import Inline, rows, run_inline, tiny_plan
 
 WEIGHT = "self.beta * (batch.step / self.warm_up).clamp(max=1)"
 RETURN = "vae.losses(weight * vae.kl, weight=weight)"
@@ -83,6 +86,16 @@ BROKEN = {
         "persistent buffers",
         LOSSES,
     ),
+    "stale replay": (
+        "warm_up",
+        {
+            LOSSES: "    replayable = True\n" + COUNTER + LOSSES,
+            "self.warm_up": "99 * next(model.calls)",
+        },
+        "replayed",
+        "remove `replayable = True`",
+        LOSSES,
+    ),
     "batch-mates": ("warm_up", {LOSSES: CENTRED + LOSSES}, "stored", "other images", LOSSES),
     "host": (
         "warm_up",
@@ -145,6 +158,33 @@ def test_the_documented_examples_pass(tmp_path, name):
     result = check(write_example(tmp_path, name))
     assert result.exit_code == 0 and result.stdout.count("  ok  ") >= 2, result.output
     assert not (tmp_path / "w").exists()
+
+
+def test_declaring_replayable_adds_a_contract_and_changes_no_fingerprint(tmp_path):
+    path = write_example(tmp_path, "warm_up")
+    before = code_fingerprint(path.read_bytes(), "WarmUpVae")
+    assert "replayed" not in check(path).stdout
+    write_example(tmp_path, "warm_up", {LOSSES: "    replayable = True\n" + LOSSES})
+    result = check(path)
+    assert result.exit_code == 0 and "is the same when replayed" in result.stdout
+    assert code_fingerprint(path.read_bytes(), "WarmUpVae") == before
+
+
+def test_a_network_that_vmap_refuses_is_trained_run_by_run(tmp_path, workspace, caplog):
+    reader = "class Own(nn.Module):\n    def forward(self, x):\n        return x if x.isfinite().all() else -x\n"
+    edits = {"nn.Tanh()": "Own()", "@register": f"{reader}@register"}
+    study = using(write_example(tmp_path, "tanh_mlp", edits))
+    status, orders = run_inline(workspace, **study)
+    assert status.counts["done"] == 4 and [len(order.runs) for order in orders] == [4]
+    assert (
+        "tanh_mlp cannot be stacked" in caplog.text and "one at a time, from step 0" in caplog.text
+    )
+
+    alone, target = Workspace.locate(tmp_path / "alone"), Inline()
+    target._stack_limit = 1
+    run_inline(alone, target, **study)
+    query = "SELECT value FROM results ORDER BY run_id, representation"
+    np.testing.assert_allclose(rows(alone, query), rows(workspace, query), rtol=1e-3)
 
 
 def test_a_failed_contract_gives_status_1_and_the_line(tmp_path):

@@ -1,5 +1,7 @@
 """`tune`: its choices from scripted timings, its checks on real stacks, and `plan`'s hours."""
 
+import itertools
+
 import pytest
 
 from disbench.benchmark.errors import InputError
@@ -12,12 +14,13 @@ from disbench.studies.tuning import trials
 from disbench.studies.tuning.profile_file import write_tuning
 from disbench.studies.tuning.samples import samples_of
 from disbench.studies.tuning.timings import Timing, Tuned
-from disbench.studies.tuning.trials import OUT_OF_MEMORY, Trial, run_trial
-from disbench.studies.tuning.tuner import choose, sweep_sizes
+from disbench.studies.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
+from disbench.studies.tuning.tuner import choose, sweep_sizes, ways_for
 from support.studies import TINY, rows, run_inline, tiny_plan
 from support.training import GreyImages, small_run
 
 METHODS = {"beta_vae": {"beta": [1, 4]}, "dip_vae_i": {"lambda_od": 5}}
+TRACE = Way(replay="trace")
 
 
 @pytest.fixture(autouse=True)
@@ -40,9 +43,9 @@ def tuned_for(plan, **changes):
 
 def scripted(outcome):
     def attempt(sample, size, way, _):
-        result = outcome(sample.workload.method, size, way)
+        result = outcome(sample.workload.method, size, way.replay)
         key = "problem" if isinstance(result, str) else "ms"
-        return Trial(stack_size=size, replay=way, precision="float32", **{key: result})
+        return Trial(stack_size=size, way=way, precision="float32", **{key: result})
 
     return attempt
 
@@ -66,26 +69,63 @@ def scripted(outcome):
 )
 def test_the_plainest_fast_way_that_suits_every_method_is_chosen(plan, outcome, expected):
     attempt, samples = scripted(outcome), samples_of(plan)
-    tried = [each for way in ("none", "trace") for each in sweep_sizes(attempt, samples[0], way)]
+    tried = [each for way in (Way(), TRACE) for each in sweep_sizes(attempt, samples[0], way)]
     chosen, timings, _ = choose(attempt, tried, samples)
-    assert (chosen.stack_size, chosen.replay) == expected
+    assert (chosen.stack_size, chosen.way.replay) == expected
     assert [timing.method for timing in timings] == list(METHODS)
 
 
 def test_nothing_is_chosen_if_nothing_passes(plan):
     attempt, samples = scripted(lambda *_: "diverged"), samples_of(plan)
     with pytest.raises(InputError, match="diverged"):
-        choose(attempt, list(sweep_sizes(attempt, samples[0], "none")), samples)
+        choose(attempt, list(sweep_sizes(attempt, samples[0], Way())), samples)
 
 
 def test_a_trial_catches_a_replay_that_goes_stale(monkeypatch):
     runs = [small_run("beta_vae", seed=seed) for seed in (0, 1)]
-    honest = run_trial(runs, GreyImages(), "trace")
+    honest = run_trial(runs, GreyImages(), TRACE)
     assert honest.ms > 0 and honest.deviation < 1e-4
 
     monkeypatch.setattr(replay, "_trace", lambda plain, first: lambda _: plain(first))
-    stale = run_trial(runs, GreyImages(), "trace")
+    stale = run_trial(runs, GreyImages(), TRACE)
     assert (stale.ms, stale.problem) == (None, "differs from the plain path")
+
+
+@pytest.mark.parametrize("wrong", range(3))
+def test_a_trial_checks_every_run_of_the_stack(monkeypatch, wrong):
+    runs, honest = [small_run("beta_vae", seed=seed) for seed in range(3)], stack.Stack._pass
+
+    def halved(self, draw):
+        terms, gradients = honest(self, draw)
+        for gradient in gradients.values() if len(self.runs) > 1 else ():
+            gradient[wrong] /= 2
+        return terms, gradients
+
+    monkeypatch.setattr(stack.Stack, "_pass", halved)
+    assert run_trial(runs, GreyImages(), Way()).problem == "differs from the plain path"
+
+
+def test_each_stacking_is_tried_and_each_layout_if_there_are_convolutions():
+    def tried(architecture):
+        runs = [small_run("beta_vae", seed=seed, architecture=architecture) for seed in (0, 1)]
+        ways = ways_for(runs[0], GreyImages())
+        assert {way.replay for way in ways} == {"none", "trace"} and ways[0] == Way()
+        plain = [way for way in ways if way.replay == "none"]
+        assert all(run_trial(runs, GreyImages(), way).ms for way in plain)
+        return {(way.stacking, way.layout) for way in ways}
+
+    assert tried("mlp") == {(None, None), ("sequential", None)}
+    assert tried("infogan") == set(itertools.product([None, "batched"], [None, "channels_first"]))
+
+
+def test_a_tuning_takes_back_a_way_that_is_no_longer_the_best(plan, tmp_path):
+    path = tmp_path / "site.yaml"
+    path.write_text("cpus: 2\n")
+    write_tuning(path, tuned_for(plan, stacking="batched", layout="channels_last"))
+    assert load_profile(str(path)).stacking == "batched"
+    write_tuning(path, tuned_for(plan))
+    profile = load_profile(str(path))
+    assert (profile.stacking, profile.layout) == (None, None) and profile.timings()
 
 
 def test_a_trial_survives_a_lack_of_memory(monkeypatch):
@@ -93,7 +133,7 @@ def test_a_trial_survives_a_lack_of_memory(monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(stack.Stack, "update", update)
-    assert run_trial([small_run("beta_vae")], GreyImages(), "none").problem == OUT_OF_MEMORY
+    assert run_trial([small_run("beta_vae")], GreyImages(), Way()).problem == OUT_OF_MEMORY
 
 
 def test_plan_counts_hours_only_from_timings_that_apply(plan, workspace):
@@ -103,9 +143,9 @@ def test_plan_counts_hours_only_from_timings_that_apply(plan, workspace):
         return needs.training_hours, needs.gpu_hours
 
     expected = (64 * 2.0 + 32 * 5.0) * 6 / 3.6e6  # runs × ms × steps
-    assert hours(plan) == pytest.approx((expected, 2 * expected))
+    assert hours(plan) == pytest.approx((expected, expected))
     longer = tiny_plan(training=TINY["training"] | {"steps": 900_000, "learning_rate": 0.1})
-    assert hours(longer) == pytest.approx((2, 4))
+    assert hours(longer) == pytest.approx((2, 2))
     assert hours(plan, stack_size=4) == hours(plan, replay="none") == (None, None)
     for changes in (
         {"model": TINY["model"] | {"width": 32}},
@@ -170,9 +210,11 @@ def test_precision_is_part_of_the_id_and_tf32_is_refused_on_a_cpu(workspace):
 def test_this_machine_takes_a_tuning_from_the_environment(workspace, monkeypatch):
     monkeypatch.setenv("DISBENCH_STACK_SIZE", "2")
     monkeypatch.setenv("DISBENCH_REPLAY", "none")
+    monkeypatch.setenv("DISBENCH_STACKING", "sequential")
+    monkeypatch.setattr(stack.Stack, "_batched_losses", lambda *_: pytest.fail("it was batched"))
     _, orders = run_inline(workspace)
     assert [(len(order.runs), order.resources.replay) for order in orders] == [(2, "none")] * 2
-    for name, value in (("DISBENCH_STACK_SIZE", "0"), ("DISBENCH_REPLAY", "fast")):
+    for name, value in (("DISBENCH_STACK_SIZE", "0"), ("DISBENCH_LAYOUT", "nhwc")):
         monkeypatch.setenv(name, value)
         with pytest.raises(InputError, match=name):
             ThisMachine()

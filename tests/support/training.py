@@ -23,6 +23,7 @@ SMALL_METHOD = {
 }
 SMALL_MODEL = {"latent_dim": 4, "width": 24, "channels": 4}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
 class GreyImages(ImageSet):

@@ -11,7 +11,7 @@ from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.stack import Stack
 from disbench.studies.contracts.training import Rehearsal
-from disbench.studies.tuning.trials import run_trial
+from disbench.studies.tuning.trials import Way, run_trial
 from support.training import GreyImages, assert_same_state, needs_gpu, small_run, updated
 
 STEPS, RATE = 5, 1e-4
@@ -122,7 +122,9 @@ def test_bfloat16_stays_close_and_leaves_weights_and_losses_in_float32(case):
 def test_a_gpu_replays_its_plain_path(case, replay, precision):
     if not is_native(precision, torch.device("cuda")):
         pytest.skip(f"this GPU has no {precision}")
-    trial = run_trial(runs_of(case, 3, precision=precision), images(case, "cuda"), replay)
+    trial = run_trial(
+        runs_of(case, 3, precision=precision), images(case, "cuda"), Way(replay=replay)
+    )
     assert trial.problem is None
 
 

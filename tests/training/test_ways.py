@@ -20,13 +20,12 @@ from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.replay import default_replay
 from disbench.benchmark.training.stack import Stack
 from disbench.benchmark.training.ways import Batchable, default_layout, lay_out
-from support.training import GreyImages, Operations, needs_gpu, small_run
+from support.training import DEVICES, GreyImages, Operations, small_run
 
 NETWORKS = [name for name in ARCHITECTURES.all() if name != "identity"]
 WAYS = [
     (s, layout) for s in ("batched", "sequential") for layout in ("channels_last", "channels_first")
 ]
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 LAYERS = {
     "batch": lambda: nn.BatchNorm2d(8),
     "batch without statistics": lambda: nn.BatchNorm2d(8, track_running_stats=False),
