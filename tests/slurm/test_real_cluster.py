@@ -151,7 +151,7 @@ def single_run(folder, steps):
 
 def test_a_run_gets_through_five_allocations_with_no_driver(tmp_path, workspace):
     single_run(tmp_path, 14_000)
-    write_profile(tmp_path, checkpoint_seconds=0.3, time_minutes=2)
+    write_profile(tmp_path, checkpoint_seconds=0.3, time_minutes=10)
     disbench(*SUBMIT, cwd=tmp_path)
     ((job_id, scheduler_id),) = rows(workspace, "SELECT job_id, scheduler_id FROM jobs")
     for allocation in range(1, 5):
