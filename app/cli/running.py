@@ -83,7 +83,11 @@ def plan(
         for line in _placement_lines(target.placement(place), needs.scoring_jobs):
             print(line)
         if needs.training_hours is not None:
-            print(hours_line("them", needs.training_hours, target))
+            print(
+                hours_line(
+                    "them", target, needs.training_hours, needs.scoring_hours, needs.cpu_hours
+                )
+            )
         elif cluster:
             say(f"For an estimate of hours: disbench tune {study} --cluster {cluster}")
     if needs.unscored:

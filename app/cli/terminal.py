@@ -39,11 +39,22 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def hours_line(runs: str, hours: float, target: "Target") -> str:
-    hours *= target.gpus_per_job or 1
-    amount = f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"
+def hours_line(
+    runs: str,
+    target: "Target",
+    training: float,
+    scoring: float | None = None,
+    cpu: float | None = None,
+) -> str:
+    def about(hours: float) -> str:
+        return f"about {hours:,.0f}" if hours >= 10 else f"about {hours:.2g}"
+
     unit = "GPU-hours" if target.gpus_per_job else "hours of jobs"
-    return f"Training {runs} takes about {amount} {unit}, without scoring."
+    line = f"Training {runs} takes {about(training)} {unit}"
+    if scoring is None:
+        return f"{line}, without scoring."
+    elsewhere = f", and {about(cpu)} core-hours in CPU jobs" if cpu else ""
+    return f"{line}. Scoring adds {about(scoring)} {unit}{elsewhere}."
 
 
 def counts_line(status: "Status") -> str:

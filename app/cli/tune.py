@@ -54,7 +54,7 @@ def tune(
         print(f"To use them here: export {' '.join(variables)}")
     updates = [(sample.workload, sample.updates) for sample in task.samples]
     if study and (hours := training_hours(findings.tuned.timings, updates)) is not None:
-        print(hours_line(f"all {count(len(planned.runs), 'run')}", hours, target))
+        print(hours_line(f"all {count(len(planned.runs), 'run')}", target, hours))
 
 
 def study_to_try(study: str | None, overrides: list[str] | None) -> "StudyFile":

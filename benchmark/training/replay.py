@@ -4,6 +4,7 @@ A trace is the list of PyTorch operations that vmap and autograd came to. A CUDA
 list of their kernels. Both read the weights where they lay when the pass was recorded.
 """
 
+import gc
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -74,6 +75,7 @@ def _capture(plain: Pass, inputs: Any) -> Pass:
         for _ in range(_WARM_UP_PASSES):
             plain(held)
     torch.cuda.current_stream().wait_stream(side)
+    gc.collect()  # an earlier graph that is freed during the capture would spoil it
     graph = torch.cuda.CUDAGraph()
     # A failed capture leaves its own stream current. The outer block puts the earlier one back.
     with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side):

@@ -10,7 +10,7 @@ from disbench.storage.definition import MetricVariant
 from disbench.storage.job_folder import Pause, Resources, Software
 from disbench.storage.study_view import Row
 from disbench.storage.workspace import Workspace
-from disbench.studies.tuning.timings import Timing
+from disbench.studies.tuning.timings import Tuned
 
 OpenJob = Row  # a row of `jobs`
 PendingKind = Literal["waiting", "held", "never_starts", "unknown"]
@@ -57,6 +57,18 @@ class Placement:
     @property
     def is_supervised(self) -> bool:
         return self.scoring == "overlapped" or self.gpus * self.stacks_per_gpu > 1
+
+    def waiting_hours(self, busy_hours: float, table_hours: float, stacks: int) -> float:
+        """How long devices wait for table metrics, summed over them.
+
+        They are busy with `stacks` for `busy_hours`, and the metrics take `table_hours` of a core.
+        """
+        if self.scoring != "overlapped":
+            return table_hours if self.scoring == "training_job" else 0.0
+        rounds = max(1, stacks / self.gpus / max(1, self.allocations(stacks)))
+        # Nothing is there to score in an allocation's first round, nor to train after its last.
+        overlapped = min(table_hours, self.spare_cores * busy_hours / self.gpus) * (1 - 1 / rounds)
+        return (table_hours - overlapped) / self.cores * self.gpus
 
     def allocations(self, stacks: int) -> int:
         return math.ceil(stacks / (self.gpus * self.stacks_per_gpu))
@@ -117,9 +129,9 @@ class Target(ABC):
         """Open jobs that will never start, and whose work it would now send in another way."""
         return []
 
-    def timings(self) -> Sequence[Timing]:
-        """From `disbench tune`."""
-        return ()
+    def tuned(self) -> Tuned | None:
+        """What `disbench tune` measured, if it still holds."""
+        return None
 
     @abstractmethod
     def host(self, cpu_only: bool = False) -> str:

@@ -25,7 +25,7 @@ from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Setting
 from disbench.studies.plugins.ledger import refuse_changed
 from disbench.studies.tuning.samples import workload_of
-from disbench.studies.tuning.timings import training_hours
+from disbench.studies.tuning.timings import metrics_key, training_hours
 
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
 _PICTURES = 122
@@ -47,7 +47,9 @@ class Estimate:
     disk_bytes: int  # for the missing runs' results
     files: int  # and folders, that the missing runs leave, with their jobs' records and logs
     training_hours: float | None  # summed over stacks; None without timings from `disbench tune`
-    gpu_hours: float | None
+    scoring_hours: float | None  # for which scoring holds the device that trained
+    cpu_hours: float | None  # of one core, in the scoring jobs
+    gpu_hours: float | None  # for training and scoring
 
 
 def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
@@ -76,8 +78,14 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         (workload_of(plan.stacks[key]), count * plan.stacks[key].run.training.steps)
         for key, count in missing.items()
     )
-    hours = training_hours(target.timings(), updates)
-    gpu_hours = None if hours is None else hours * target.gpus_per_job
+    tuned, scoring_hours, cpu_hours = target.tuned(), None, None
+    hours = training_hours(tuned.timings if tuned else (), updates)
+    scoring = tuned.scoring if tuned else None
+    if hours is not None and scoring and scoring.metrics == metrics_key(plan.definition.metrics):
+        model, tables = (total * s / 3600 for s in (scoring.model_seconds, scoring.table_seconds))
+        scoring_hours = model + placement.waiting_hours(hours + model, tables, stacks)
+        cpu_hours = tables * (placement.scoring == "cpu_jobs")
+    gpu_hours = None if hours is None else (hours + (scoring_hours or 0)) * target.gpus_per_job
     return Estimate(
         study=plan.name,
         runs=len(plan.runs),
@@ -89,6 +97,8 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         disk_bytes=disk,
         files=files,
         training_hours=hours,
+        scoring_hours=scoring_hours,
+        cpu_hours=cpu_hours,
         gpu_hours=gpu_hours,
     )
 

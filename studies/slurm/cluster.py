@@ -23,7 +23,7 @@ from disbench.studies.slurm.scheduler import SlurmScheduler, host_of, job_name
 from disbench.studies.slurm.site import DEFAULT_MAX_QUEUED, read_site, user
 from disbench.studies.slurm.snapshot import code_hash, has_supervisor, package_files
 from disbench.studies.slurm.squeue import read_queue
-from disbench.studies.tuning.timings import Timing
+from disbench.studies.tuning.timings import Tuned
 
 _log = logging.getLogger(__name__)
 
@@ -66,8 +66,8 @@ class Cluster(Target):
                 return list(unstartable_scoring(workspace, self.profile, jobs))
         return []
 
-    def timings(self) -> Sequence[Timing]:
-        return self.profile.timings()
+    def tuned(self) -> Tuned | None:
+        return self.profile.tuned if self.profile.timings() else None
 
     def host(self, cpu_only: bool = False) -> str:
         return host_of(read_site(self.queue(cpu_only).clusters))

@@ -1,5 +1,5 @@
 # A disbench cluster profile: what each SLURM job asks for. It never changes a result's identity.
-# Check it with `disbench doctor --cluster cluster.yaml`, then:
+# Check it with `disbench doctor study.yaml --cluster cluster.yaml`, then:
 #   disbench submit study.yaml --cluster cluster.yaml --detach
 # The workspace, DISBENCH_DATA and this Python must be on a file system that the nodes share.
 
@@ -9,7 +9,7 @@
 # qos: normal
 # constraint: a100
 gpus: 1               # a job trains a stack on each; for whole nodes, give the node's GPUs
-cpus: 2               # for the whole job; for whole nodes, give the node's cores
+# cpus: 8             # for the whole job; default: 2 for each GPU
 # memory_gb: 16       # default: the site's
 time_minutes: 240     # a longer run saves, and goes on in the next allocation
 device: cuda

@@ -1,6 +1,7 @@
 """`tune`: its choices from scripted timings, its checks on real stacks, and `plan`'s hours."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,10 +11,10 @@ from disbench.studies.dispatch.local import ThisMachine
 from disbench.studies.planning.estimate import estimate
 from disbench.studies.slurm.cluster import Cluster
 from disbench.studies.slurm.profile import Profile, load_profile
-from disbench.studies.tuning import trials
+from disbench.studies.tuning import scoring_time, trials
 from disbench.studies.tuning.profile_file import write_tuning
 from disbench.studies.tuning.samples import samples_of
-from disbench.studies.tuning.timings import Timing, Tuned
+from disbench.studies.tuning.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
 from disbench.studies.tuning.tuner import choose, sweep_sizes, ways_for
 from support.studies import TINY, rows, run_inline, tiny_plan
@@ -154,6 +155,46 @@ def test_plan_counts_hours_only_from_timings_that_apply(plan, workspace):
         {"priors": ["student_t"]},
     ):
         assert hours(tiny_plan(**changes)) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "waiting", "cpu"),
+    [
+        ({}, 0, 96),
+        ({"device": "cpu"}, 96, 0),
+        # 12 stacks in 3 jobs. In 3 rounds of 4, one core scores for as long as the GPU is busy.
+        ({"scoring": False}, (96 - (24 + 12) * 3 / 4) / 2, 0),
+        ({"scoring": False, "cpus": 16}, 96 / 4 / 16, 0),  # only the last round is left
+        ({"scoring": False, "stacks_per_gpu": 1}, 96 / 2, 0),
+        ({"gpus": 4, "cpus": 32}, 96 / 3 / 32 * 4, 0),  # one job of three rounds
+    ],
+)
+def test_plan_counts_the_scoring_that_holds_the_device(workspace, keys, waiting, cpu):
+    """96 runs: 15 minutes of training, 7.5 of metrics that need the model, and 60 of others."""
+    plan = tiny_plan(seeds=48, training={"steps": 450_000})
+    profile = Profile.parse({"stack_size": 8, "replay": "none"} | keys, "")
+    time = ScoringTime(
+        metrics=metrics_key(plan.definition.metrics), model_seconds=450, table_seconds=3600
+    )
+    tuned = tuned_for(
+        plan, device=profile.device, cpus=profile.threads, replay="none", scoring=time
+    )
+    target = Cluster(profile.model_copy(update={"tuned": tuned}))
+    needs = estimate(plan, workspace, target)
+    assert (needs.training_hours, needs.scoring_hours, needs.cpu_hours) == (24, 12 + waiting, cpu)
+    assert needs.gpu_hours == (36 + waiting) * (profile.device == "cuda")
+    other = estimate(tiny_plan(seeds=48, metrics=["mig"]), workspace, target)
+    assert other.training_hours and other.scoring_hours is None
+
+
+def test_scoring_is_timed_apart_by_what_a_metric_needs(monkeypatch):
+    clock = iter([0, 1, 10, 30, 100, 400])  # the table, then each metric
+    monkeypatch.setattr(scoring_time, "time", SimpleNamespace(perf_counter=clock.__next__))
+    metrics = tiny_plan(
+        metrics={"elbo": {"num_images": 8}, "mig": {}, "udr": {}}
+    ).definition.metrics
+    found = scoring_time.time_scoring(small_run("factor_vae"), GreyImages(), metrics)
+    assert (found.model_seconds, found.table_seconds) == (21, 300)
 
 
 def test_each_divergence_is_timed_but_not_each_strength():
