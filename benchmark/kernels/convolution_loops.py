@@ -19,7 +19,7 @@ def _sources(y: int, height: int) -> tuple[int, int]:
 
 
 @loop(*TILES, _sources)
-def double_features(coarse: Array, taps: Array, bias: Array, fine: Array) -> None:
+def double_features(coarse: Array, taps: Array, bias: Array, relu: int, fine: Array) -> None:
     """`coarse` has a pixel of padding at each end of a line.
 
     taps[x mod 2, block of LANES channels, row of the patch] is a matrix, [2·inputs, LANES], for
@@ -41,11 +41,11 @@ def double_features(coarse: Array, taps: Array, bias: Array, fine: Array) -> Non
                             to = (matrix * 2 * inputs * LANES, LANES)
                             tile = multiply(tile, left, (start, inputs, 1), taps, to, 2 * inputs)
                         pixel = (image * 2 * height + y) * 2 * width + 2 * j + odd_column
-                        store_tile(fine, pixel * channels + block * LANES, 2 * channels, tile)
+                        store_tile(fine, pixel * channels + block * LANES, 2 * channels, tile, relu)
 
 
 @loop(*TILES)
-def halve_images(images: Array, taps: Array, bias: Array, coarse: Array) -> None:
+def halve_images(images: Array, taps: Array, bias: Array, relu: int, coarse: Array) -> None:
     """`images` have a pixel of padding all round. `taps` is [colours, 4, 4, C]."""
     (count, colours, rows, columns), (_, height, width, channels) = images.shape, coarse.shape
     left = images.ravel()
@@ -59,7 +59,7 @@ def halve_images(images: Array, taps: Array, bias: Array, coarse: Array) -> None
                         start = ((image * colours + colour) * rows + 2 * i + row) * columns + 2 * j
                         to = ((colour * 4 + row) * 4 * channels + first, channels)
                         tile = multiply(tile, left, (start, 2, 1), taps, to, 4)
-                store_tile(coarse, (line * width + j) * channels + first, channels, tile)
+                store_tile(coarse, (line * width + j) * channels + first, channels, tile, relu)
 
 
 @loop(*TILES)
@@ -98,3 +98,13 @@ def add_patches(patches: Array, bias: Array, images: Array) -> None:
                 for j in range(width):
                     images[image, colour, y, 2 * j] = offset + sums[1, j + 1] + sums[3, j]
                     images[image, colour, y, 2 * j + 1] = offset + sums[2, j + 1] + sums[0, j + 2]
+
+
+@loop()
+def mask_and_sum(gradient: Array, output: Array, masked: Array, sums: Array) -> None:
+    """Lines of W·C values: the gradient from before a ReLU, and its sum over the lines."""
+    for line in range(gradient.shape[0]):
+        for k in range(gradient.shape[1]):
+            passed = gradient[line, k]
+            masked[line, k] = passed = np.float32(0) if output[line, k] <= 0 else passed
+            sums[k] += passed

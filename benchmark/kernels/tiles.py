@@ -30,6 +30,10 @@ def add_scaled(total: Array, scale: np.float32, vector: Array) -> Array:
     return total + scale * vector
 
 
+def rectified(vector: Array) -> Array:
+    return np.where(vector < 0, 0, vector)
+
+
 def use_whole_registers() -> None:
     """In the function that calls this. The compiler would use half of AVX-512's."""
 
@@ -40,9 +44,9 @@ def load_tile(array: Array, start: int, row: int) -> Tile:
     return first, second, load(array, start + 2 * row), load(array, start + 3 * row)
 
 
-def store_tile(array: Array, start: int, row: int, tile: Tile) -> None:
+def store_tile(array: Array, start: int, row: int, tile: Tile, relu: int = 0) -> None:
     for index in range(4):
-        store(array, start + index * row, tile[index])
+        store(array, start + index * row, rectified(tile[index]) if relu else tile[index])
 
 
 def multiply(
@@ -64,7 +68,7 @@ TILES = (load_tile, store_tile, multiply)
 
 @functools.cache
 def teach_numba() -> None:
-    """Gives the first four functions of this file the instructions that they stand for."""
+    """Gives the first five functions of this file the instructions that they stand for."""
     from llvmlite import ir
     from numba import types
     from numba.extending import lower_builtin, models, register_model, type_callable
@@ -75,6 +79,7 @@ def teach_numba() -> None:
     vector, floats = Vector("Vector"), ir.VectorType(ir.FloatType(), LANES)
     register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, floats))
     type_callable(use_whole_registers)(lambda _: lambda: types.void)
+    type_callable(rectified)(lambda _: lambda vector: vector)
     type_callable(load)(lambda _: lambda array, start: vector)
     type_callable(store)(lambda _: lambda array, start, vector: types.void)
     type_callable(add_scaled)(lambda _: lambda total, scale, vector: vector)
@@ -96,11 +101,16 @@ def teach_numba() -> None:
         product = builder.fmul(scales, given[2], flags=["contract"])
         return builder.fadd(given[0], product, flags=["contract"])
 
+    def clipped(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        is_negative = builder.fcmp_ordered("<", given[0], floats(None))
+        return builder.select(is_negative, floats(None), given[0])
+
     def widened(context: Any, builder: Any, *_: Any) -> Any:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite has no name
         return context.get_dummy_value()
 
     lower_builtin(use_whole_registers)(widened)
+    lower_builtin(rectified, Vector)(clipped)
     lower_builtin(load, types.Array, types.Integer)(loaded)
     lower_builtin(store, types.Array, types.Integer, Vector)(stored)
     lower_builtin(add_scaled, Vector, types.float32, Vector)(added)

@@ -10,7 +10,7 @@ from torch import nn
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.networks.base import Architecture
-from disbench.benchmark.networks.layers import BatchNorm, relu
+from disbench.benchmark.networks.layers import BatchNorm, StridedConv, relu
 
 
 class Convolutional(Architecture):
@@ -42,8 +42,12 @@ def conv_layers(
     """Convolutions from channels[0] to channels[-1], each followed by the activation."""
     layers = []
     for inputs, outputs in itertools.pairwise(channels):
-        layers.append(conv(inputs, outputs, bias=not normalised))
+        layer = conv(inputs, outputs, bias=not normalised)
         if normalised:
-            layers.append(BatchNorm(outputs))
-        layers.append(activation())
+            layers += [layer, BatchNorm(outputs), activation()]
+        elif isinstance(layer, StridedConv) and activation is relu:
+            layer.rectifies = True
+            layers += [layer, nn.Identity()]  # stored weights are named by their layer's place
+        else:
+            layers += [layer, activation()]
     return layers

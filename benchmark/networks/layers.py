@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from disbench.benchmark.kernels.convolution import IMAGE_CHANNELS, Doubling, Halving, fits
+from disbench.benchmark.kernels.convolution import IMAGE_CHANNELS, Strided, fits
 
 
 class Dense(nn.Module):
@@ -30,37 +30,45 @@ class Dense(nn.Module):
         return product if self.bias is None else _add_bias(product, self.bias)
 
 
-class _HalvingConv(nn.Conv2d):
+class StridedConv(nn.Module):
+    """4×4 with stride 2. If it `rectifies`, it applies the ReLU too, which spares a CPU a pass."""
+
+    weight: Tensor
+    bias: Tensor | None
+    rectifies = False
+
     def forward(self, inputs: Tensor) -> Tensor:
-        return _halved(inputs, self.weight, self.bias)
+        is_halving = isinstance(self, nn.Conv2d)
+        return _strided(inputs, self.weight, self.bias, is_halving, self.rectifies)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, rectifies={self.rectifies}"
 
 
-class _DoublingConv(nn.ConvTranspose2d):
-    def forward(self, inputs: Tensor, output_size: list[int] | None = None) -> Tensor:
-        return _doubled(inputs, self.weight, self.bias)
+class _HalvingConv(StridedConv, nn.Conv2d):
+    pass
 
 
-# Seen as one operation each, so that bfloat16 reaches them like any other product.
-_as_operation = torch.overrides.wrap_torch_function(lambda inputs, weight, *_: (inputs, weight))
+class _DoublingConv(StridedConv, nn.ConvTranspose2d):  # type: ignore[misc]
+    pass
 
 
-@_as_operation
-def _halved(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if fits(inputs, weight, is_halving=True):
-        return cast(Tensor, Halving.apply(inputs, weight, bias))
-    return functional.conv2d(inputs, weight, bias, stride=2, padding=1)
-
-
-@_as_operation
-def _doubled(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Adds its bias itself: in bfloat16 oneDNN takes longer over that gradient than the rest."""
-    if fits(inputs, weight, is_halving=False):
-        return cast(Tensor, Doubling.apply(inputs, weight, bias))
-    if weight.shape[1] <= IMAGE_CHANNELS and inputs.device.type == "cpu":
-        product = _doubled_by_phases(inputs, weight)
+# Seen as one operation, so that bfloat16 reaches it like any other product.
+@torch.overrides.wrap_torch_function(lambda inputs, weight, *_: (inputs, weight))
+def _strided(
+    inputs: Tensor, weight: Tensor, bias: Tensor | None, is_halving: bool, rectifies: bool
+) -> Tensor:
+    if fits(inputs, weight, is_halving):
+        return cast(Tensor, Strided.apply(inputs, weight, bias, is_halving, rectifies))
+    if is_halving:
+        output = functional.conv2d(inputs, weight, bias, stride=2, padding=1)
+    elif weight.shape[1] <= IMAGE_CHANNELS and inputs.device.type == "cpu":
+        output = _doubled_by_phases(inputs, weight)
     else:
-        product = functional.conv_transpose2d(inputs, weight, stride=2, padding=1)
-    return product if bias is None else _add_bias(product, bias[:, None, None])
+        output = functional.conv_transpose2d(inputs, weight, stride=2, padding=1)
+    if bias is not None and not is_halving:  # in bfloat16 oneDNN is very slow at this gradient
+        output = _add_bias(output, bias[:, None, None])
+    return output.relu_() if rectifies else output
 
 
 def _doubled_by_phases(inputs: Tensor, weight: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from disbench.benchmark.run import Precision
 
 _AMPERE = 8  # the first compute capability with TF32 and bfloat16
 _PRODUCTS = {
-    *("matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "linear", "halved", "doubled"),
+    *("matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "linear", "strided"),
     *(f"{kind}{axes}d" for kind in ("conv", "conv_transpose") for axes in (1, 2, 3)),
 }
 _VIEWS = {"view_as", "expand_as", "reshape_as"}

@@ -171,7 +171,7 @@ def test_declaring_replayable_adds_a_contract_and_changes_no_fingerprint(tmp_pat
 
 
 def test_a_network_that_vmap_refuses_is_trained_run_by_run(tmp_path, workspace, caplog):
-    reader = "class Own(nn.Module):\n    def forward(self, x):\n        return x if x.isfinite().all() else -x\n"
+    reader = "class Own(nn.Module):\n    def forward(self, x): return x if x.any() else -x\n"
     edits = {"nn.Tanh()": "Own()", "@register": f"{reader}@register"}
     study = using(write_example(tmp_path, "tanh_mlp", edits))
     status, orders = run_inline(workspace, **study)

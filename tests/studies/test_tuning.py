@@ -183,7 +183,7 @@ def test_plan_counts_the_scoring_that_holds_the_device(workspace, keys, waiting,
     needs = estimate(plan, workspace, target)
     assert (needs.training_hours, needs.scoring_hours, needs.cpu_hours) == (24, 12 + waiting, cpu)
     assert needs.gpu_hours == (36 + waiting) * (profile.device == "cuda")
-    other = estimate(tiny_plan(seeds=48, metrics=["mig"]), workspace, target)
+    other = estimate(tiny_plan(training={"steps": 6}, metrics=["mig"]), workspace, target)
     assert other.training_hours and other.scoring_hours is None
 
 

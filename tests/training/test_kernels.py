@@ -63,7 +63,7 @@ def test_the_polynomials_are_exact_to_float32():
     torch.testing.assert_close(slopes.flatten().double(), exact.sigmoid(), rtol=5e-7, atol=0)
 
 
-@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(("bias", "rectifies"), [(True, True), (True, False), (False, True)])
 @pytest.mark.parametrize(
     ("count", "coarse", "fine", "height", "width", "is_fused"),
     [
@@ -77,15 +77,16 @@ def test_the_polynomials_are_exact_to_float32():
         (2, 20, 1, 4, 4, False),
     ],
 )
-def test_convolutions(count, coarse, fine, height, width, is_fused, bias):
+def test_convolutions(count, coarse, fine, height, width, is_fused, bias, rectifies):
     geometry, kernel = {"stride": 2, "padding": 1}, "doubled" if is_fused else None
     for layer, exact, shape in (
         (doubling_conv(coarse, fine, bias), functional.conv_transpose2d, (coarse, height, width)),
         (halving_conv(fine, coarse, bias=bias), functional.conv2d, (fine, 2 * height, 2 * width)),
     ):
+        layer.rectifies, activation = rectifies, torch.relu if rectifies else torch.clone
         call, weights = through(layer)
         inputs = [torch.randn(count, *shape), *weights]
-        assert_agree(call, lambda *given, f=exact: f(*given, **geometry), inputs, kernel)
+        assert_agree(call, lambda *g, f=exact, a=activation: a(f(*g, **geometry)), inputs, kernel)
 
 
 def test_a_convolution_still_refuses_the_wrong_channels():
@@ -155,7 +156,7 @@ def test_a_plugin_can_take_further_derivatives(network):
         decoder, latents = Mlp(width=8, latent_dim=3).decoder((1, 32, 32)), torch.randn(4, 3)
     else:
         decoder = torch.nn.Sequential(halving_conv(1, 32), torch.nn.Tanh(), doubling_conv(32, 1))
-        latents = torch.randn(4, 1, 32, 32)
+        decoder[0].rectifies, latents = True, torch.randn(4, 1, 32, 32)
     targets = torch.rand(4, 1, 32, 32)
 
     def derivatives(latents, targets):
