@@ -96,7 +96,7 @@ def _step(step: "Step") -> Finding:
     if trial.problem:
         return False, "training", f"{step.label}: {trial.problem}"
     slower = f"; {' and '.join(step.setbacks)}, so jobs train without" if step.setbacks else ""
-    agreement = f"a stacked step is within {trial.deviation:.0e} of single runs on the CPU"
+    agreement = f"a stacked step agrees with single runs on the CPU, to {trial.deviation:.4%}"
     return True, "training", f"{step.label}: {agreement}{slower}"
 
 

@@ -120,7 +120,7 @@ def _show(findings: "Findings") -> None:
     for trial in findings.trials:
         way, default = trial.way, findings.default
         names = (way.stacking or default.stacking, way.layout or default.layout or "-", way.replay)
-        result = trial.problem or f"{trial.ms:21.3f}  {trial.deviation:.0e}"
+        result = trial.problem or f"{trial.ms:21.3f}  {trial.deviation:18.4%}"
         print(row(*names, trial.stack_size, result))
     for reason in findings.rejected:
         print(f"Rejected {reason}.")

@@ -87,7 +87,8 @@ def _step(question: Question, task: Assignment, sample: Sample) -> Step:
             break
         setbacks.append(f"{replay if trial.problem == NOT_REPLAYED else 'stacking'} failed")
     workload = sample.workload
-    label = f"{workload.method}, {workload.architecture}, {'×'.join(map(str, data.shape))}"
+    network = f"{workload.architecture} of {workload.weights:,} weights"
+    label = f"{workload.method}, {network}, {'×'.join(map(str, data.shape))}"
     return Step(label=label, trial=trial, setbacks=setbacks)
 
 
