@@ -117,13 +117,17 @@ def ways_for(run: Run, data: ImageSet) -> list[Way]:
 
 def sweep_sizes(attempt: Attempt, sample: Sample, way: Way) -> Iterator[Trial]:
     """Doubles the stack until it holds all runs, fails, or has twice brought nothing."""
-    size, best, idle = 2 if way.stacking else 1, math.inf, 0  # one run is never batched
-    while idle < 2 and size < 2 * len(sample.runs):
+    total, best, idle = len(sample.runs), math.inf, 0
+    # A size above half of them would leave a much smaller stack over. One run is never batched.
+    sizes = [*(2**power for power in range(total.bit_length() - 1)), total]
+    for size in sizes[bool(way.stacking) :]:
         yield (trial := attempt(sample, size, way, None))
         if trial.ms is None:
             return
         idle = 0 if trial.ms < best * (1 - _MIN_GAIN) else idle + 1
-        size, best = 2 * size, min(best, trial.ms)
+        if idle == 2:
+            return
+        best = min(best, trial.ms)
 
 
 def choose(

@@ -76,6 +76,15 @@ def test_the_plainest_fast_way_that_suits_every_method_is_chosen(plan, outcome, 
     assert [timing.method for timing in timings] == list(METHODS)
 
 
+@pytest.mark.parametrize(
+    ("seeds", "sizes"), [(1, [1]), (3, [1, 3]), (8, [1, 2, 4, 8]), (9, [1, 2, 4, 9])]
+)
+def test_no_size_is_tried_that_would_leave_a_small_stack_over(seeds, sizes):
+    (sample,) = samples_of(tiny_plan(methods=["beta_vae"], seeds=seeds))
+    tried = sweep_sizes(scripted(lambda method, size, way: 1 / size), sample, Way())
+    assert [trial.stack_size for trial in tried] == sizes
+
+
 def test_nothing_is_chosen_if_nothing_passes(plan):
     attempt, samples = scripted(lambda *_: "diverged"), samples_of(plan)
     with pytest.raises(InputError, match="diverged"):
