@@ -64,6 +64,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_named or _says(error, _SIGNS_OF_NO_MEMORY)
 
 
+def is_unsupported(error: BaseException) -> bool:
+    """A library has no kernel for these shapes or layouts. Another way may do without."""
+    return _says(error, "STATUS_(NOT_SUPPORTED|BAD_PARAM)")
+
+
 def is_fault(error: BaseException) -> bool:
     if isinstance(error, OSError | DamagedFile | NodeFault | torch.AcceleratorError):
         return True

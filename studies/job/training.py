@@ -17,7 +17,7 @@ from disbench.storage.results import RunRow
 from disbench.studies.identity import restore_run
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.checkpointing import ParquetCheckpoints
-from disbench.studies.job.faults import is_out_of_memory
+from disbench.studies.job.faults import is_fault, is_unsupported
 from disbench.studies.job.stopping import Stopped
 
 _LOOK_SECONDS = 0.5
@@ -34,10 +34,11 @@ def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -
     stack = Stack(restored, data, resources.stacking, resources.layout)
     try:
         return _train(attempt, stack, checkpoints)
-    except (Stopped, InputError, StorageError, OSError):
+    except (Stopped, InputError, StorageError):
         raise
     except Exception as error:
-        if is_out_of_memory(error) or (stack.stacking == "sequential" and not resources.layout):
+        is_plain = stack.stacking == "sequential" and not resources.layout
+        if is_plain or (is_fault(error) and not is_unsupported(error)):
             raise
         _log.warning(
             "Stacking failed, so the runs are trained one at a time, from step %d. %s",

@@ -146,8 +146,11 @@ def test_whose_fault_an_error_is(message, kind):
     assert (is_out_of_memory(error), is_fault(error)) == (kind == "memory", kind != "run")
 
 
+@pytest.mark.parametrize(
+    "message", ["NYI: inside of vmap", "cuDNN error: CUDNN_STATUS_NOT_SUPPORTED"]
+)
 def test_a_stack_that_fails_late_goes_on_run_by_run_from_its_checkpoint(
-    workspace, monkeypatch, caplog
+    workspace, monkeypatch, caplog, message
 ):
     monkeypatch.setenv("DISBENCH_CHECKPOINT_SECONDS", "1e-9")
     monkeypatch.setattr("disbench.benchmark.training.stack._BURST_SECONDS", 0)
@@ -156,7 +159,7 @@ def test_a_stack_that_fails_late_goes_on_run_by_run_from_its_checkpoint(
 
     def failing(stack):
         if stack.stacking == "batched" and stack.step == 4:
-            raise RuntimeError("NYI: querying is_contiguous inside of vmap")
+            raise RuntimeError(message)
         seen.append((stack.step, stack.stacking))
         update(stack)
 
@@ -166,7 +169,7 @@ def test_a_stack_that_fails_late_goes_on_run_by_run_from_its_checkpoint(
     assert seen == [
         (n, "batched" if n < 4 else "sequential") for n in range(TINY["training"]["steps"])
     ]
-    assert "trained one at a time, from step 4. RuntimeError: NYI" in caplog.text
+    assert f"one at a time, from step 4. RuntimeError: {message}" in caplog.text
 
 
 @pytest.mark.slow

@@ -94,7 +94,7 @@ def test_stacking_resuming_and_storing(case):
     rehearsal.resumes_exactly(3)
     rehearsal.stores_the_trained_model(3)
     size = 1 if "network" in case else 3  # the sizes that a CPU gets
-    replayed = updated(runs_of(case, size), STEPS, images(case), replay="trace")
+    replayed = updated(runs_of(case, size), STEPS, images(case), "trace", stacking="batched")
     assert_same_state(rehearsal.trained(size)[0].run_state(-1), replayed.run_state(-1))
 
 
