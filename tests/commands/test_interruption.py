@@ -5,6 +5,8 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from disbench.storage.workspace import Workspace
 from support.studies import DISBENCH, all_weights, disbench, rows, write_study
 
@@ -24,6 +26,7 @@ def interrupt(folder, number, saved):
         return run.wait(120), run.stderr.read()
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_kill_then_the_same_command_gives_the_same_bits(tmp_path, monkeypatch):
     monkeypatch.setenv("DISBENCH_CHECKPOINT_SECONDS", "0.2")
     methods = {"factor_vae": {"gamma": [1, 4], "discriminator_width": 8, "discriminator_depth": 1}}
