@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from disbench.api import query
+    from disbench.api.run import Run, load_run
+    from disbench.api.stored import query
+    from disbench.api.study import IncompleteStudy, Study, load_study
     from disbench.benchmark.errors import InputError
-    from disbench.run_handle import Run, load_run
     from disbench.scoring.calls import score, score_encoder
     from disbench.storage.errors import StorageError
-    from disbench.study_handle import IncompleteStudy, Study, load_study
 
 __all__ = [
     "IncompleteStudy",
@@ -25,14 +25,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "IncompleteStudy": "study_handle",
+    "IncompleteStudy": "api.study",
     "InputError": "benchmark.errors",
-    "Run": "run_handle",
+    "Run": "api.run",
     "StorageError": "storage.errors",
-    "Study": "study_handle",
-    "load_run": "run_handle",
-    "load_study": "study_handle",
-    "query": "api",
+    "Study": "api.study",
+    "load_run": "api.run",
+    "load_study": "api.study",
+    "query": "api.stored",
     "score": "scoring.calls",
     "score_encoder": "scoring.calls",
 }

@@ -3,15 +3,15 @@
 from typing import TypeVar
 
 from disbench.benchmark.components import Component, Neutral
-from disbench.benchmark.datasets.arrays import ArrayDataset
+from disbench.benchmark.datasets.generated.arrays import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Method
-from disbench.benchmark.metrics.base import TableMetric
-from disbench.benchmark.metrics.subject import Codes, Undefined
-from disbench.benchmark.model import Batch, Model
+from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Density, Prior
 from disbench.benchmark.randomness import Streams
+from disbench.benchmark.scoring.inputs import Codes, Undefined
+from disbench.benchmark.scoring.metric import TableMetric
 from disbench.studies.plugins.declarations import admit
 
 __all__ = [

@@ -132,7 +132,7 @@ class Registry(Generic[C]):
     def all(self) -> dict[str, type[C]]:
         if self._unimported:
             package = importlib.import_module(self._unimported)
-            for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
                 importlib.import_module(module.name)
             self._unimported = None
         return dict(sorted(self._classes.items()))

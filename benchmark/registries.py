@@ -6,9 +6,9 @@ from disbench.benchmark.components import Component, Registry
 from disbench.benchmark.datasets.base import DATASETS, Dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Method
-from disbench.benchmark.metrics.base import METRICS, Metric
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import PRIORS, Prior
+from disbench.benchmark.scoring.metric import METRICS, Metric
 
 _BY_BASE: dict[type, Registry[Any]] = {
     Method: METHODS,

@@ -13,7 +13,7 @@ from disbench.benchmark.components import Component, Neutral, Settings
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Build, Method
-from disbench.benchmark.model import Model
+from disbench.benchmark.methods.model import Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.priors.normal import Normal
@@ -36,7 +36,7 @@ class Training(Settings):
 
 
 @dataclass(frozen=True)
-class Run:
+class RunSpec:
     method: Method
     architecture: Architecture
     training: Training

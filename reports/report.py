@@ -10,41 +10,38 @@ import pandas as pd
 from disbench.reports.content import Block, Data, Document, Drawing, Figure, Section, Table
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
-from disbench.reports.files.csv_file import render_csv
-from disbench.reports.files.folder import write_files
-from disbench.reports.files.html_page import render_html
-from disbench.reports.files.latex_file import render_latex
-from disbench.reports.files.pdf_document import render_pdf
-from disbench.reports.files.queries import render_queries
-from disbench.reports.sections import (
+from disbench.reports.papers import claims
+from disbench.reports.papers.chen2022 import capacity
+from disbench.reports.papers.cheng2020 import latent_structure, tc_estimators, tc_gap
+from disbench.reports.papers.locatello2019 import (
     across_datasets,
-    aggregate_posterior,
-    capacity,
-    claims,
-    comparison,
-    correlated_noise,
-    distributions,
     downstream,
-    example_runs,
-    infogan,
-    latent_structure,
     metric_agreement,
-    overview,
-    priors,
-    provenance,
-    run_table,
-    search,
-    sparsity,
-    summary,
-    tc_estimators,
-    tc_gap,
     total_correlation,
     transfer,
     unsupervised_scores,
     variance_explained,
 )
+from disbench.reports.papers.mathieu2019 import aggregate_posterior, priors, sparsity
+from disbench.reports.papers.yang2020 import correlated_noise, infogan
+from disbench.reports.render.csv_file import render_csv
+from disbench.reports.render.folder import write_files
+from disbench.reports.render.html_page import render_html
+from disbench.reports.render.latex_file import render_latex
+from disbench.reports.render.pdf_document import render_pdf
+from disbench.reports.render.queries import render_queries
+from disbench.reports.sections import (
+    comparison,
+    distributions,
+    example_runs,
+    overview,
+    provenance,
+    run_table,
+    search,
+    summary,
+)
 from disbench.reports.study import Study
-from disbench.storage.study_results import StudyResults
+from disbench.storage.index.study_results import StudyResults
 
 # Each has a TITLE and a function `blocks(study)`.
 SECTIONS = (

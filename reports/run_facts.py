@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from disbench.reports import labels
-from disbench.storage.run_details import RunDetails
+from disbench.storage.index.run_details import RunDetails
 
 
 def headline(run: RunDetails) -> str:

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from disbench.reports import labels
-from disbench.reports.inference.intervals import Estimate, over_seeds
+from disbench.reports.statistics.intervals import Estimate, over_seeds
 from disbench.reports.study import Study
-from disbench.storage.searches import Objective, SearchSummary, Trial
+from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
 
 Values = NDArray[np.float64]
 _COMPARES_SEEDS = "the score compares the seeds with each other, so they are not independent"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Source
-from disbench.storage.study_results import StudyResults
+from disbench.storage.index.study_results import StudyResults
 
 MAX_FACETS = 12  # datasets are always kept apart, however many there are
 # These axes change what is modelled, so they are split first, and may give twice as many facets.

@@ -11,11 +11,11 @@ from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS
-from disbench.benchmark.metrics.base import METRICS, Metric
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
-from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, Run, Training
-from disbench.storage.definition import MetricVariant
+from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Training
+from disbench.benchmark.scoring.metric import METRICS, Metric
+from disbench.storage.workspace.definition import MetricVariant
 
 C = TypeVar("C", bound=Component)
 
@@ -25,7 +25,7 @@ def digest(content: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def describe(dataset: Dataset, fingerprint: str, run: Run) -> dict[str, Any]:
+def describe(dataset: Dataset, fingerprint: str, run: RunSpec) -> dict[str, Any]:
     """Everything but the seed. The standard normal prior goes without saying."""
     method, model, prior = run.method, run.architecture, run.prior
     own_prior = {"prior": {"name": prior.name, "version": prior.version, **prior.identity()}}
@@ -64,9 +64,9 @@ def metric_variant(metric: Metric) -> MetricVariant:
     )
 
 
-def restore_run(settings: Mapping[str, Any]) -> Run:
+def restore_run(settings: Mapping[str, Any]) -> RunSpec:
     _check_version("the training engine", settings["engine"], ENGINE_VERSION)
-    return Run(
+    return RunSpec(
         _restore(METHODS, settings["method"], "name"),
         _restore(ARCHITECTURES, settings["model"], "architecture"),
         Training.parse(settings["training"], "training"),

@@ -6,21 +6,21 @@ import torch
 
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.training.precision import is_native
-from disbench.storage.index import Index, open_index
-from disbench.storage.records import Retry, Revision
-from disbench.storage.results import published_ids
-from disbench.storage.study_view import StudyView, study_names
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.study_view import StudyView, study_names
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.records import Retry, Revision
+from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.cancelling import stop_unneeded_jobs
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.driver import Driver
+from disbench.studies.dispatch.slurm.cluster import Cluster
+from disbench.studies.dispatch.slurm.sweep import pin_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
-from disbench.studies.plugins.blame import blaming_plugins
-from disbench.studies.plugins.ledger import record, refuse_changed
-from disbench.studies.slurm.cluster import Cluster
-from disbench.studies.slurm.sweep import pin_sweep
+from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.versions import record, refuse_changed
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
     with blaming_plugins():
         plan.prepare_data(folder)
     if plan.definition.plugins:
-        from disbench.studies.contracts.trial import try_plugins  # Lightning takes seconds to load
+        from disbench.studies.planning.plugin_trial import try_plugins
 
         try_plugins(plan, folder)
     workspace.create()

@@ -49,7 +49,7 @@ def no_downloads():
 
 @pytest.fixture
 def workspace(tmp_path):
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
 
     return Workspace.locate(tmp_path / "workspace")
 

@@ -15,14 +15,14 @@ import torch
 
 from disbench.benchmark.datasets.base import ImageSet, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset
-from disbench.benchmark.datasets.imported import Imported
+from disbench.benchmark.datasets.own.imported import Imported
 from disbench.benchmark.datasets.prepared import Source
-from disbench.benchmark.datasets.scream import Scream
+from disbench.benchmark.datasets.published.scream import Scream
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
-from disbench.benchmark.process import tune_process
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import Run, Training
+from disbench.benchmark.run import RunSpec, Training
+from disbench.benchmark.training.process import tune_process
 from disbench.benchmark.training.stack import Stack
 
 BLOCK = 480  # images; divides both full sizes
@@ -57,7 +57,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 def draw_and_step(data: ImageSet, steps: int) -> tuple[float, float]:
     """Medians. Draws and steps alternate, and never ask for the same rows."""
-    run = Run(METHODS.get("beta_vae")(), ARCHITECTURES.get("locatello")(), Training(), seed=0)
+    run = RunSpec(METHODS.get("beta_vae")(), ARCHITECTURES.get("locatello")(), Training(), seed=0)
     stack, start = Stack([run], data), Streams.of([1], data.device)
 
     def draw() -> None:

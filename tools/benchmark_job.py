@@ -19,7 +19,7 @@ from pathlib import Path
 
 import disbench
 from disbench.benchmark.run import Training
-from disbench.studies.slurm.profile import Profile
+from disbench.studies.dispatch.slurm.profile import Profile
 
 SPRITES = "datasets={sprites: {orientations: 40, positions: 32}}"  # 737,280 images
 CHANGES = [SPRITES, "methods={beta_vae: {beta: 4}}", "seeds=1", "claims=[]"]

@@ -32,11 +32,11 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.metrics.base import METRICS
-from disbench.benchmark.metrics.draws import generator
-from disbench.benchmark.metrics.subject import Subject
-from disbench.benchmark.probe import Probe
 from disbench.benchmark.randomness import Streams
+from disbench.benchmark.scoring.draws import generator
+from disbench.benchmark.scoring.inference import Inference
+from disbench.benchmark.scoring.inputs import MetricInputs
+from disbench.benchmark.scoring.metric import METRICS
 
 Array = NDArray[Any]
 Steps = Iterator[tuple[str, dict[str, float]]]  # each metric's name and scores, DCI first
@@ -85,13 +85,13 @@ class Encoder:
 
 
 def ours(encoder: Encoder, rows: int) -> Steps:
-    probe = Probe(encoder, Grid())
-    subject = Subject(probe.table(0, rows, rows // 2), lambda: probe, kinds=["mean"])
+    inference = Inference(encoder, Grid())
+    inputs = MetricInputs(inference.table(0, rows, rows // 2), lambda: inference, kinds=["mean"])
     sizes = {"num_train": rows, "num_test": rows // 2, "num_variance": rows}
     for name, kind in sorted(METRICS.all().items(), key=lambda item: item[0] != "dci"):
         if kind.in_protocol:
             metric = kind(**{key: size for key, size in sizes.items() if key in kind.model_fields})
-            yield name, {s.name: s.value for s in metric.evaluate(subject) if s.value is not None}
+            yield name, {s.name: s.value for s in metric.evaluate(inputs) if s.value is not None}
 
 
 def plain(encoder: Encoder, rows: int) -> Steps:

@@ -16,14 +16,14 @@ from datetime import timedelta
 import numpy as np
 import pyarrow as pa
 
-from disbench.benchmark.metrics.base import METRICS
-from disbench.benchmark.metrics.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
-from disbench.storage import records
-from disbench.storage.definition import Member
-from disbench.storage.files import write_json, write_parquet
-from disbench.storage.results import CURVES, REPRESENTATION, Result, StoredFile
-from disbench.storage.workspace import Workspace
-from disbench.studies.libraries import library_versions
+from disbench.benchmark.scoring.metric import METRICS
+from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
+from disbench.storage.workspace import records
+from disbench.storage.workspace.definition import Member
+from disbench.storage.workspace.files import write_json, write_parquet
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.results import CURVES, REPRESENTATION, Result, StoredFile
+from disbench.studies.job.libraries import library_versions
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
 

@@ -29,8 +29,8 @@ class Part:
 
 
 def tests(on_gpu: bool) -> Part:
-    files = ["tests/training/test_ways.py", "tests/training/test_contract.py"]
-    files += ["tests/training/test_reference_losses.py", "tests/datasets/test_devices.py"]
+    names = "training/test_ways training/test_contract methods/test_reference_losses"
+    files = [f"tests/benchmark/{name}.py" for name in [*names.split(), "datasets/test_devices"]]
     chosen = f"(cuda and not test_a_gpu) or (test_a_gpu and not trace and ({_MAIN_CASES}))"
     chosen = chosen if on_gpu else "test_each_shipped_network and cpu"
     options = ["-q", "-p", "no:cacheprovider", "--tb=short", "-k", chosen]

@@ -17,18 +17,18 @@ from plain_training import BATCH_SIZE, plain
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.datasets.catalog import data_folder
-from disbench.benchmark.gpus import find_gpus
-from disbench.benchmark.process import processor_name, tune_process
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import Precision
+from disbench.benchmark.training.gpus import find_gpus
 from disbench.benchmark.training.precision import is_native
+from disbench.benchmark.training.process import processor_name, tune_process
 from disbench.benchmark.training.replay import default_replay
+from disbench.studies.dispatch.tuning.scoring_time import time_scoring
+from disbench.studies.dispatch.tuning.timings import ScoringTime
+from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Way, run_trial
 from disbench.studies.identity import restore_run
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import StudyFile
-from disbench.studies.tuning.scoring_time import time_scoring
-from disbench.studies.tuning.timings import ScoringTime
-from disbench.studies.tuning.trials import OUT_OF_MEMORY, Way, run_trial
 
 STEPS = 300_000
 _PLAIN_SECONDS = 4

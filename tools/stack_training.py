@@ -11,10 +11,14 @@ import torch
 from plain_training import Turns
 from pytorch_lightning import Callback
 
-from disbench.benchmark.process import tune_process
 from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.stack import Stack
 from disbench.studies.identity import restore_dataset, restore_run
+
+try:
+    from disbench.benchmark.training.process import tune_process
+except ModuleNotFoundError:  # the first release
+    from disbench.benchmark.process import tune_process
 
 
 class StackTurns(Turns, Callback):

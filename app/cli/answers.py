@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from disbench.benchmark.errors import InputError
 
 if TYPE_CHECKING:
-    from disbench.storage.sql import Answer
+    from disbench.storage.index.sql import Answer
 
 
 class Format(StrEnum):

@@ -20,10 +20,10 @@ def list_components(workspace: WorkspaceOption = None) -> None:
     from disbench.benchmark.datasets.base import DATASETS
     from disbench.benchmark.datasets.catalog import data_folder, dataset_summaries
     from disbench.benchmark.methods.base import METHODS
-    from disbench.benchmark.metrics.base import METRICS
     from disbench.benchmark.networks.base import ARCHITECTURES
     from disbench.benchmark.priors.base import PRIORS
     from disbench.benchmark.run import Training
+    from disbench.benchmark.scoring.metric import METRICS
     from disbench.studies.planning.study_file import load_study, shipped_studies
     from disbench.studies.plugins.installed import load_installed
 

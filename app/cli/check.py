@@ -21,10 +21,10 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Test the components of a plug-in file, and explain each failure."""
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.contracts.suite import check_component
-    from disbench.studies.plugins.ledger import accept_changes, conflicts
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.plugins.contracts.suite import check_component
     from disbench.studies.plugins.loading import PluginFile, activate, describe_use
+    from disbench.studies.plugins.versions import accept_changes, conflicts
 
     plugin, place = PluginFile.read(file.expanduser()), Workspace.locate(workspace)
     components = activate([plugin])

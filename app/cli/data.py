@@ -55,8 +55,8 @@ def list_(workspace: WorkspaceOption = None) -> None:
 def fetch(name: NameArgument, workspace: WorkspaceOption = None) -> None:
     """Download a published dataset, from DISBENCH_MIRROR if that is set, and prepare it."""
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.benchmark.datasets.downloading import DownloadFailed
-    from disbench.benchmark.datasets.fetching import fetch_dataset
+    from disbench.benchmark.datasets.published.downloading import DownloadFailed
+    from disbench.benchmark.datasets.published.fetching import fetch_dataset
     from disbench.cli.download_bar import download_bar
 
     try:
@@ -109,8 +109,8 @@ def import_(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import your own images, or a published dataset's files, so that studies can name them."""
+    from disbench.api.data import OwnOptions, import_any
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.own_data import OwnOptions, import_any
     from disbench.studies.plugins.installed import load_installed
 
     load_installed()  # their names are taken
@@ -136,8 +136,8 @@ def show(
 
     from disbench.scoring.images import open_dataset
     from disbench.studies.planning.overrides import apply_override
-    from disbench.studies.plugins.blame import blaming_plugins
     from disbench.studies.plugins.installed import load_installed
+    from disbench.studies.plugins.tracebacks import blaming_plugins
     from disbench.traversals import save_picture
 
     if out is not None and out.suffix.lower() != ".png":

@@ -14,9 +14,9 @@ from disbench.cli.tune import assignment, study_to_try
 from disbench.storage.errors import StorageError
 
 if TYPE_CHECKING:
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.checkup import Question, Sight, Step
-    from disbench.studies.slurm.profile import Profile
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.slurm.checkup import Question, Sight, Step
+    from disbench.studies.dispatch.slurm.profile import Profile
 
 Finding = tuple[bool, str, str]  # fine, topic, text
 
@@ -33,11 +33,11 @@ def doctor(
 ) -> None:
     """Check a set-up before spending on it. With --cluster, one tiny job asks a node."""
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.dispatch.local import ThisMachine
-    from disbench.studies.slurm.checkup import Question, look_around
-    from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.slurm.profile import load_profile
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.local.target import ThisMachine
+    from disbench.studies.dispatch.slurm.checkup import Question, look_around
+    from disbench.studies.dispatch.slurm.cluster import Cluster
+    from disbench.studies.dispatch.slurm.profile import load_profile
 
     place, profile = Workspace.locate(workspace), load_profile(cluster) if cluster else None
     target = Cluster(profile) if profile else ThisMachine()
@@ -103,8 +103,8 @@ def _step(step: "Step") -> Finding:
 def _storage(workspace: "Workspace") -> Iterator[Finding]:
     from rich.filesize import decimal
 
-    from disbench.storage.database import database_url
-    from disbench.storage.index import open_index
+    from disbench.storage.index.collector import open_index
+    from disbench.storage.index.database import database_url
 
     topic = "workspace"
     try:
@@ -124,10 +124,10 @@ def _storage(workspace: "Workspace") -> Iterator[Finding]:
 def _cluster(
     workspace: "Workspace", profile: "Profile", here: "Sight", question: "Question", wait: float
 ) -> Iterator[Finding]:
-    from disbench.studies.libraries import library_changes
-    from disbench.studies.slurm.checkup import ask_node
-    from disbench.studies.slurm.errand import NoAnswer
-    from disbench.studies.slurm.site import read_site
+    from disbench.studies.dispatch.slurm.checkup import ask_node
+    from disbench.studies.dispatch.slurm.remote_call import NoAnswer
+    from disbench.studies.dispatch.slurm.site import read_site
+    from disbench.studies.job.libraries import library_changes
 
     site = read_site(profile.clusters)
     array = min(site.max_array_size, profile.max_array_size or site.max_array_size)

@@ -20,7 +20,7 @@ from disbench.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
     from disbench.studies.dispatch.status import Status
 
 _WATCH_SECONDS = (3, 60)
@@ -37,9 +37,9 @@ def status(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show runs by state, failures by cause, and the time spent and left."""
-    from disbench.api import stored_name, study_statuses
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.commands import briefly
+    from disbench.api.stored import stored_name, study_statuses
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.slurm.commands import briefly
 
     place, name, started = (
         Workspace.locate(workspace),
@@ -70,14 +70,14 @@ def status(
 
 
 def _status_json(status: "Status", workspace: "Workspace") -> dict[str, Any]:
-    from disbench.studies.slurm.steward import steward_note
+    from disbench.studies.dispatch.slurm.driver_jobs import steward_note
 
     note = None if status.is_over else steward_note(workspace, status.study)
     return status.as_json(workspace) | {"steward": note}
 
 
 def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
-    from disbench.studies.slurm.steward import steward_note
+    from disbench.studies.dispatch.slurm.driver_jobs import steward_note
 
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
     left = "" if status.search else time_left(status.progress(workspace).seconds_left)
@@ -101,9 +101,9 @@ def logs(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print the log of every job that held a run, then why it failed, if it did."""
-    from disbench.storage.index import reading
-    from disbench.storage.run_history import run_history
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.index.collector import reading
+    from disbench.storage.index.run_history import run_history
+    from disbench.storage.workspace.folder import Workspace
     from disbench.studies.dispatch.job_logs import log_paths
 
     place = Workspace.locate(workspace)
@@ -130,9 +130,9 @@ def logs(
 
 def cancel(study: StudyArgument, workspace: WorkspaceOption = None) -> None:
     """Stop a study until `retry` or `run`. Jobs that another study needs go on."""
-    from disbench import sweeps
-    from disbench.api import stored_name
-    from disbench.storage.workspace import Workspace
+    from disbench.api import sweeps
+    from disbench.api.stored import stored_name
+    from disbench.storage.workspace.folder import Workspace
 
     name = stored_name(study)
     stopped, spared = sweeps.cancel(Workspace.locate(workspace), name)
@@ -144,10 +144,10 @@ def retry(
     study: StudyArgument, cluster: ClusterOption = None, workspace: WorkspaceOption = None
 ) -> None:
     """Lift failures and a cancellation, and send a cluster's sweep again with today's code."""
-    from disbench import sweeps
-    from disbench.api import stored_name
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.profile import load_profile
+    from disbench.api import sweeps
+    from disbench.api.stored import stored_name
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.slurm.profile import load_profile
 
     profile = load_profile(cluster) if cluster else None
     driver = sweeps.retry(Workspace.locate(workspace), stored_name(study), profile)

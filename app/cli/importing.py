@@ -9,7 +9,7 @@ from disbench.cli.options import WorkspaceOption
 from disbench.cli.terminal import count, say
 
 if TYPE_CHECKING:
-    from disbench.storage.importers.findings import Findings
+    from disbench.storage.exchange.importers.findings import Findings
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Import results computed elsewhere."
@@ -17,7 +17,7 @@ app = typer.Typer(
 
 
 def _study_name(name: str) -> str:
-    from disbench.storage.importers.storing import check_study_name
+    from disbench.storage.exchange.importers.storing import check_study_name
 
     check_study_name(name)  # before a large folder is read
     return name
@@ -44,7 +44,7 @@ def dlib(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import disentanglement_lib's results. Importing twice adds nothing."""
-    from disbench.storage.importers.dlib import read_dlib
+    from disbench.storage.exchange.importers.dlib import read_dlib
 
     _store(read_dlib(path), study, replace, workspace)
 
@@ -65,14 +65,14 @@ def table(
     Its columns are dataset, method, strength, seed, and either metric and value, or one column
     for each score.
     """
-    from disbench.storage.importers.table import read_score_table
+    from disbench.storage.exchange.importers.table import read_score_table
 
     _store(read_score_table(file, axes.split(","), ignore.split(",")), study, replace, workspace)
 
 
 def _store(findings: "Findings", study: str, replace: bool, workspace: Path | None) -> None:
-    from disbench.storage.importers.storing import store
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.exchange.importers.storing import store
+    from disbench.storage.workspace.folder import Workspace
     from disbench.studies.planning.claims import resolve_claims
 
     change = store(Workspace.locate(workspace), study, findings, resolve_claims(None), replace)

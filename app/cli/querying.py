@@ -19,8 +19,8 @@ def collect(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Index finished work. The other commands do this too."""
-    from disbench.storage.index import open_index
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.index.collector import open_index
+    from disbench.storage.workspace.folder import Workspace
 
     with open_index(Workspace.locate(workspace), rebuild) as index:
         index.spot_check()
@@ -33,8 +33,8 @@ def sql(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Query the results, read-only. Try: SELECT * FROM results LIMIT 5"""
-    from disbench.storage.sql import run_query
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.index.sql import run_query
+    from disbench.storage.workspace.folder import Workspace
 
     if output is Format.parquet and sys.stdout.isatty():
         raise InputError("Parquet is binary. Send it to a file: disbench sql … > answer.parquet")
@@ -49,7 +49,7 @@ def report(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's HTML and PDF report from what is stored so far."""
-    from disbench.api import stored_name, write_study_report
-    from disbench.storage.workspace import Workspace
+    from disbench.api.stored import stored_name, write_study_report
+    from disbench.storage.workspace.folder import Workspace
 
     print(write_study_report(Workspace.locate(workspace), stored_name(study), out))

@@ -42,9 +42,9 @@ def _plan(content: "StudyFile") -> "Plan":
 
 
 def choose_target(cluster: str | None) -> "Target":
-    from disbench.studies.dispatch.local import ThisMachine
-    from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.slurm.profile import load_profile
+    from disbench.studies.dispatch.local.target import ThisMachine
+    from disbench.studies.dispatch.slurm.cluster import Cluster
+    from disbench.studies.dispatch.slurm.profile import load_profile
 
     return ThisMachine() if cluster is None else Cluster(load_profile(cluster))
 
@@ -59,14 +59,14 @@ def plan(
     """Count a study's runs, jobs, disk space, files and, once tuned, GPU-hours. Changes nothing."""
     from rich.filesize import decimal
 
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
 
     content = _load(study, overrides)
     if content.search is not None:
         choose_target(cluster)
         return _plan_search(content, as_json)
     planned = _plan(content)
-    from disbench.studies.planning.estimate import estimate
+    from disbench.studies.dispatch.estimate import estimate
 
     target = choose_target(cluster)
     place = Workspace.locate(workspace)
@@ -135,8 +135,8 @@ def run(
     Ctrl-C stops cleanly, and the same command resumes.
     """
     planned = _plan(_load(study, overrides))
-    from disbench.api import write_study_report
-    from disbench.storage.workspace import Workspace
+    from disbench.api.stored import write_study_report
+    from disbench.storage.workspace.folder import Workspace
     from disbench.studies.launch import launch
 
     place = Workspace.locate(workspace)
@@ -190,16 +190,16 @@ def submit(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Queue what is missing, as far as the limits allow, and return. Safe to repeat."""
-    from disbench import sweeps
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.slurm.profile import load_profile
-    from disbench.studies.slurm.steward import check_steward
+    from disbench.api import sweeps
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.slurm.cluster import Cluster
+    from disbench.studies.dispatch.slurm.driver_jobs import check_steward
+    from disbench.studies.dispatch.slurm.profile import load_profile
 
     place, target = Workspace.locate(workspace), Cluster(load_profile(cluster))
     planned = _plan(_load(study, overrides))
+    from disbench.studies.dispatch.estimate import estimate
     from disbench.studies.launch import launch
-    from disbench.studies.planning.estimate import estimate
 
     if dry_run:
         jobs = estimate(planned, place, target).jobs

@@ -13,7 +13,7 @@ from disbench.cli.options import JsonOption, WorkspaceOption
 from disbench.cli.terminal import count, say
 
 if TYPE_CHECKING:
-    from disbench.benchmark.metrics.base import Metric
+    from disbench.benchmark.scoring.metric import Metric
 
 
 class Representation(StrEnum):
@@ -48,12 +48,12 @@ def score(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Score a table of factors and codes, from any model. Nothing is stored."""
-    from disbench.benchmark.metrics.subject import Kind
+    from disbench.benchmark.scoring.inputs import Kind
     from disbench.scoring.choice import choose_metrics, values_by_name
     from disbench.scoring.columns import read_columns
     from disbench.scoring.tables import score_table
-    from disbench.studies.plugins.blame import blaming_plugins
     from disbench.studies.plugins.installed import load_installed
+    from disbench.studies.plugins.tracebacks import blaming_plugins
 
     load_installed()
 
@@ -81,7 +81,7 @@ def score(
 
 
 def _with_settings(metrics: "list[Metric]", settings: list[str]) -> "list[Metric]":
-    from disbench.benchmark.metrics.lookup import find_metric
+    from disbench.benchmark.scoring.lookup import find_metric
     from disbench.studies.yaml_file import parse
 
     given: dict[str, dict[str, Any]] = {metric.name: {} for metric in metrics}

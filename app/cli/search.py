@@ -22,9 +22,9 @@ def search(
     from disbench.studies.planning.study_file import load_study
 
     content = load_study(file, overrides or ())
-    from disbench.api import write_study_report
+    from disbench.api.stored import write_study_report
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
     from disbench.studies.search.driver import launch_search
     from disbench.studies.search.optuna_storage import optuna_address, optuna_name
     from disbench.studies.search.outcome import describe_winners

@@ -20,9 +20,9 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print a run's settings and scores, and write a page with its curves and pictures."""
-    from disbench.api import show_run
+    from disbench.api.stored import show_run
     from disbench.reports import run_facts
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
 
     details, missing, page = show_run(Workspace.locate(workspace), run, out)
     if as_json:

@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from disbench.storage.searches import SearchSummary
-    from disbench.storage.workspace import Workspace
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.storage.workspace.searches import SearchSummary
     from disbench.studies.dispatch.status import Status
     from disbench.studies.dispatch.target import Target
 

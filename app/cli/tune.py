@@ -9,12 +9,12 @@ from disbench.cli.options import ClusterOption, SetOption, WorkspaceOption
 from disbench.cli.terminal import count, hours_line, say
 
 if TYPE_CHECKING:
+    from disbench.studies.dispatch.slurm.cluster import Cluster
     from disbench.studies.dispatch.target import Target
+    from disbench.studies.dispatch.tuning.samples import Assignment
+    from disbench.studies.dispatch.tuning.tuner import Findings
     from disbench.studies.planning.planner import Plan
     from disbench.studies.planning.study_file import StudyFile
-    from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.tuning.samples import Assignment
-    from disbench.studies.tuning.tuner import Findings
 
 _GRID = "resolution: 64, scales: 2, orientations: 4, positions: 8"
 _GENERATED = f"datasets={{sprites: {{{_GRID}}}, color_dsprites: {{base: sprites, {_GRID}}}}}"
@@ -35,10 +35,10 @@ def tune(
     from disbench.cli.running import choose_target
 
     content, target = study_to_try(study, overrides), choose_target(cluster)
-    from disbench.studies.plugins.blame import blaming_plugins
-    from disbench.studies.slurm.cluster import Cluster
-    from disbench.studies.tuning.timings import training_hours
-    from disbench.studies.tuning.tuner import tune_node
+    from disbench.studies.dispatch.slurm.cluster import Cluster
+    from disbench.studies.dispatch.tuning.timings import training_hours
+    from disbench.studies.dispatch.tuning.tuner import tune_node
+    from disbench.studies.plugins.tracebacks import blaming_plugins
 
     planned, task = assignment(content, target)
     if study and cluster:  # only a profile keeps the timing, for `plan`
@@ -66,10 +66,10 @@ def study_to_try(study: str | None, overrides: list[str] | None) -> "StudyFile":
 
 def assignment(content: "StudyFile", target: "Target") -> tuple["Plan", "Assignment"]:
     from disbench.benchmark.datasets.catalog import data_folder
+    from disbench.studies.dispatch.tuning.samples import Assignment, samples_of
     from disbench.studies.launch import check_precision
     from disbench.studies.planning.planner import plan_study
-    from disbench.studies.plugins.blame import blaming_plugins
-    from disbench.studies.tuning.samples import Assignment, samples_of
+    from disbench.studies.plugins.tracebacks import blaming_plugins
 
     planned = plan_study(content, data_folder())
     check_precision(planned, target)
@@ -87,11 +87,11 @@ def assignment(content: "StudyFile", target: "Target") -> tuple["Plan", "Assignm
 def _on_node(
     task: "Assignment", target: "Cluster", profile: str, wait: float, workspace: Path | None
 ) -> "Findings":
-    from disbench.storage.workspace import Workspace
-    from disbench.studies.slurm.errand import Errand, NoAnswer
-    from disbench.studies.slurm.profile import profile_path
-    from disbench.studies.tuning.profile_file import check_writable, write_tuning
-    from disbench.studies.tuning.tuner import Findings, tune_node
+    from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.slurm.profile import profile_path
+    from disbench.studies.dispatch.slurm.remote_call import Errand, NoAnswer
+    from disbench.studies.dispatch.tuning.profile_file import check_writable, write_tuning
+    from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 
     place, path = Workspace.locate(workspace), profile_path(profile)
     check_writable(path)

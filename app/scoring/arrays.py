@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
 from disbench.scoring.columns import PANDAS_INDEXES, is_scored
-from disbench.storage.tables.binary import block_columns, check_shape
-from disbench.storage.tables.table import Column, Table, array_column, check_size, plain_name
+from disbench.storage.exchange.tables.binary import block_columns, check_shape
+from disbench.storage.exchange.tables.table import (
+    Column,
+    Table,
+    array_column,
+    check_size,
+    plain_name,
+)
 
 _SOURCE = "the input"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.subject import Kind
+from disbench.benchmark.scoring.inputs import Kind
 from disbench.scoring.arrays import as_table
 from disbench.scoring.choice import choose_metrics, values_by_name, warn_of_sample_size
 from disbench.scoring.columns import sort_columns

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.base import METRICS, Metric, Score
-from disbench.benchmark.metrics.lookup import PROTOCOL, find_metric, resolve_metrics
-from disbench.benchmark.metrics.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
-from disbench.benchmark.metrics.subject import Kind
+from disbench.benchmark.scoring.inputs import Kind
+from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
+from disbench.benchmark.scoring.metric import METRICS, Metric, Score
+from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.scoring.columns import Warn
 
 Entries = Sequence[tuple[str, Mapping[str, Any]]]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.representation import CONSTANTS
-from disbench.storage.tables.reading import read_table
-from disbench.storage.tables.table import Column, Table, plain_name
+from disbench.benchmark.scoring.representation import CONSTANTS
+from disbench.storage.exchange.tables.reading import read_table
+from disbench.storage.exchange.tables.table import Column, Table, plain_name
 
 Warn = Callable[[str], None]
 

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.base import Metric, Score
-from disbench.benchmark.metrics.representation import Representation
-from disbench.benchmark.metrics.subject import Kind, Subject
-from disbench.benchmark.probe import BATCH_SIZE, NonFiniteRepresentation, Probe
 from disbench.benchmark.randomness import Streams
+from disbench.benchmark.scoring.inference import BATCH_SIZE, Inference, NonFiniteRepresentation
+from disbench.benchmark.scoring.inputs import Kind, MetricInputs
+from disbench.benchmark.scoring.metric import Metric, Score
+from disbench.benchmark.scoring.representation import Representation
 from disbench.scoring.columns import MAX_LATENTS
 
 _ROUNDING = 1e-3  # of the largest output
@@ -24,10 +24,10 @@ def score_function(
     function: Callable[[Tensor], Any], images: ImageSet, metrics: Sequence[Metric], kind: Kind
 ) -> list[Score]:
     encoder = _Encoder(function, kind)
-    probe = _EncoderProbe(encoder, images)
+    inference = _EncoderInference(encoder, images)
     try:
-        subject = Subject(probe.table(), lambda: probe, kinds=[kind])
-        return [score for metric in metrics for score in metric.evaluate(subject)]
+        inputs = MetricInputs(inference.table(), lambda: inference, kinds=[kind])
+        return [score for metric in metrics for score in metric.evaluate(inputs)]
     except NonFiniteRepresentation as error:
         raise InputError(
             f"{error}, but codes, their squares and their variances must be finite in float32."
@@ -98,7 +98,7 @@ class _Encoder:
         return outputs
 
 
-class _EncoderProbe(Probe):
+class _EncoderInference(Inference):
     """Keeps the zeros that stand in for missing logvars out of the tables."""
 
     model: _Encoder

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
 from disbench.scoring.columns import Warn, natural_order
-from disbench.storage.tables.table import Column
+from disbench.storage.exchange.tables.table import Column
 
 MAX_CLASSES = 1_000
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.draws import generator
-from disbench.benchmark.metrics.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
+from disbench.benchmark.scoring.draws import generator
+from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.scoring.columns import Warn
 
 Index = NDArray[np.intp]

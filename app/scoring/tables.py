@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.base import Metric, Score
-from disbench.benchmark.metrics.draws import Floats
-from disbench.benchmark.metrics.matrices import BINS
-from disbench.benchmark.metrics.representation import (
+from disbench.benchmark.scoring.draws import Floats
+from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
+from disbench.benchmark.scoring.matrices import BINS
+from disbench.benchmark.scoring.metric import Metric, Score
+from disbench.benchmark.scoring.representation import (
     Representation,
     first_non_finite,
     read_constants,
 )
-from disbench.benchmark.metrics.subject import Kind, Subject, Undefined
 from disbench.scoring.choice import warn_of_sample_size
 from disbench.scoring.columns import Columns, Warn
 from disbench.scoring.factors import Factor, read_factor
 from disbench.scoring.rows import Request, choose_rows
-from disbench.storage.tables.table import Column
+from disbench.storage.exchange.tables.table import Column
 
 # The metrics that take factors as numbers, each with the most classes whose order cannot matter.
 _NUMERIC_METRICS = {"irs": BINS, "sap_continuous": 2}
@@ -50,7 +50,7 @@ def score_table(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: W
     values = _stack([factor.values for factor in factors], len(mean))
 
     @cache
-    def subject(request: Request, is_numeric: bool) -> Subject:
+    def inputs(request: Request, is_numeric: bool) -> MetricInputs:
         train, test = choose_rows(classes, is_train, request, warn)
         rows = np.concatenate([train, test])
         if len(train) > 1:
@@ -67,15 +67,15 @@ def score_table(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: W
         return _TableAlone(table, _no_model, kinds=[kind])
 
     # Every refusal comes before the first score is worked out.
-    subjects = [subject(_request(metric), metric.name in _NUMERIC_METRICS) for metric in metrics]
+    given = [inputs(_request(metric), metric.name in _NUMERIC_METRICS) for metric in metrics]
     return [
         score
-        for metric, each in zip(metrics, subjects, strict=True)
+        for metric, each in zip(metrics, given, strict=True)
         for score in _evaluate(metric, each, factors)
     ]
 
 
-class _TableAlone(Subject):
+class _TableAlone(MetricInputs):
     """Has no other rows to offer, whatever the seed."""
 
     def _table_with(self, seed: int, num_train: int, num_test: int) -> Representation:
@@ -94,9 +94,9 @@ def _request(metric: Metric) -> Request:
     return Request(holds_out, metric.seed, given.get("num_train"), given.get("num_test"))
 
 
-def _evaluate(metric: Metric, subject: Subject, factors: Sequence[Factor]) -> list[Score]:
+def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -> list[Score]:
     def undefined(reason: str) -> list[Score]:
-        return [Score(subject.kinds[0], name, None, reason) for name in metric.scores]
+        return [Score(inputs.kinds[0], name, None, reason) for name in metric.scores]
 
     for factor in factors:
         if factor.is_text and factor.size > _NUMERIC_METRICS.get(metric.name, factor.size):
@@ -104,13 +104,13 @@ def _evaluate(metric: Metric, subject: Subject, factors: Sequence[Factor]) -> li
                 f"it depends on the order of a factor's values, and {factor.title} has text "
                 "labels, which have none: write them as numbers"
             )
-    is_train = subject.table.is_train
+    is_train = inputs.table.is_train
     sizes = {"num_train": int(is_train.sum()), "num_test": int((~is_train).sum())}
     sizes = {key: size for key, size in sizes.items() if key in type(metric).model_fields}
     for key, size in sizes.items():
         if size < 2:
             return undefined(f"needs at least two {key[4:]} rows, but has {size}")
-    scores = metric.model_copy(update=sizes).evaluate(subject)
+    scores = metric.model_copy(update=sizes).evaluate(inputs)
     return [_with_titles(score, factors) for score in scores]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import platformdirs
 
 from disbench.benchmark.datasets.base import DATASETS, Dataset
-from disbench.benchmark.datasets.imported import NAME, Imported, imported_names
+from disbench.benchmark.datasets.own.imported import NAME, Imported, imported_names
 from disbench.benchmark.errors import InputError, unknown_name
 
 

@@ -9,11 +9,11 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from disbench.benchmark.datasets.base import DATASETS
-from disbench.benchmark.datasets.downloading import file_name
-from disbench.benchmark.datasets.files import md5, reading
-from disbench.benchmark.datasets.imported import NAME, Imported
+from disbench.benchmark.datasets.formats.files import md5, reading
+from disbench.benchmark.datasets.own.imported import NAME, Imported
 from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source
-from disbench.benchmark.datasets.published import Published
+from disbench.benchmark.datasets.published.base import Published
+from disbench.benchmark.datasets.published.downloading import file_name
 from disbench.benchmark.errors import InputError, unknown_name
 
 _HDF5, _ZIP = b"\x89HDF", b"PK"

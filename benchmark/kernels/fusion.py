@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch._C._functorch import TransformType, get_interpreter_stack
 
-from disbench.benchmark.compiler import compiled
+from disbench.benchmark.kernels.compiler import compiled
 from disbench.benchmark.kernels.tiles import LANES, Array, teach_numba
 
 F = TypeVar("F", bound=Callable[..., Any])

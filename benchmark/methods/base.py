@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from disbench.benchmark.components import Component, Registry
 from disbench.benchmark.datasets.base import ImageSet, ImageShape
-from disbench.benchmark.model import Batch, Model
+from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Density, Prior
 from disbench.benchmark.randomness import Streams

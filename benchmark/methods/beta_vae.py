@@ -2,7 +2,7 @@ from pydantic import Field
 from torch import Tensor
 
 from disbench.benchmark.methods.base import METHODS, Method
-from disbench.benchmark.model import Batch, Model
+from disbench.benchmark.methods.model import Batch, Model
 
 
 @METHODS.register

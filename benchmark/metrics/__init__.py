@@ -1,1 +1,1 @@
-"""Metrics, one per file."""
+"""The registered metrics, by family."""

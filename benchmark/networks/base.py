@@ -8,7 +8,7 @@ from torch import nn
 
 from disbench.benchmark.components import Component, Neutral, Registry
 from disbench.benchmark.datasets.base import ImageShape
-from disbench.benchmark.likelihoods import Family, Likelihood
+from disbench.benchmark.networks.likelihoods import Family, Likelihood
 
 
 class Architecture(Component):

@@ -5,9 +5,9 @@ from pydantic import Field
 from torch import nn
 
 from disbench.benchmark.datasets.base import ImageShape
-from disbench.benchmark.likelihoods import DenseDecoder
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.networks.layers import Dense, hidden_layers
+from disbench.benchmark.networks.likelihoods import DenseDecoder
 
 
 @ARCHITECTURES.register

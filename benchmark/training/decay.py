@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from disbench.benchmark.run import Run
+from disbench.benchmark.run import RunSpec
 
 
 class WeightDecay:
     """Applied between the backward pass and Adam's update, it turns Adam into AdamW."""
 
     def __init__(
-        self, runs: Sequence[Run], weights: Mapping[str, Tensor], device: torch.device
+        self, runs: Sequence[RunSpec], weights: Mapping[str, Tensor], device: torch.device
     ) -> None:
         rates = [run.training.learning_rate * run.method.weight_decay() for run in runs]
         kept = torch.tensor([1 - rate for rate in rates], device=device)  # [runs]

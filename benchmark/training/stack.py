@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.model import Batch, Model
+from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import Run, is_shipped
+from disbench.benchmark.run import RunSpec, is_shipped
 from disbench.benchmark.training.adam import ProtocolAdam
 from disbench.benchmark.training.decay import WeightDecay
 from disbench.benchmark.training.history import History
@@ -65,7 +65,7 @@ class Stack(LightningModule):
 
     def __init__(
         self,
-        runs: Sequence[Run],
+        runs: Sequence[RunSpec],
         data: ImageSet,
         stacking: Stacking | None = None,
         layout: Layout | None = None,
@@ -283,7 +283,7 @@ class Stack(LightningModule):
         return tensors
 
 
-def _shared_settings(run: Run) -> Run:
+def _shared_settings(run: RunSpec) -> RunSpec:
     method = run.method.model_copy(update={run.method.strength: 0})
     return dataclasses.replace(run, method=method, seed=0)
 

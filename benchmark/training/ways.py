@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from disbench.benchmark.run import Run, is_shipped
+from disbench.benchmark.run import RunSpec, is_shipped
 
 # batched: all runs at once, under vmap, which makes each convolution a grouped one.
 # sequential: one run after another, with ordinary operations.
@@ -26,7 +26,7 @@ def default_stacking(model: nn.Module) -> Stacking:
     return "sequential" if has_convolutions(model) else "batched"
 
 
-def default_layout(run: Run, device: torch.device) -> Layout | None:
+def default_layout(run: RunSpec, device: torch.device) -> Layout | None:
     """None keeps the layout that the network was built with: channels last, if it is shipped.
 
     cuDNN's channels-last kernels are made for tensor cores, which strict float32 cannot use.

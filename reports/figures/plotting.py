@@ -22,8 +22,8 @@ from PIL import Image
 from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Source
 from disbench.reports.figures.fonts import printable, quick_embedding
-from disbench.reports.files.png_file import render_png
-from disbench.reports.inference.statistics import is_constant
+from disbench.reports.figures.png_file import render_png
+from disbench.reports.statistics.descriptive import is_constant
 
 WIDTH = 7.0  # inches: the text width of the PDF
 DPI = 200

@@ -14,9 +14,9 @@ from PIL import Image, ImageDraw, ImageFont
 from disbench.reports.content import Figure, Source
 from disbench.reports.figures import fonts, plotting
 from disbench.reports.figures.plotting import fit
+from disbench.reports.figures.png_file import with_palette
 from disbench.reports.figures.tiles import draw_sheet
-from disbench.reports.files.png_file import with_palette
-from disbench.storage.pictures import Sheet
+from disbench.storage.workspace.pictures import Sheet
 
 SHEETS = {
     "reconstructions": "Images, and their reconstructions from the mean.",

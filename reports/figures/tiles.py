@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from disbench.reports.figures.plotting import fit
-from disbench.storage.pictures import Sheet
+from disbench.storage.workspace.pictures import Sheet
 
 _GAP_COLOUR = 255
 

@@ -1,1 +1,1 @@
-"""The quantities of single papers, for their sections and their claims."""
+"""One folder for each paper, with its claims, analysis, sections and figures."""

@@ -1,1 +1,1 @@
-"""The sections of a report, one per file."""
+"""The sections that any study can have, one per file."""

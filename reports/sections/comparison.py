@@ -9,16 +9,16 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.inference.contests import MAX_SEEDS, beats, seeds_needed
-from disbench.reports.inference.held_out import Entry, entries, with_roles
-from disbench.reports.inference.intervals import (
+from disbench.reports.statistics.contests import MAX_SEEDS, beats, seeds_needed
+from disbench.reports.statistics.descriptive import is_constant
+from disbench.reports.statistics.held_out import Entry, entries, with_roles
+from disbench.reports.statistics.intervals import (
     NO_SPREAD,
     Estimate,
     number_format,
     plus_minus,
     seeds_of,
 )
-from disbench.reports.inference.statistics import is_constant
 from disbench.reports.study import Facet, Study
 
 TITLE = "Comparing methods"

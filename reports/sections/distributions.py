@@ -10,7 +10,7 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import Sample
-from disbench.reports.inference.statistics import is_constant
+from disbench.reports.statistics.descriptive import is_constant
 from disbench.reports.study import Facet, Study
 
 TITLE = "Score distributions"

@@ -13,11 +13,11 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit
+from disbench.reports.figures.png_file import render_png
 from disbench.reports.figures.run_figures import animation, draw_curve
 from disbench.reports.figures.tiles import draw_sheet
-from disbench.reports.files.png_file import render_png
 from disbench.reports.study import FURTHER_COLOURS, Study
-from disbench.storage.pictures import Sheet
+from disbench.storage.workspace.pictures import Sheet
 
 TITLE = "Example runs"
 

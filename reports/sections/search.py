@@ -11,7 +11,6 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
 from disbench.reports.figures import search_figures
-from disbench.reports.inference.intervals import Estimate, number_format
 from disbench.reports.labels import UNDEFINED, count
 from disbench.reports.search_trials import (
     Trials,
@@ -19,8 +18,9 @@ from disbench.reports.search_trials import (
     objective_label,
     on_fresh_seeds,
 )
+from disbench.reports.statistics.intervals import Estimate, number_format
 from disbench.reports.study import Study
-from disbench.storage.searches import Range, Trial
+from disbench.storage.workspace.searches import Range, Trial
 
 TITLE = "Search"
 

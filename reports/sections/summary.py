@@ -7,7 +7,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.inference.intervals import number_format, over_seeds_by, plus_minus, seeds_of
+from disbench.reports.statistics.intervals import number_format, over_seeds_by, plus_minus, seeds_of
 from disbench.reports.study import POOLED, Facet, Study
 
 TITLE = "Summary of scores"

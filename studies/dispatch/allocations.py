@@ -4,8 +4,8 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from disbench.storage.job_folder import JobFolder, JobState
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder, JobState
 from disbench.studies.dispatch.job_logs import last_error, log_tail
 from disbench.studies.dispatch.target import Ending, OpenJob
 

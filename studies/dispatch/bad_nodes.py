@@ -6,8 +6,8 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from disbench.storage import schema as t
-from disbench.storage.records import now
+from disbench.storage.index import schema as t
+from disbench.storage.workspace.records import now
 
 _MEMORY = timedelta(hours=6)
 _FAULTS_IN_A_ROW = 3

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from disbench.storage import schema as t
-from disbench.storage.checkpoints import list_checkpoints
-from disbench.storage.job_folder import Pause
-from disbench.storage.study_view import WAITING, Query, Row, StudyView
-from disbench.storage.workspace import Workspace
+from disbench.storage.index import schema as t
+from disbench.storage.index.study_view import WAITING, Query, Row, StudyView
+from disbench.storage.workspace.checkpoints import list_checkpoints
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import Pause
 from disbench.studies.dispatch.bad_nodes import bad_nodes
 from disbench.studies.dispatch.target import Batch, Placement, Target
 

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from disbench.storage import schema as t
-from disbench.storage.index import Index
+from disbench.storage.index import schema as t
+from disbench.storage.index.collector import Index
 from disbench.studies.dispatch.allocations import allocations_of
 from disbench.studies.dispatch.closing import open_jobs, stop_and_close
 from disbench.studies.dispatch.target import Ending

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from disbench.storage import schema as t
-from disbench.storage.index import Index
-from disbench.storage.job_folder import JobFolder
-from disbench.storage.records import Closure
-from disbench.storage.workspace import Workspace
+from disbench.storage.index import schema as t
+from disbench.storage.index.collector import Index
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder
+from disbench.storage.workspace.records import Closure
 from disbench.studies.dispatch.allocations import allocation_of, allocations_of
 from disbench.studies.dispatch.job_logs import drop_pickles
-from disbench.studies.dispatch.local import LocalScheduler
+from disbench.studies.dispatch.local.target import LocalScheduler
+from disbench.studies.dispatch.retries import judge
+from disbench.studies.dispatch.slurm.scheduler import SlurmScheduler
 from disbench.studies.dispatch.target import Ending, OpenJob, Scheduler
-from disbench.studies.dispatch.verdict import judge
 from disbench.studies.errors import SchedulerUnavailable
-from disbench.studies.slurm.scheduler import SlurmScheduler
 
 _SCHEDULERS = (LocalScheduler(), SlurmScheduler())
 _log = logging.getLogger(__name__)

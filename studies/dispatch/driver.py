@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from disbench.storage.errors import DatabaseUnavailable
-from disbench.storage.index import Index, open_index
-from disbench.storage.processes import process_scope
-from disbench.storage.study_view import StudyView
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.processes import process_scope
 from disbench.studies.dispatch.closing import (
     close_ended_jobs,
     find_ended,
@@ -18,7 +18,7 @@ from disbench.studies.dispatch.closing import (
     stop_and_close,
     stop_jobs,
 )
-from disbench.studies.dispatch.local import LocalScheduler
+from disbench.studies.dispatch.local.target import LocalScheduler
 from disbench.studies.dispatch.sending import send_missing
 from disbench.studies.dispatch.status import Status, study_status
 from disbench.studies.dispatch.target import Ending, Target

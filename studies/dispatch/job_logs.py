@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from disbench.storage.files import is_there
-from disbench.storage.job_folder import JobFolder
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.files import is_there
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder
 from disbench.studies.dispatch.target import OpenJob
 
 _TAIL_BYTES = 4000

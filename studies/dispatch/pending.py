@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from disbench.storage.job_folder import JobFolder
-from disbench.storage.records import now
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder
+from disbench.storage.workspace.records import now
 from disbench.studies.dispatch.closing import by_host
 from disbench.studies.dispatch.target import OpenJob, PendingKind
 from disbench.studies.errors import SchedulerUnavailable

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from disbench.storage import schema as t
-from disbench.storage.files import token
-from disbench.storage.index import Index
-from disbench.storage.job_folder import JobFolder, Order, Resources
-from disbench.storage.records import Acceptance, Job, Submission, now
-from disbench.storage.results import RunRow
-from disbench.storage.study_view import StudyView
+from disbench.storage.index import schema as t
+from disbench.storage.index.collector import Index
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.files import token
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Resources
+from disbench.storage.workspace.records import Acceptance, Job, Submission, now
+from disbench.storage.workspace.results import RunRow
 from disbench.studies.dispatch.batches import pending_batches
 from disbench.studies.dispatch.closing import open_jobs, stop_and_close, withdraw_unconfirmed
 from disbench.studies.dispatch.target import Batch, Ending, OpenJob, Target, Wave
@@ -107,7 +107,7 @@ def _send(index: Index, study: StudyView, target: Target, data_folder: Path, wav
             strikes=batch.strikes,
             stack_limit=batch.stack_limit,
         )
-        order = Order(
+        order = JobSpec(
             runs=_run_rows(study, batch.run_ids),
             trains=batch.trains,
             metrics=batch.metrics,

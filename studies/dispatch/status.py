@@ -7,14 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from disbench.storage import schema as t
-from disbench.storage.checkpoints import checkpointed_ids
-from disbench.storage.ingest import batches
-from disbench.storage.job_folder import JobFolder
-from disbench.storage.records import Heartbeat
-from disbench.storage.searches import SearchSummary
-from disbench.storage.study_view import WAITING, StudyView
-from disbench.storage.workspace import Workspace
+from disbench.storage.index import schema as t
+from disbench.storage.index.ingest import batches
+from disbench.storage.index.study_view import WAITING, StudyView
+from disbench.storage.workspace.checkpoints import checkpointed_ids
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder
+from disbench.storage.workspace.records import Heartbeat
+from disbench.storage.workspace.searches import SearchSummary
 from disbench.studies.dispatch.allocations import allocations_of
 from disbench.studies.dispatch.pending import Pending, find_pending
 from disbench.studies.dispatch.target import OpenJob

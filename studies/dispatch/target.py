@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from disbench.storage.definition import MetricVariant
-from disbench.storage.job_folder import Pause, Resources, Software
-from disbench.storage.study_view import Row
-from disbench.storage.workspace import Workspace
-from disbench.studies.tuning.timings import Tuned
+from disbench.storage.index.study_view import Row
+from disbench.storage.workspace.definition import MetricVariant
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import Pause, Resources, Software
+from disbench.studies.dispatch.tuning.timings import Tuned
 
 OpenJob = Row  # a row of `jobs`
 PendingKind = Literal["waiting", "held", "never_starts", "unknown"]

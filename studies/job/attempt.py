@@ -5,20 +5,22 @@ import traceback
 from contextlib import suppress
 from datetime import datetime
 
-from disbench.benchmark.process import processor_name
-from disbench.storage import records
-from disbench.storage.files import token
-from disbench.storage.job_folder import JobFolder, Order
-from disbench.storage.processes import node_name
+from disbench.benchmark.training.process import processor_name
+from disbench.storage.workspace import records
+from disbench.storage.workspace.files import token
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec
+from disbench.storage.workspace.processes import node_name
+from disbench.studies.job.libraries import library_versions
 from disbench.studies.job.stopping import StopRequest
-from disbench.studies.libraries import library_versions
 
 TRAINING_SHARE = 0.9  # of a run's work, for progress; scoring is the rest
 _SHARES = {None: (0, 1), "training": (0, TRAINING_SHARE), "scoring": (TRAINING_SHARE, 1)}
 
 
 class Attempt:
-    def __init__(self, folder: JobFolder, order: Order, stop: StopRequest, began: datetime) -> None:
+    def __init__(
+        self, folder: JobFolder, order: JobSpec, stop: StopRequest, began: datetime
+    ) -> None:
         self.workspace = folder.workspace
         self.folder = folder
         self.order = order
@@ -113,7 +115,7 @@ def cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
 
 
-def _libraries(order: Order) -> dict[str, str]:
+def _libraries(order: JobSpec) -> dict[str, str]:
     versions = library_versions()
     if software := order.software:
         versions["disbench"] = f"{software.libraries['disbench']}+{software.code}"

@@ -10,11 +10,15 @@ import torch
 from lightning_fabric.plugins.io.checkpoint_io import CheckpointIO
 
 from disbench.benchmark.training.stack import RunState
-from disbench.storage.checkpoints import checkpoint_path, drop_checkpoints_before, list_checkpoints
 from disbench.storage.errors import DamagedFile
-from disbench.storage.files import read_parquet
-from disbench.storage.tensors import read_tensors, write_tensors
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.checkpoints import (
+    checkpoint_path,
+    drop_checkpoints_before,
+    list_checkpoints,
+)
+from disbench.storage.workspace.files import read_parquet
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.tensors import read_tensors, write_tensors
 
 _log = logging.getLogger(__name__)
 

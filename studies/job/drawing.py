@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.metrics.representation import Representation
-from disbench.benchmark.model import Model
+from disbench.benchmark.methods.model import Model
 from disbench.benchmark.randomness import Streams, stable_hash
-from disbench.storage.pictures import Sheet
+from disbench.benchmark.scoring.representation import Representation
+from disbench.storage.workspace.pictures import Sheet
 
 _COLUMNS = 8
 _FRAMES = 9

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.folder import Workspace
 from disbench.studies.job.stopping import StopRequest
 
 if TYPE_CHECKING:
-    from disbench.storage.job_folder import JobFolder, Order
-    from disbench.storage.records import AttemptEnd
+    from disbench.storage.workspace.job_folder import JobFolder, JobSpec
+    from disbench.storage.workspace.records import AttemptEnd
 
 
 def log_to_job_output() -> None:
@@ -28,7 +28,7 @@ def log_to_job_output() -> None:
 def run_job(workspace_root: str, job_id: str) -> None:
     stop, began = StopRequest.from_signals(), datetime.now(UTC)
     log_to_job_output()
-    from disbench.storage.job_folder import JobFolder
+    from disbench.storage.workspace.job_folder import JobFolder
     from disbench.studies.job.requeueing import WARNING, requeue
 
     folder = JobFolder(Workspace.locate(Path(workspace_root)), job_id)
@@ -52,7 +52,7 @@ def run_allocation(workspace_root: str, job_ids: list[str], gpus: int, cpus: int
 
 def make_attempt(
     folder: "JobFolder",
-    order: "Order",
+    order: "JobSpec",
     stop: StopRequest,
     began: datetime,
     cores: Callable[[], int] | None = None,

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.metrics.representation import CONSTANTS
-from disbench.benchmark.model import Model
-from disbench.benchmark.probe import NonFiniteRepresentation, Probe
+from disbench.benchmark.methods.model import Model
+from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
+from disbench.benchmark.scoring.representation import CONSTANTS
 from disbench.benchmark.training.stack import Stack
-from disbench.storage.checkpoints import drop_checkpoints
-from disbench.storage.files import write_parquet
-from disbench.storage.pictures import write_pictures
-from disbench.storage.results import (
+from disbench.storage.workspace.checkpoints import drop_checkpoints
+from disbench.storage.workspace.files import write_parquet
+from disbench.storage.workspace.pictures import write_pictures
+from disbench.storage.workspace.results import (
     CURVES,
     PICTURES,
     REPRESENTATION,
@@ -26,7 +26,7 @@ from disbench.storage.results import (
     RunRow,
     publish,
 )
-from disbench.storage.tensors import write_tensors
+from disbench.storage.workspace.tensors import write_tensors
 from disbench.studies.job.attempt import Attempt
 from disbench.studies.job.drawing import draw_pictures
 
@@ -35,27 +35,27 @@ _log = logging.getLogger(__name__)
 
 def publish_run(
     attempt: Attempt, run: RunRow, stack: Stack, index: int, data: ImageSet
-) -> Probe | None:
-    """Returns the run's probe, with what it has encoded, if this attempt's weights were kept."""
+) -> Inference | None:
+    """Returns the model with what it has encoded, if this attempt's weights were kept."""
     weights = {name: weight.cpu().numpy() for name, weight in stack.final_weights(index).items()}
     diverged_step = stack.history.diverged_at(stack.step)[index]
-    probe = table = None
+    inference = table = None
     if diverged_step is None:
-        probe = Probe.of(stack.runs[index], weights, data)
+        inference = Inference.of(stack.runs[index], weights, data)
         with suppress(NonFiniteRepresentation):
             if all(np.isfinite(weight).all() for weight in weights.values()):
-                table = probe.table()
+                table = inference.table()
         if table is None:  # the very last update ruined it
             diverged_step = stack.step
 
     def write_files(folder: Path) -> None:
         _write_columns(folder / CURVES, stack.history.curves(index))
         if table is not None:
-            assert probe and isinstance(probe.model, Model)
+            assert inference and isinstance(inference.model, Model)
             write_tensors(folder / WEIGHTS, weights)
             factors = {"factor_names": data.factor_names, "factor_sizes": data.factor_sizes}
             _write_columns(folder / REPRESENTATION, table.to_columns(), factors)
-            if sheets := draw_pictures(probe.model, data, table):
+            if sheets := draw_pictures(inference.model, data, table):
                 write_pictures(folder / PICTURES, sheets)
 
     result = Result(
@@ -68,7 +68,7 @@ def publish_run(
     drop_checkpoints(attempt.workspace, run.run_id)
     attempt.saved()
     _log.info("Run %s: %s.", run.run_id, result.status if first else "another job was first")
-    return probe if first else None
+    return inference if first else None
 
 
 def _write_columns(

@@ -4,9 +4,9 @@ import logging
 import os
 from collections.abc import Sequence
 
-from disbench.storage.job_folder import JobFolder
+from disbench.storage.workspace.job_folder import JobFolder
+from disbench.studies.dispatch.slurm.commands import slurm
 from disbench.studies.errors import SchedulerUnavailable
-from disbench.studies.slurm.commands import slurm
 
 # Not SIGTERM: SLURM requeues a pre-empted job itself, and a cancelled one must end.
 WARNING = "SIGUSR2"

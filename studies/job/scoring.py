@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.metrics.base import Metric, NamedMatrix, Score
-from disbench.benchmark.metrics.representation import Representation
-from disbench.benchmark.metrics.subject import Subject
-from disbench.benchmark.probe import NonFiniteRepresentation, Probe
-from disbench.storage.files import read_parquet
-from disbench.storage.job_folder import Scored
-from disbench.storage.records import (
+from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
+from disbench.benchmark.scoring.inputs import MetricInputs
+from disbench.benchmark.scoring.metric import Metric, NamedMatrix, Score
+from disbench.benchmark.scoring.representation import Representation
+from disbench.storage.workspace.files import read_parquet
+from disbench.storage.workspace.job_folder import Scored
+from disbench.storage.workspace.records import (
     Failure,
     IntermediateRow,
     IntermediateScores,
@@ -22,8 +22,8 @@ from disbench.storage.records import (
     Scores,
     write_work,
 )
-from disbench.storage.results import REPRESENTATION, WEIGHTS, Result, read_result
-from disbench.storage.tensors import read_tensors
+from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, read_result
+from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.identity import restore_metric, restore_run
 from disbench.studies.job.attempt import Attempt, cause, failure_of
 from disbench.studies.job.faults import is_fault
@@ -60,9 +60,9 @@ class Scorer:
         group, tried = self._peers_of(run_id)[0], self._tried.get(run_id, set())
         return all(chosen.for_group(group) in tried for chosen, _ in self._metrics)
 
-    def score(self, run_id: str, probe: Probe | None = None) -> None:
+    def score(self, run_id: str, inference: Inference | None = None) -> None:
         self._attempt.progress(run_id, 0)
-        for evaluation in self.evaluate(run_id, probe):
+        for evaluation in self.evaluate(run_id, inference):
             self.keep(evaluation)
         self.finish(run_id)
 
@@ -76,7 +76,7 @@ class Scorer:
         self._attempt.progress(run_id, 1)
         self._flush_if_due()
 
-    def score_paused(self, run_id: str, step: int, probe: Probe) -> None:
+    def score_paused(self, run_id: str, step: int, inference: Inference) -> None:
         """A metric that fails leaves the score undefined: only the final one can fail the run."""
         assert self._attempt.order.pause
         chosen = self._attempt.order.pause.metric
@@ -85,7 +85,7 @@ class Scorer:
             return
         metric = restore_metric(chosen)
         try:
-            scores = metric.evaluate(Subject(probe.table(), lambda: probe))
+            scores = metric.evaluate(MetricInputs(inference.table(), lambda: inference))
         except Exception as error:
             if is_fault(error):
                 raise
@@ -111,7 +111,7 @@ class Scorer:
         if time.monotonic() - self._last_flush > self._attempt.order.resources.checkpoint_seconds:
             self.flush()
 
-    def evaluate(self, run_id: str, probe: Probe | None = None) -> Iterator[Evaluation]:
+    def evaluate(self, run_id: str, inference: Inference | None = None) -> Iterator[Evaluation]:
         """Each metric that the run still lacks. It stores nothing, so another process may call it.
 
         If a metric fails, the others are computed all the same.
@@ -122,9 +122,9 @@ class Scorer:
         if result.status != "done":
             return
         group, peers = self._peers_of(run_id)
-        subject = Subject(
+        inputs = MetricInputs(
             self._read_table(run_id),
-            lambda: probe or self._load(result),
+            lambda: inference or self._load(result),
             lambda: [table for key, table in self._tables(group).items() if key != run_id],
         )
         for chosen, metric in self._metrics:
@@ -133,7 +133,7 @@ class Scorer:
                 continue
             self._attempt.stop.check()
             try:
-                scores = _evaluate(metric, subject)
+                scores = _evaluate(metric, inputs)
             except Exception as error:
                 if is_fault(error):
                     raise
@@ -175,10 +175,10 @@ class Scorer:
             {name: table[name].to_numpy() for name in table.column_names}
         )
 
-    def _load(self, result: Result) -> Probe:
+    def _load(self, result: Result) -> Inference:
         data = self._data()
         weights, _ = read_tensors(self._attempt.workspace.run(result.run.run_id) / WEIGHTS)
-        return Probe.of(restore_run(result.run.settings), weights, data)
+        return Inference.of(restore_run(result.run.settings), weights, data)
 
     def flush(self) -> None:
         attempt = self._attempt
@@ -197,9 +197,9 @@ class Scorer:
             attempt.folder.write_scored(Scored(variants=self._tried, failures=failures))
 
 
-def _evaluate(metric: Metric, subject: Subject) -> list[Score]:
+def _evaluate(metric: Metric, inputs: MetricInputs) -> list[Score]:
     try:
-        return metric.evaluate(subject)
+        return metric.evaluate(inputs)
     except NonFiniteRepresentation as error:  # on an image that the table does not hold
         return _undefined(metric, str(error))
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.probe import Probe
+from disbench.benchmark.scoring.inference import Inference
 from disbench.storage.errors import StorageError
-from disbench.storage.results import RunRow
+from disbench.storage.workspace.results import RunRow
 from disbench.studies.job.attempt import Attempt
 from disbench.studies.job.checkpointing import resume_points
 from disbench.studies.job.faults import is_fault
@@ -44,6 +44,8 @@ def _finish_stack(
         attempt.stop.check()
         if stack.step < stack.settings.steps and diverged_at[index] is None:
             weights = {name: each.cpu() for name, each in stack.final_weights(index).items()}
-            scorer.score_paused(run.run_id, stack.step, Probe.of(stack.runs[index], weights, data))
+            scorer.score_paused(
+                run.run_id, stack.step, Inference.of(stack.runs[index], weights, data)
+            )
         else:
             scorer.score(run.run_id, publish_run(attempt, run, stack, index, data))

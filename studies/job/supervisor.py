@@ -18,12 +18,18 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any, get_args
 
-from disbench.storage.files import token
-from disbench.storage.job_folder import JobFolder, JobState, Order
-from disbench.storage.processes import node_name
-from disbench.storage.records import AttemptEnd, AttemptOutcome, AttemptStart, now, write_work
-from disbench.storage.results import is_published
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.files import token
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, JobState
+from disbench.storage.workspace.processes import node_name
+from disbench.storage.workspace.records import (
+    AttemptEnd,
+    AttemptOutcome,
+    AttemptStart,
+    now,
+    write_work,
+)
+from disbench.storage.workspace.results import is_published
 from disbench.studies.job.entry import make_attempt
 from disbench.studies.job.requeueing import WARNING, requeue
 from disbench.studies.job.stopping import StopRequest
@@ -39,7 +45,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Job:
     folder: JobFolder
-    order: Order
+    order: JobSpec
 
     @property
     def has_table_metrics(self) -> bool:
@@ -49,16 +55,16 @@ class _Job:
     def needs_model(self) -> bool:
         return self.order.trains or any(metric.needs_model for metric in self.order.metrics)
 
-    def on_gpu(self, gpu: str) -> Order:
+    def on_gpu(self, gpu: str) -> JobSpec:
         metrics = [metric for metric in self.order.metrics if metric.needs_model]
         return self._part({"gpu": gpu}, metrics=metrics, stage="training")
 
-    def on_cpus(self) -> Order:
+    def on_cpus(self) -> JobSpec:
         resources = {"gpu": "", "allocated_gpus": 0, "device": "cpu", "threads": 1}
         metrics = [metric for metric in self.order.metrics if not metric.needs_model]
         return self._part(resources, metrics=metrics, stage="scoring", trains=False)
 
-    def _part(self, resources: dict[str, Any], **changes: Any) -> Order:
+    def _part(self, resources: dict[str, Any], **changes: Any) -> JobSpec:
         changes["resources"] = self.order.resources.model_copy(update=resources)
         if not (self.needs_model and self.has_table_metrics):  # this part is all of the job
             changes["stage"] = None
@@ -201,7 +207,7 @@ def _allot(scoring: _Process, spare: int) -> int:
 
 
 def _attempt(
-    folder: JobFolder, order: Order, stop: StopRequest, cores: ctypes.c_int | None
+    folder: JobFolder, order: JobSpec, stop: StopRequest, cores: ctypes.c_int | None
 ) -> None:
     with folder.log.open("ab") as log:
         os.dup2(log.fileno(), 1)

@@ -13,7 +13,7 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.stack import Stack
 from disbench.storage.errors import StorageError
-from disbench.storage.results import RunRow
+from disbench.storage.workspace.results import RunRow
 from disbench.studies.identity import restore_run
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.checkpointing import ParquetCheckpoints

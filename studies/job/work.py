@@ -11,28 +11,28 @@ from threadpoolctl import threadpool_limits
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.process import tune_process
-from disbench.storage.checkpoints import drop_checkpoints
+from disbench.benchmark.training.process import tune_process
 from disbench.storage.errors import StorageError
-from disbench.storage.job_folder import JobFolder, Order, Software
-from disbench.storage.records import AttemptEnd
-from disbench.storage.results import is_published
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.checkpoints import drop_checkpoints
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software
+from disbench.storage.workspace.records import AttemptEnd
+from disbench.storage.workspace.results import is_published
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.faults import NodeFault, check_device, is_out_of_memory
+from disbench.studies.job.libraries import library_changes
 from disbench.studies.job.parallel_scoring import score_in_parallel
 from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import Stopped, StopRequest
-from disbench.studies.libraries import library_changes
-from disbench.studies.plugins.ledger import activate_stored
+from disbench.studies.plugins.versions import activate_stored
 
 _log = logging.getLogger(__name__)
 
 
 def carry_out(
     folder: JobFolder,
-    order: Order,
+    order: JobSpec,
     stop: StopRequest,
     began: datetime,
     cores: Callable[[], int] | None = None,

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.storage.definition import Claim
+from disbench.storage.workspace.definition import Claim
 from disbench.studies.yaml_file import read_mapping
 
 _FOLDER = Path(__file__).parents[1] / "claims"

@@ -9,17 +9,17 @@ from typing import Any
 
 from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.lookup import resolve_metrics
 from disbench.benchmark.run import auxiliary_weights, model_weights
-from disbench.storage.definition import Definition, Member
+from disbench.benchmark.scoring.lookup import resolve_metrics
+from disbench.storage.workspace.definition import Definition, Member
 from disbench.studies.identity import digest, metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.exclusions import Exclusions
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.resolver import Resolver, Setting
 from disbench.studies.planning.study_file import StudyFile
-from disbench.studies.plugins.blame import blaming_plugins
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin
+from disbench.studies.plugins.tracebacks import blaming_plugins
 
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}

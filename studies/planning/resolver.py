@@ -14,7 +14,7 @@ from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.methods.base import METHODS, Method
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import PRIORS, Prior
-from disbench.benchmark.run import Run, Training
+from disbench.benchmark.run import RunSpec, Training
 from disbench.studies.identity import describe
 from disbench.studies.planning.grid import Grid
 
@@ -28,7 +28,7 @@ class Setting:
 
     dataset: Dataset
     shape: ImageShape
-    run: Run  # with seed 0
+    run: RunSpec  # with seed 0
     stored: dict[str, Any]
 
     @property
@@ -95,7 +95,7 @@ class Resolver:
         prior = self._once(_prior, grid.prior, given["prior"])
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
-        run = Run(method, model, training, 0, prior)
+        run = RunSpec(method, model, training, 0, prior)
         return Setting(dataset, shape, run, describe(dataset, fingerprint, run))
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:

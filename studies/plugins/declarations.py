@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.metrics.base import METRICS, Metric
-from disbench.benchmark.metrics.lookup import PROTOCOL
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.registries import registry_of
+from disbench.benchmark.scoring.lookup import PROTOCOL
+from disbench.benchmark.scoring.metric import METRICS, Metric
 
 
 def admit(component: type[Component]) -> None:

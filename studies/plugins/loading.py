@@ -13,14 +13,14 @@ from pathlib import Path
 from types import ModuleType
 
 from disbench.benchmark.components import Component
-from disbench.benchmark.datasets.arrays import ArrayDataset
+from disbench.benchmark.datasets.generated.arrays import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
-from disbench.storage.definition import PluginUse
-from disbench.studies.plugins.blame import explain, remember_source
+from disbench.storage.workspace.definition import PluginUse
 from disbench.studies.plugins.declarations import admit
 from disbench.studies.plugins.fingerprints import code_fingerprint
 from disbench.studies.plugins.installed import ENTRY_POINTS
+from disbench.studies.plugins.tracebacks import explain, remember_source
 
 _MAX_BYTES = 1_000_000
 

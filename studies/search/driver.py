@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import StorageError
-from disbench.storage.index import Index, open_index
-from disbench.storage.lease import Lease, LeaseLost, search_lease
-from disbench.storage.records import Revision
-from disbench.storage.results import is_published
-from disbench.storage.searches import SearchSummary
-from disbench.storage.study_view import StudyView, refuse_other_kind, study_names
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.study_view import StudyView, refuse_other_kind, study_names
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.lease import Lease, LeaseLost, search_lease
+from disbench.storage.workspace.records import Revision
+from disbench.storage.workspace.results import is_published
+from disbench.storage.workspace.searches import SearchSummary
 from disbench.studies.dispatch.driver import Driver
+from disbench.studies.dispatch.slurm.sweep import load_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.launch import launch
-from disbench.studies.plugins.blame import blaming_plugins
-from disbench.studies.plugins.ledger import record, refuse_changed
+from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.versions import record, refuse_changed
 from disbench.studies.search.evidence import Evidence
 from disbench.studies.search.optuna_storage import copy_to_optuna
 from disbench.studies.search.outcome import describe_trial
 from disbench.studies.search.planning import Search
 from disbench.studies.search.trials import judge_trials, name_winners, start_trials
-from disbench.studies.slurm.sweep import load_sweep
 
 _log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def launch_search(search: Search, workspace: Workspace, target: Target) -> Itera
     with blaming_plugins():
         search.prepare_data()
     if outline.definition.plugins and len(search.examples) > 1:  # `launch` tries the first trials'
-        from disbench.studies.contracts.trial import try_plugins
+        from disbench.studies.planning.plugin_trial import try_plugins
 
         try_plugins(outline, search.data_folder)
     workspace.create()

@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Sequence
 
-from disbench.storage import schema as t
-from disbench.storage.searches import Objective
-from disbench.storage.study_view import VARIANT, StudyView
+from disbench.storage.index import schema as t
+from disbench.storage.index.study_view import VARIANT, StudyView
+from disbench.storage.workspace.searches import Objective
 
 
 class Evidence:

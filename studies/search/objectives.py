@@ -6,12 +6,12 @@ import torch
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.elbo import Elbo
-from disbench.benchmark.metrics.lookup import PROTOCOL, find_metric, resolve_metrics
-from disbench.benchmark.metrics.udr import Udr
+from disbench.benchmark.metrics.posterior.elbo import Elbo
+from disbench.benchmark.metrics.posterior.udr import Udr
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import Run
-from disbench.storage.searches import Objective
+from disbench.benchmark.run import RunSpec
+from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
+from disbench.storage.workspace.searches import Objective
 from disbench.studies.identity import metric_variant
 from disbench.studies.planning.study_file import Entry
 from disbench.studies.plugins.loading import origin
@@ -64,7 +64,7 @@ def resolve_objectives(
     return objectives, entries
 
 
-def refuse_unobtainable(objective: Objective, run: Run, data: ImageSet) -> None:
+def refuse_unobtainable(objective: Objective, run: RunSpec, data: ImageSet) -> None:
     """Scores that would be undefined for every trial."""
     kind = find_metric(objective.score)
     if objective.uses_labels and not data.factor_names and origin(kind) is None:

@@ -9,18 +9,18 @@ import sqlalchemy as sa
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial
 
-from disbench.storage.database import (
+from disbench.storage.errors import StorageError
+from disbench.storage.index.collector import set_aside_if_damaged
+from disbench.storage.index.database import (
     UNLOCKED_VFS,
     database_url,
     refuses_locks,
     sqlite_connection,
     sqlite_file,
 )
-from disbench.storage.errors import StorageError
-from disbench.storage.index import set_aside_if_damaged
-from disbench.storage.searches import SearchSummary
-from disbench.storage.workspace import Workspace
-from disbench.studies.search.advice import as_optuna
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.searches import SearchSummary
+from disbench.studies.search.sampling import as_optuna
 
 _PREFIX = "disbench/"  # a study of the user's own in the same database is never touched
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from disbench.storage.index import reading
-from disbench.storage.searches import SearchSummary, Trial
-from disbench.storage.study_view import StudyView
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import reading
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.searches import SearchSummary, Trial
 from disbench.studies.search.evidence import Evidence
 from disbench.studies.search.planning import Search
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import torch
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.metrics.lookup import find_metric
-from disbench.storage.searches import Objective, SearchSummary, Trial
+from disbench.benchmark.scoring.lookup import find_metric
+from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
 from disbench.studies.identity import digest, run_id
 from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Setting
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.loading import PluginFile, activate
-from disbench.studies.search.advice import random_points
 from disbench.studies.search.objectives import refuse_unobtainable, resolve_objectives
+from disbench.studies.search.sampling import random_points
 from disbench.studies.search.search_file import MAX_SEEDS, SearchFile
 from disbench.studies.search.space import Space
 

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
-from disbench.storage.searches import Range
+from disbench.storage.workspace.searches import Range
 
 MAX_TRIALS = 500  # each revision of a search lists all its runs
 MAX_SEEDS = 50

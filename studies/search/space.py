@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from disbench.benchmark.errors import InputError
-from disbench.storage.searches import Range
+from disbench.storage.workspace.searches import Range
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.resolver import Resolver, Setting
 from disbench.studies.planning.study_file import StudyFile

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 
 from disbench.benchmark.errors import InputError
-from disbench.storage.searches import SearchSummary, Trial
 from disbench.storage.text import storable
-from disbench.studies.plugins.blame import blaming_plugins
-from disbench.studies.search import advice
+from disbench.storage.workspace.searches import SearchSummary, Trial
+from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.search import sampling
 from disbench.studies.search.evidence import Evidence
 from disbench.studies.search.planning import Search
 
@@ -38,7 +38,7 @@ def _judge(search: Search, summary: SearchSummary, trial: Trial, evidence: Evide
     else:
         if (value := evidence.mean_at(trial.run_ids, step)) is not None:
             trial.intermediate[step] = value
-            if "planned" in by_status and advice.should_prune(summary, trial):
+            if "planned" in by_status and sampling.should_prune(summary, trial):
                 trial.state = "pruned"
                 trial.reason = f"worse than the median of the complete trials at step {step:,}"
                 return
@@ -75,7 +75,7 @@ def start_trials(search: Search, summary: SearchSummary, since: int) -> None:
     while not summary.gave_up and summary.count("running") < min(
         search.file.parallel, summary.budget - summary.spent
     ):
-        point = advice.next_point(summary, search.file.seed)
+        point = sampling.next_point(summary, search.file.seed)
         trial = Trial(number=len(summary.trials), state="running", settings=point, run_ids=[])
         summary.trials.append(trial)
         try:
@@ -95,9 +95,9 @@ def start_trials(search: Search, summary: SearchSummary, since: int) -> None:
 def name_winners(search: Search, summary: SearchSummary) -> None:
     """Only once the budget is spent. A larger budget takes the title back."""
     is_spent = summary.spent >= summary.budget and not summary.is_open
-    winners = advice.best_trials(summary) if is_spent else []
+    winners = sampling.best_trials(summary) if is_spent else []
     if winners != summary.winners:
-        summary.importances = advice.importances(summary, search.file.seed) if winners else {}
+        summary.importances = sampling.importances(summary, search.file.seed) if winners else {}
     summary.winners = winners
     places = np.linspace(0, len(winners) - 1, min(len(winners), _MAX_RERUN)).round().astype(int)
     rerun = {winners[place] for place in places}

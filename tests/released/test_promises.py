@@ -9,9 +9,9 @@ import torch
 
 import disbench
 from disbench.benchmark.training.stack import Stack
-from disbench.storage.files import FORMAT_VERSION
-from disbench.storage.index import open_index
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import open_index
+from disbench.storage.workspace.files import FORMAT_VERSION
+from disbench.storage.workspace.folder import Workspace
 from support.released import INTERFACE, RELEASED, SAVED_STEPS, STUDY, interface, stored_scores
 from support.studies import run_inline
 

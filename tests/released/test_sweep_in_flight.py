@@ -4,13 +4,13 @@ import io
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 
-from disbench import sweeps
-from disbench.studies.slurm.profile import Profile
-from disbench.studies.slurm.sweep import load_sweep
+from disbench.api import sweeps
+from disbench.studies.dispatch.slurm.profile import Profile
+from disbench.studies.dispatch.slurm.sweep import load_sweep
+from support import ROOT
 from support.slurm import ScriptedSlurm, submit
 
 FIRST_RELEASE = "d8a772f"
@@ -28,7 +28,7 @@ AS_ITS_NODE = "import sys; from disbench.studies.job.entry import run_job; run_j
 
 def install_first_release(target):
     command = ["git", "archive", FIRST_RELEASE, "app", "benchmark", "reports", "storage", "studies"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("needs the repository's history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:

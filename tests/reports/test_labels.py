@@ -1,4 +1,4 @@
-from disbench.benchmark.metrics.base import METRICS
+from disbench.benchmark.scoring.metric import METRICS
 from disbench.reports import labels
 
 

@@ -15,8 +15,9 @@ from pypdf import PdfReader
 from disbench.reports import report
 from disbench.reports.content import EVERYTHING, Data, Figure, Note, Table
 from disbench.reports.figures import plotting
+from disbench.reports.papers.locatello2019 import metric_agreement, total_correlation
 from disbench.reports.report import compose, write_document, write_report
-from disbench.reports.sections import distributions, metric_agreement, overview, total_correlation
+from disbench.reports.sections import distributions, overview
 from support.reports import ALL_SCORES, STRENGTHS, make_results
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,1 +1,5 @@
 """Helpers that several test files share."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]

@@ -2,10 +2,10 @@
 
 import json
 
-from disbench.storage.importers.dlib import read_dlib
-from disbench.storage.importers.storing import store
-from disbench.storage.importers.table import read_score_table
-from disbench.storage.sql import run_query
+from disbench.storage.exchange.importers.dlib import read_dlib
+from disbench.storage.exchange.importers.storing import store
+from disbench.storage.exchange.importers.table import read_score_table
+from disbench.storage.index.sql import run_query
 
 
 def evaluation(metric="mig", results=None, kind="mean", seed=0, train=None, config=None):

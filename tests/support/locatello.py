@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from disbench.reports.claims import locatello2019_effects as effects
-from disbench.reports.claims.verdicts import above, below, within
-from disbench.reports.inference import selection
+from disbench.reports.papers.locatello2019 import effects as effects
+from disbench.reports.statistics import selection
+from disbench.reports.statistics.verdicts import above, below, within
 from support.reports import make_results
 
 METHODS = ("beta_vae", "factor_vae", "beta_tc_vae")

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.metrics.base import METRICS, TableMetric
-from disbench.benchmark.metrics.representation import Representation
-from disbench.benchmark.metrics.subject import Subject
-from disbench.benchmark.probe import Probe
+from disbench.benchmark.scoring.inference import Inference
+from disbench.benchmark.scoring.inputs import MetricInputs
+from disbench.benchmark.scoring.metric import METRICS, TableMetric
+from disbench.benchmark.scoring.representation import Representation
 
 
 class FactorImages(ImageSet):
@@ -54,16 +54,16 @@ class LinearModel:
         }
 
 
-def model_subject(model, images, **traits):
-    probe = Probe(model, images, **traits)
-    return Subject(probe.table(), lambda: probe)
+def model_inputs(model, images, **traits):
+    inference = Inference(model, images, **traits)
+    return MetricInputs(inference.table(), lambda: inference)
 
 
-def no_probe():
+def no_inference():
     raise AssertionError("the model was asked for")
 
 
-def table_subject(factors, mean, logvar=None, num_test=0, **traits):
+def table_inputs(factors, mean, logvar=None, num_test=0, **traits):
     """The last `num_test` rows are the test split."""
     table = Representation(
         np.asarray(factors),
@@ -72,7 +72,7 @@ def table_subject(factors, mean, logvar=None, num_test=0, **traits):
         np.arange(len(mean)) < len(mean) - num_test,
         **traits,
     )
-    return Subject(table, no_probe)
+    return MetricInputs(table, no_inference)
 
 
 def metric(name, **settings):
@@ -81,10 +81,10 @@ def metric(name, **settings):
     return kind(**{key: value for key, value in settings.items() if key in kind.model_fields})
 
 
-def score(name, subject, representation="mean", **settings):
+def score(name, inputs, representation="mean", **settings):
     (found,) = (
         each
-        for each in metric(name, **settings).evaluate(subject)
+        for each in metric(name, **settings).evaluate(inputs)
         if (each.representation, each.name) == (representation, name)
     )
     return found
@@ -92,8 +92,8 @@ def score(name, subject, representation="mean", **settings):
 
 def table_score(name, factors, mean):
     """The score of the mean, with the same rows in both splits."""
-    subject = table_subject(np.tile(factors, (2, 1)), np.tile(mean, (2, 1)), num_test=len(mean))
-    return score(name, subject, num_train=len(mean), num_test=len(mean))
+    inputs = table_inputs(np.tile(factors, (2, 1)), np.tile(mean, (2, 1)), num_test=len(mean))
+    return score(name, inputs, num_train=len(mean), num_test=len(mean))
 
 
 # Sizes at which every metric is quick
@@ -114,7 +114,7 @@ TABLE_METRICS = [name for name, kind in METRICS.all().items() if issubclass(kind
 
 def table_scores(factors, mean, num_test, names=TABLE_METRICS, settings=SMALL):
     """{score name: score} of the means, whose posteriors have a deviation of 0.05."""
-    subject = table_subject(factors, mean, np.full(np.shape(mean), 2 * np.log(0.05)), num_test)
-    subject.kinds = ("mean",)
+    inputs = table_inputs(factors, mean, np.full(np.shape(mean), 2 * np.log(0.05)), num_test)
+    inputs.kinds = ("mean",)
     sizes = settings | {"num_train": len(mean) - num_test, "num_test": num_test}
-    return {each.name: each for name in names for each in metric(name, **sizes).evaluate(subject)}
+    return {each.name: each for name in names for each in metric(name, **sizes).evaluate(inputs)}

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import torch
 
+from disbench.api.data import OwnOptions, import_any
 from disbench.benchmark.randomness import Streams
-from disbench.own_data import OwnOptions, import_any
 from support.datasets import opened
 
 

@@ -1,9 +1,10 @@
 """The examples of docs/plugins.md, and edits of them."""
 
 import re
-from pathlib import Path
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
+from support import ROOT
+
+PAGE = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"```python\n# (\w+)\.py\n(.*?)```", PAGE, re.DOTALL))
 (STUDY,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 

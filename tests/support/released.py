@@ -17,19 +17,19 @@ import disbench.plugin
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS
-from disbench.benchmark.metrics.base import METRICS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import Training
+from disbench.benchmark.scoring.metric import METRICS
 from disbench.benchmark.training import stack
 from disbench.cli import app
-from disbench.storage.files import FORMAT_VERSION
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.files import FORMAT_VERSION
+from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.identity import digest
 from disbench.studies.job import training
 from disbench.studies.launch import launch
 from disbench.studies.planning.study_file import StudyFile
-from disbench.studies.slurm.profile import Profile
 from support.studies import Inline, Killed, do_job, rows, run_inline, tiny_plan
 
 RELEASED = Path(__file__).parents[1] / "released"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from disbench.reports.content import Data
 from disbench.reports.figures.plotting import report_style
-from disbench.storage.study_results import StudyResults
+from disbench.storage.index.study_results import StudyResults
 
 STRENGTHS = {
     "beta_vae": ("beta", [1, 2, 4, 6, 8, 16]),

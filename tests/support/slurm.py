@@ -5,12 +5,12 @@ import json
 import subprocess
 import time
 
+from disbench.studies.dispatch.slurm import accounting, commands, site, snapshot, sweep
+from disbench.studies.dispatch.slurm.cluster import Cluster
+from disbench.studies.dispatch.slurm.profile import Profile
+from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.errors import TooManyJobs
 from disbench.studies.launch import launch
-from disbench.studies.slurm import accounting, commands, site, snapshot, sweep
-from disbench.studies.slurm.cluster import Cluster
-from disbench.studies.slurm.profile import Profile
-from disbench.studies.slurm.sbatch import Request
 from support.studies import disbench, tiny_plan
 
 SUBMIT = ["submit", "study.yaml", "--cluster", "cluster.yaml"]

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
-from disbench.benchmark.run import STANDARD_NORMAL, Run, Training
+from disbench.benchmark.run import STANDARD_NORMAL, RunSpec, Training
 from disbench.benchmark.training.stack import Stack
 
 # Each applies wherever a method or an architecture has the setting.
@@ -64,7 +64,7 @@ def small_run(
 ):
     """`settings` are the method's, and `model` the architecture's."""
     kind = METHODS.get(method)
-    return Run(
+    return RunSpec(
         _small(kind, SMALL_METHOD, {kind.strength: strength} | (settings or {})),
         _small(ARCHITECTURES.get(architecture), SMALL_MODEL, model or {}),
         Training(**{"steps": 20, "batch_size": 8, "learning_rate": 1e-3} | training),

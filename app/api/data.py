@@ -1,0 +1,75 @@
+"""`data import` for every format: joins the readers of images to the reader of tables."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from disbench.api.own_factors import factors_from_array, factors_from_table
+from disbench.benchmark.datasets.importing import (
+    ImportResult,
+    import_dataset,
+    place_for,
+    published_formats,
+    store,
+)
+from disbench.benchmark.datasets.own.arrays import read_image_array
+from disbench.benchmark.datasets.own.file import ArrayFile
+from disbench.benchmark.datasets.own.folder import image_files, read_images
+from disbench.benchmark.datasets.own.pixels import Warn, with_brightness_checked
+from disbench.benchmark.datasets.prepared import Source
+from disbench.benchmark.errors import InputError, unknown_name
+
+_OPTIONS_OF_FORMAT = {
+    "npz": ("resolution", "channels"),
+    "hdf5": ("resolution", "channels"),
+    "folder": ("resolution", "factors", "background"),
+}
+
+
+@dataclass(frozen=True)
+class OwnOptions:
+    factors: Path | None = None
+    resolution: int | None = None
+    background: str | None = None
+    channels: str | None = None
+
+
+def import_any(
+    file_format: str, path: Path, name: str | None, options: OwnOptions, folder: Path, warn: Warn
+) -> ImportResult:
+    formats = [*_OPTIONS_OF_FORMAT, *published_formats()]
+    if file_format not in formats:
+        raise InputError(unknown_name("format", file_format, formats))
+    for option, value in asdict(options).items():
+        fitting = [each for each, allowed in _OPTIONS_OF_FORMAT.items() if option in allowed]
+        if value is not None and file_format not in fitting:
+            raise InputError(
+                f"--{option} does not apply to the format {file_format}, only to "
+                f"{', '.join(fitting)}. Leave it out."
+            )
+    if file_format not in _OPTIONS_OF_FORMAT:
+        return import_dataset(file_format, path, name, folder)
+    if name is None:
+        raise InputError("your own data needs a name for studies to use: add --as NAME.")
+    prepared = place_for(name, folder)
+    if file_format == "folder":
+        source = _read_folder(path, options, warn)
+    else:
+        source = _read_arrays(path, file_format == "npz", options, warn)
+    return store(name, prepared, with_brightness_checked(path, source, warn))
+
+
+def _read_folder(path: Path, options: OwnOptions, warn: Warn) -> Source:
+    files = image_files(path, warn)
+    factors = factors_from_table(options.factors, path, files, warn) if options.factors else {}
+    if options.factors is None and (table := min(path.glob("[!.]*.csv"), default=None)):
+        warn(f"{table} is not read. If it holds the factors, give it with --factors.")
+    source = read_images(path, files, options.resolution, options.background, warn)
+    return replace(source, factors=factors)
+
+
+def _read_arrays(path: Path, is_npz: bool, options: OwnOptions, warn: Warn) -> Source:
+    file = ArrayFile(path, is_npz, warn)
+    images = file.images()
+    source = read_image_array(images, options.channels, options.resolution, warn)
+    factors = factors_from_array(path, *file.factors(images.shape[0]), warn)
+    return replace(source, factors=factors)

@@ -1,0 +1,1 @@
+"""Datasets that code makes, with no download."""

@@ -1,0 +1,1 @@
+"""Published datasets, and their download."""

@@ -1,0 +1,142 @@
+"""CelebA's aligned faces, with their 40 attributes as factors."""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.files import damaged, located, md5, reading, require_inside
+from disbench.benchmark.datasets.formats.pictures import SIDE, shrunk
+from disbench.benchmark.datasets.prepared import Source
+from disbench.benchmark.datasets.published.base import Published
+from disbench.benchmark.errors import InputError
+
+FACES, TABLE = "img_align_celeba", "list_attr_celeba.txt"
+ROWS = 202_599
+ZIP_MD5, TABLE_MD5 = "00d2c5bc6d35e252742224ab0c1e8fcb", "75e246fa4810816ffd6ee81facbd244c"
+STORED_SIZE = (178, 218)  # width, height
+CROP = (15, 35, 163, 183)  # left, top, right, bottom: the central 148×148 pixels
+MAX_TABLE_BYTES = 2**26  # the publisher's takes 27 MB
+ATTRIBUTES = """
+    5_o_Clock_Shadow Arched_Eyebrows Attractive Bags_Under_Eyes Bald Bangs Big_Lips Big_Nose
+    Black_Hair Blond_Hair Blurry Brown_Hair Bushy_Eyebrows Chubby Double_Chin Eyeglasses Goatee
+    Gray_Hair Heavy_Makeup High_Cheekbones Male Mouth_Slightly_Open Mustache Narrow_Eyes No_Beard
+    Oval_Face Pale_Skin Pointy_Nose Receding_Hairline Rosy_Cheeks Sideburns Smiling Straight_Hair
+    Wavy_Hair Wearing_Earrings Wearing_Hat Wearing_Lipstick Wearing_Necklace Wearing_Necktie Young
+"""
+
+
+@DATASETS.register
+class CelebA(Published):
+    """202,599 aligned photographs of faces, with 40 binary attributes."""
+
+    name = import_format = "celeba"
+    content = "celeba-aligned-centre148-64x64-lanczos"
+    shape = (3, SIDE, SIDE)
+    factor_sizes: ClassVar = dict.fromkeys(ATTRIBUTES.split(), 2)
+    source = f"{FACES}.zip and {TABLE} from http://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
+    citation = "Liu, Luo, Wang and Tang (2015). Deep Learning Face Attributes in the Wild. ICCV."
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        """The table lies beside the zip file or the unpacked folder, and gives the rows' order."""
+        faces = _locate_faces(path)
+        present = _names(faces)
+        table = located(faces.parent, TABLE)
+        names, values = _attributes(table)
+        if missing := set(names) - present:
+            raise InputError(
+                f"{faces} lacks {len(missing):,} of the images in {table}, such as "
+                f"{min(missing)!r:.80}. Download or copy it again."
+            )
+        if unlabelled := present - set(names):
+            raise InputError(
+                f"{table} has no row for {len(unlabelled):,} of the images in {faces}, such as "
+                f"{min(unlabelled)!r:.80}. Download or copy it again."
+            )
+        factors = dict(zip(cls.factor_sizes, values.T, strict=True))
+        return Source(cls.shape, factors, _faces(faces, names))
+
+    @classmethod
+    def difference(cls, path: Path, source: Source) -> str | None:
+        """Unpacked images have no checksum, and are taken on trust."""
+        rows = len(next(iter(source.factors.values())))
+        if rows != ROWS:
+            return f"it has {rows:,} images instead of {ROWS:,}"
+        faces = _locate_faces(path)
+        for file, expected in ((faces, ZIP_MD5), (faces.parent / TABLE, TABLE_MD5)):
+            if file.is_file():
+                with reading(file, "a file of CelebA") as stream:
+                    found = md5(stream)
+                if found != expected:
+                    return f"{file.name} has the MD5 {found} instead of {expected}"
+        return None
+
+
+def _locate_faces(path: Path) -> Path:
+    return path if path.name == FACES else located(path, f"{FACES}.zip", FACES)
+
+
+def _attributes(table: Path) -> tuple[list[str], NDArray[Any]]:
+    """The images' names, and [images, attributes] of 0 or 1."""
+    with reading(table, "CelebA's table of attributes") as file:
+        count, header, *lines = file.read(MAX_TABLE_BYTES).decode("ascii").strip().splitlines()
+        if header.split() != list(CelebA.factor_sizes):
+            raise ValueError("its second line should name the 40 attributes")
+        if not 0 < len(lines) == int(count):
+            raise ValueError(f"it announces {int(count):,} rows, but has {len(lines):,}")
+        names, values = [], np.empty((len(lines), len(CelebA.factor_sizes)), np.uint8)
+        for row, line in enumerate(lines):
+            words = line.split()
+            if len(words) != 1 + values.shape[1] or not set(words[1:]) <= {"-1", "1"}:
+                raise ValueError(f"line {row + 3} should be a file's name and 40 times 1 or -1")
+            names.append(words[0])
+            values[row] = [word == "1" for word in words[1:]]
+        if len(set(names)) < len(names):
+            raise ValueError("it names an image twice")
+    return names, values
+
+
+def _names(faces: Path) -> set[str]:
+    if faces.is_dir():
+        return {path.name for path in faces.glob("[!.]*.jpg")}
+    with reading(faces, "a zip file") as file, zipfile.ZipFile(file) as archive:
+        entries = archive.namelist()
+    for entry in entries:
+        require_inside(entry, faces)
+    inside = (entry.partition("/") for entry in entries)
+    return {name for folder, _, name in inside if folder == FACES and name.endswith(".jpg")}
+
+
+def _faces(faces: Path, names: list[str]) -> Iterator[NDArray[np.uint8]]:
+    if faces.is_dir():
+        for name in names:
+            with reading(faces / name, "a JPEG image") as file:
+                yield _face(file, f"{name} in {faces}")
+    else:
+        with reading(faces, "a zip file") as file, zipfile.ZipFile(file) as archive:
+            for name in names:
+                with archive.open(f"{FACES}/{name}") as entry:
+                    yield _face(entry, f"{name} in {faces}")
+
+
+def _face(file: IO[bytes], where: str) -> NDArray[np.uint8]:
+    """[1, 3, 64, 64]"""
+    try:
+        with Image.open(file, formats=["JPEG"]) as picture:
+            if picture.size != STORED_SIZE:
+                raise InputError(
+                    f"{where} is {picture.width} pixels wide and {picture.height} high, but "
+                    f"CelebA's aligned images are 178 and 218. Use {FACES}.zip."
+                )
+            face = shrunk(picture.convert("RGB").crop(CROP))
+        while file.read(2**20):  # zipfile checks the CRC only at the end
+            pass
+    except (OSError, Image.DecompressionBombError) as error:
+        raise damaged(where, "a JPEG image", error) from None
+    return face[None]

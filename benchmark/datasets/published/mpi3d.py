@@ -1,0 +1,80 @@
+"""MPI3D: one grid of factors, rendered simply, rendered realistically, and photographed."""
+
+import math
+from pathlib import Path
+from typing import ClassVar
+
+from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.files import located
+from disbench.benchmark.datasets.formats.npz import NpzArray
+from disbench.benchmark.datasets.formats.pictures import (
+    colour_source,
+    count_colour_images,
+    grid_factors,
+)
+from disbench.benchmark.datasets.prepared import Source
+from disbench.benchmark.datasets.published.base import Download, Published
+from disbench.benchmark.errors import InputError
+
+# The publisher moved here under the title "Corrected corrupted mpi3d_real.npz", with no checksums.
+ADDRESS = "https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main"
+EARLIER_SIZES = {"color": 4, "shape": 4}  # the 460,800-row releases
+
+
+class Mpi3D(Published):
+    shape = (3, 64, 64)
+    factor_sizes: ClassVar = {
+        "color": 6,
+        "shape": 6,
+        "size": 2,
+        "camera_height": 3,
+        "background": 3,
+        "horizontal": 40,
+        "vertical": 40,
+    }
+    citation = (
+        "Gondal, Wüthrich, Miladinović, Locatello, Breidt, Volchkov, Akpo, Bachem, Schölkopf and "
+        "Bauer (2019). On the Transfer of Inductive Bias from Simulation to the Real World: a New "
+        "Disentanglement Dataset. NeurIPS."
+    )
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        """The file has no labels: a row's number gives them, so only a whole grid can be read."""
+        images = NpzArray(located(path, f"{cls.name}.npz"), "images")
+        rows = count_colour_images(images)
+        releases = (cls.factor_sizes, cls.factor_sizes | EARLIER_SIZES)
+        grids = {math.prod(sizes.values()): sizes for sizes in releases}
+        if rows not in grids:
+            raise InputError(
+                f"{images} has {rows:,} images, but MPI3D's labels follow from the row numbers of "
+                f"{' or '.join(f'{count:,}' for count in grids)}. Use the publisher's whole file."
+            )
+        return colour_source(images, grid_factors(grids[rows]))
+
+
+@DATASETS.register
+class Mpi3DToy(Mpi3D):
+    """1,036,800 simple renderings of an object on a robot's arm."""
+
+    name = import_format = "mpi3d_toy"
+    content = "mpi3d-toy-1036800-64x64"
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "55889cb7c7dfc655d6e0277beee88868"),)
+
+
+@DATASETS.register
+class Mpi3DRealistic(Mpi3D):
+    """1,036,800 realistic renderings of an object on a robot's arm."""
+
+    name = import_format = "mpi3d_realistic"
+    content = "mpi3d-realistic-1036800-64x64"
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "59a6225b88b635365f70c91b3e52f70f"),)
+
+
+@DATASETS.register
+class Mpi3DReal(Mpi3D):
+    """1,036,800 photographs of an object on a robot's arm."""
+
+    name = import_format = "mpi3d_real"
+    content = "mpi3d-real-1036800-64x64"
+    downloads = (Download(f"{ADDRESS}/{name}.npz", None, "0f33f609918fb5c97996692f91129802"),)

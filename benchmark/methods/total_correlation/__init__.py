@@ -1,0 +1,1 @@
+"""Methods that penalise total correlation, and the estimators they share."""

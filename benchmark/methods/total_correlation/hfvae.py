@@ -1,0 +1,21 @@
+from pydantic import Field
+from torch import Tensor
+
+from disbench.benchmark.methods.base import METHODS
+from disbench.benchmark.methods.model import Autoencoded
+from disbench.benchmark.methods.total_correlation.base import GroupedTcMethod
+
+
+@METHODS.register
+class HfVae(GroupedTcMethod):
+    """As beta_stcvae, plus γ·(TC − TC_joint), the dependence within the groups"""
+
+    name = "hfvae"
+    citation = "Esmaeili et al. 2019, Structured Disentangled Representations (arXiv 1804.02086)"
+    strength = "beta"
+
+    beta: float = Field(6, ge=0)
+    gamma: float = Field(1, ge=0)
+
+    def penalty(self, vae: Autoencoded, tc: Tensor, between_groups: Tensor) -> Tensor:
+        return (self.beta - 1) * between_groups + (self.gamma - 1) * (tc - between_groups)

@@ -1,0 +1,1 @@
+"""How much the latents depend on each other. No factors are needed."""

@@ -1,0 +1,65 @@
+"""The minibatch estimators of total correlation, beside the closed form for a Gaussian."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from disbench.benchmark.metrics.dependence.gaussian_tc import correlation_tc
+from disbench.benchmark.metrics.posterior.factor_disintegration import FactorDisintegration
+from disbench.benchmark.scoring.draws import generator
+from disbench.benchmark.scoring.inputs import Codes, Undefined
+from disbench.benchmark.scoring.matrices import Matrix
+from disbench.benchmark.scoring.metric import METRICS, TableMetric
+from disbench.benchmark.scoring.posteriors import Mixture
+
+_MAX_DENSITIES = 2**26  # in one batch: half a GiB for each working array
+
+
+@METRICS.register
+class TcEstimates(TableMetric):
+    """What the estimators used in training make of the samples' total correlation, in nats."""
+
+    name = "tc_estimates"
+    scores = ("tc_mws", "tc_mws_unscaled", "tc_mss0", "tc_mss1", "tc_closed_form")
+    kinds = ("mean",)
+    citation = FactorDisintegration.citation
+
+    batch_size: Annotated[int, Field(ge=2, le=4_096)] = 500
+    num_batches: Annotated[int, Field(ge=1, le=1_000)] = 20
+
+    def measure(self, codes: Codes) -> list[float | Undefined]:
+        mixture = Mixture.of(codes)
+        rows, latents = mixture.mean.shape
+        if rows < self.batch_size:  # the bias depends on the size, so no other will do
+            raise Undefined(f"batch_size is {self.batch_size}, but there are {rows} rows")
+        if self.batch_size**2 * latents > _MAX_DENSITIES:
+            raise Undefined(f"batch_size² × latents is over {_MAX_DENSITIES:,}: lower batch_size")
+        random = generator(self.seed, self.name)
+        batches = []
+        for _ in range(self.num_batches):
+            chosen, samples = mixture.draw(random, self.batch_size)
+            batches.append(_estimates(mixture.part(chosen), samples, rows))
+        return [*np.mean(batches, axis=0), _closed_form(mixture.covariance())]
+
+
+def _estimates(batch: Mixture, samples: Matrix, rows: int) -> list[float]:
+    import torch
+
+    from disbench.benchmark.methods.total_correlation.estimators import minibatch_tc
+
+    sample, mean, logvar = map(torch.from_numpy, (samples, batch.mean, batch.logvar))
+    mws, mss0, mss1 = (
+        float(minibatch_tc(estimator, sample, mean, logvar, rows))
+        for estimator in ("mws", "mss0", "mss1")
+    )
+    # Weights of 1/(BN) for 1/B lower the joint's log density and each marginal's by log N.
+    return [mws, mws - (samples.shape[1] - 1) * float(np.log(rows)), mss0, mss1]
+
+
+def _closed_form(covariance: Matrix) -> float | Undefined:
+    deviations = np.sqrt(np.diag(covariance))
+    try:
+        return correlation_tc(covariance / np.outer(deviations, deviations))
+    except Undefined as reason:
+        return reason

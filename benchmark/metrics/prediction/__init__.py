@@ -1,0 +1,1 @@
+"""Scores from predicting the factors from the latents."""

@@ -1,0 +1,120 @@
+"""What every metric provides. Importing a metric imports neither torch nor scikit-learn."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from disbench.benchmark.components import Component, Registry
+from disbench.benchmark.scoring.inputs import KINDS, Codes, Kind, MetricInputs, Undefined
+from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
+
+SampleSize = Annotated[int, Field(ge=2, le=1_000_000)]
+
+
+@dataclass(frozen=True, eq=False)
+class NamedMatrix:
+    name: str
+    values: NDArray[np.floating]  # [latents, factors]
+
+
+@dataclass(frozen=True)
+class Score:
+    """`value` is finite, or it is None and `reason` says why."""
+
+    representation: str
+    name: str
+    value: float | None
+    reason: str | None = None
+    matrix: NamedMatrix | None = field(default=None, compare=False)  # kept for the reports
+
+
+def _score(kind: Kind, name: str, value: float | Undefined) -> Score:
+    if isinstance(value, Undefined):
+        return Score(kind, name, None, str(value))
+    if not math.isfinite(value):
+        return Score(kind, name, None, f"the result is not finite ({value})")
+    return Score(kind, name, float(value))
+
+
+class Metric(Component):
+    scores: ClassVar[tuple[str, ...]]  # the names of the scores that it gives
+    in_protocol: ClassVar[bool] = False  # whether a study that names no metrics gets it
+    needs_peers: ClassVar[bool] = False  # whether it compares the seeds of one setting
+    kinds: ClassVar[tuple[Kind, ...]] = KINDS  # what describes the whole posterior is under "mean"
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = TABLE_SEED
+
+    @property
+    def needs_model(self) -> bool:
+        """False if a run's stored table is enough at these settings."""
+        return True
+
+    @abstractmethod
+    def evaluate(self, inputs: MetricInputs) -> list[Score]: ...
+
+    def record(self, kind: Kind, measure: Callable[[], Sequence[float | Undefined]]) -> list[Score]:
+        """Name the values of `measure`, which follows the order of `scores` or raises Undefined."""
+        try:
+            values = measure()
+        except Undefined as reason:
+            values = [reason] * len(self.scores)
+        return [_score(kind, name, value) for name, value in zip(self.scores, values, strict=True)]
+
+
+class TableMetric(Metric):
+    """A function of the table's training rows, on each representation in `kinds`."""
+
+    num_train: SampleSize = 10_000
+
+    @property
+    def test_rows(self) -> int:
+        return 0
+
+    @property
+    def needs_model(self) -> bool:
+        return (
+            self.seed != TABLE_SEED
+            or self.num_train > TABLE_TRAIN_ROWS
+            or self.test_rows > TABLE_TEST_ROWS
+        )
+
+    @abstractmethod
+    def measure(self, codes: Codes) -> Sequence[float | Undefined]:
+        """One value or reason for each name in `scores`. Raise Undefined if none has a value."""
+
+    def matrix(self, codes: Codes) -> NamedMatrix | None:
+        """The latent × factor matrix behind the scores, if it is worth storing."""
+        return None
+
+    def evaluate(self, inputs: MetricInputs) -> list[Score]:
+        kinds = [kind for kind in inputs.kinds if kind in self.kinds]
+        return [score for kind in kinds for score in self._evaluate(inputs, kind)]
+
+    def read(self, inputs: MetricInputs, kind: Kind) -> Codes:
+        return inputs.codes(kind, self.seed, self.num_train, self.test_rows)
+
+    def _evaluate(self, inputs: MetricInputs, kind: Kind) -> list[Score]:
+        first, *others = self.record(kind, lambda: self.measure(self.read(inputs, kind)))
+        with suppress(Undefined):
+            first = replace(first, matrix=self.matrix(self.read(inputs, kind)))
+        return [first, *others]
+
+
+class HeldOutMetric(TableMetric):
+    """A table metric that also reads test rows."""
+
+    num_test: SampleSize = 5_000
+
+    @property
+    def test_rows(self) -> int:
+        return self.num_test
+
+
+METRICS: Registry[Metric] = Registry("metric", "disbench.benchmark.metrics")

@@ -1,1 +1,0 @@
-"""The papers' claims, judged. One module per paper."""

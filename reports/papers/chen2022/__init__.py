@@ -1,0 +1,1 @@
+"""Chen, Wang and Zou 2022: grouped total correlation and capacity."""

@@ -1,0 +1,153 @@
+"""The figures of the section on capacity and grouping."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from disbench.reports import labels
+from disbench.reports.content import Figure, Source
+from disbench.reports.figures import plotting, series_marks
+from disbench.reports.papers.chen2022.groupings import GROUPED, UNGROUPED
+from disbench.reports.statistics.contrasts import Part
+
+MIG_LABELS = {"mig": "MIG per dimension", "mig_groups": "MIG per group"}
+OMNISCIENT_COLOUR = "#F8C2C9"
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    points: pd.DataFrame  # a row per strength and capacity
+    fits: pd.DataFrame  # a row per strength
+    flags: pd.DataFrame  # a row per setting
+
+
+def trajectory(
+    title: str,
+    path: Trajectory,
+    rows: Sequence[int],
+    colours: Mapping[str, str],
+    name: str,
+    source: Source,
+) -> Figure:
+    figure = plotting.new_figure(
+        f"Grouping with the best ELBO: {title}", 0.5 + 2.1 * math.ceil(len(rows) / 2)
+    )
+    for ax, row in zip(plotting.panels(figure, len(rows), 2), rows, strict=True):
+        fit = path.fits.iloc[row]
+        points, flags = (
+            frame[frame["strength"].isin([fit["strength"]])] for frame in (path.points, path.flags)
+        )
+        _draw_trajectory(ax, points, fit, flags[flags["omniscient"]], colours)
+        ax.set_title(f"β = {labels.strength_text(fit['strength'])}")
+        ax.set_ylabel("Grouping coefficient")
+    _legend(figure)
+    caption = (
+        f"{title}: the grouping coefficient with the best ELBO, chosen within each seed and latent "
+        "size, then averaged. A diverged run loses, and a point is missing until every latent size "
+        f"has a seed with all its runs. {series_marks.INTERVALS} Random winners would lie at the "
+        "chance level. Neither a vertex nor lying above β-TCVAE's line is evidence for a claim. "
+    )
+    if path.flags["scored"].any():
+        caption += "Squares mark settings where at least 99% of the scored runs have an omniscient "
+        caption += "latent." if path.flags["omniscient"].any() else "latent; there is none."
+    else:
+        caption += "No run has omniscient_latents, so that region is unknown."
+    return plotting.finish(figure, name, caption, source)
+
+
+def _draw_trajectory(
+    ax: Axes, points: pd.DataFrame, fit: pd.Series, region: pd.DataFrame, colours: Mapping[str, str]
+) -> None:
+    ink = colours[GROUPED]
+    series_marks.draw_means(ax, points["capacity"], points, color=ink, ls="", label="best ELBO")
+    if pd.notna(fit["a"]):
+        known = points["capacity"][points["mean"].notna()]
+        x = np.linspace(known.min(), known.max(), 50)
+        ax.plot(x, np.polyval(fit[["a", "b", "c"]], x), color=ink, lw=1, label="fitted quadratic")
+        if x[0] <= fit["vertex_capacity"] <= x[-1]:
+            vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
+            ax.plot(*vertex, "*", color="#E69F00", mec=plotting.INK, mew=0.4, ms=9, label="vertex")
+    ax.axhline(fit["beta_tc_vae"], color=colours[UNGROUPED], ls="--", lw=1, label="β-TCVAE")
+    ax.axhline(fit["chance"], color="#555555", ls=":", lw=1, label="chance")
+    if len(region):
+        cells = region.drop_duplicates(["capacity", "coefficient"])
+        where = cells["capacity"], cells["coefficient"]
+        ax.plot(*where, "s", color=OMNISCIENT_COLOUR, ms=8, mew=0, zorder=1, label="omniscient")
+    ax.set_ylim(0, 1.06)
+    ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
+    _capacity_axis(ax, points)
+
+
+def mig_by_capacity(
+    rows: Sequence[tuple[str, pd.DataFrame]], colours: Mapping[str, str], name: str, source: Source
+) -> Figure:
+    figure = plotting.new_figure("MIG against capacity", 0.3 + 1.9 * len(rows))
+    axes = iter(plotting.panels(figure, 2 * len(rows), 2))
+    for title, means in rows:
+        for (score, label), ax in zip(MIG_LABELS.items(), axes, strict=False):
+            own = means[means["metric"] == score]
+            for method, marker in ((GROUPED, "o"), (UNGROUPED, "s")):
+                line = own[own["method"] == method]
+                style = {"color": colours[method], "label": labels.method_label(method)}
+                series_marks.draw_means(ax, line["capacity"], line, marker=marker, **style)
+            if own["mean"].isna().all():
+                plotting.mark_empty(ax)
+            ax.set_title(plotting.fit(title, 44), size=8)
+            ax.set_ylabel(label)
+            _capacity_axis(ax, own)
+    _legend(figure)
+    caption = (
+        "MIG of the mean representation, averaged over latent sizes, strengths and group sizes "
+        "above one. Coefficient 1 is left out, since two groups distort the gap. Latent sizes "
+        "weigh the same in both lines, and a point is missing until each of its settings has a "
+        f"score. {series_marks.INTERVALS}"
+    )
+    return plotting.finish(figure, name, caption, source)
+
+
+def violins(parts: Sequence[Part], colours: Mapping[str, str], name: str, source: Source) -> Figure:
+    figure = plotting.new_figure("MIG by model", 2.1 * len(parts) + 0.3)
+    axes = iter(plotting.panels(figure, 2 * len(parts), 2))
+    for part in parts:
+        models = dict(iter(part.runs.groupby("model", sort=False)))
+        names = [model.replace(" in groups of ", "/").replace(" latents", "") for model in models]
+        for (score, label), ax in zip(MIG_LABELS.items(), axes, strict=False):
+            samples = [
+                plotting.Sample(position, colours[runs["method"].iloc[0]], runs[score])
+                for position, runs in enumerate(models.values())
+            ]
+            plotting.draw_distributions(ax, samples, width=0.8)
+            ax.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
+            ax.set(xlim=(-0.6, len(names) - 0.4), ylabel=label)
+            ax.set_title(plotting.fit(part.title, 44), size=8)
+    figure.supxlabel("Method, latent size / group size")
+    caption = (
+        "MIG of the mean representation, pooled over seeds, widths, strengths and each method's "
+        "own settings. β-STCVAE leaves out groups of one and coefficient 1. Points are runs; "
+        f"{plotting.MIN_VIOLIN_RUNS} or more that differ are drawn as a violin. Bars are medians."
+    )
+    return plotting.finish(figure, name, caption, source)
+
+
+def _capacity_axis(ax: Axes, points: pd.DataFrame) -> None:
+    widths = points.groupby("capacity")["width"].first()
+    ticks = widths.iloc[:: math.ceil(len(widths) / 8)]
+    ax.set_xticks(ticks.index, [f"{index:g}\n{width:g}" for index, width in ticks.items()], size=6)
+    ax.set_xlim(widths.index[0] - 0.5, widths.index[-1] + 0.5)
+    ax.set_xlabel("Capacity index, and width")
+
+
+def _legend(figure: matplotlib.figure.Figure) -> None:
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        entries.values(), list(entries), loc="outside lower center", ncols=6, frameon=False
+    )

@@ -1,0 +1,1 @@
+"""Cheng et al. 2020: the total correlation of means and of samples."""

@@ -1,0 +1,152 @@
+"""Minibatch estimators of total correlation against the closed form (Cheng et al., figure 2)."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from matplotlib.lines import Line2D
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
+from disbench.reports.figures import plotting
+from disbench.reports.papers.cheng2020.estimator_bias import (
+    STORED,
+    TRAINING_FORM,
+    TRUTH,
+    estimates,
+    metric_setting,
+)
+from disbench.reports.statistics.seed_means import number_text, setting_text, varying_axes
+from disbench.reports.study import Study
+
+TITLE = "Estimators of total correlation"
+
+GRID_AXES = ("dataset.determinant", "dataset.dimensions", "model.latent_dim")
+MAX_SETTINGS = 3
+MAX_DIMENSIONS = 6  # in a figure
+LINES: dict[str, dict[str, Any]] = {
+    "tc_mws": {"label": "MWS", "color": "#332288", "marker": "o"},
+    "tc_mws_unscaled": {"label": "MWS, unscaled", "color": "#88CCEE", "marker": "s"},
+    TRAINING_FORM: {"label": "MWS, training", "color": "#117733", "marker": "D"},
+    "tc_mss0": {"label": "MSS0", "color": "#CC6677", "marker": "^"},
+    "tc_mss1": {"label": "MSS1", "color": "#999933", "marker": "v"},
+    TRUTH: {"label": "closed form", "color": plotting.INK, "linestyle": "--"},
+}
+FORMS = [name for name in LINES if name != TRUTH]
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    runs = estimates(study)
+    if runs.empty:
+        if study.scores["metric"].isin([TRUTH, *STORED]).any():
+            yield Note(f"Not shown: no run has both a defined {TRUTH} and an estimate.")
+        return
+    source = _source(runs)
+    yield Note(_constants(study), source=source)
+    if not runs["exact"].all():
+        yield Note(
+            "The closed form is the true TC only where the samples are Gaussian, as with the "
+            "dataset gaussian and the architecture identity. Other runs are in the table alone: "
+            "their distance from it mixes the estimator's bias with their departure from a "
+            "Gaussian.",
+            warning=True,
+            source=source,
+        )
+    exact = runs[runs["exact"]]
+    axes = varying_axes(study, exact, but=GRID_AXES)
+    groups = [group for _, group in exact.groupby(["dataset", "method", *axes], dropna=False)]
+    for number, group in enumerate(groups[:MAX_SETTINGS], 1):
+        title = group["dataset"].iloc[0]
+        if len(groups) > 1:
+            title += f", {setting_text(study, group.iloc[0], axes)}"
+        for suffix, sizes in labels.batches(sorted(group["dimensions"].unique()), MAX_DIMENSIONS):
+            part = group[group["dimensions"].isin(sizes)]
+            yield partial(_figure, part, title, f"tc_estimators-{number}{suffix}")
+    if len(groups) > MAX_SETTINGS:
+        yield Note(f"Only {MAX_SETTINGS} of {len(groups)} settings are drawn.", source=source)
+    yield from _tables(study, runs, source)
+
+
+def _source(runs: pd.DataFrame) -> Source:
+    return Source(datasets=sorted(runs["dataset"].unique()), scores=(*STORED, TRUTH))
+
+
+def _constants(study: Study) -> str:
+    size, rows = metric_setting(study, "batch_size"), metric_setting(study, "num_train")
+    sizes = f"Here B = {size:,.0f} and N = {rows:,.0f}."
+    if math.isnan(size + rows):
+        sizes = "B and N are not stored with these results, so the training form is left out."
+    return (
+        "Each estimator takes q(z) for a weighted sum of a batch's B posteriors, out of N. "
+        "The sign of the bias of minibatch weighted sampling (MWS) depends on its constants. With "
+        "all of them the weights are 1/(BN), as in equation 7 of Cheng et al.; claims are judged "
+        "on this form. The unscaled form has 1/B, and gives (D − 1)·log N less in D dimensions. "
+        "The form in the training loss has weights of 1, and gives a further (D − 1)·log B less. "
+        "All three have the same gradient. MSS0 is stratified sampling as in β-TCVAE's code, and "
+        f"MSS1 is Cheng et al.'s correction of it. {sizes}"
+    )
+
+
+def _tables(study: Study, runs: pd.DataFrame, source: Source) -> Iterator[Block]:
+    axes = varying_axes(study, runs, but=GRID_AXES)
+    keys = ["dataset", "method", *axes, "dimensions"]
+    groups = runs[FORMS].sub(runs[TRUTH], axis="index").join(runs[keys]).groupby(keys, dropna=False)
+    bias = groups.mean().assign(runs=groups.size()).reset_index()
+    named = len(bias[keys[1:-1]].drop_duplicates()) > 1 or not runs["exact"].all()
+    rows = [
+        [
+            f"{row['dataset']}, {setting_text(study, row, axes)}" if named else row["dataset"],
+            labels.setting_text(row["dimensions"]) or labels.UNDEFINED,
+            str(row["runs"]),
+            *(number_text(row[form]) for form in FORMS),
+        ]
+        for _, row in bias.iterrows()
+    ]
+    caption = "Each estimate less the closed form, in nats: the mean over a row's runs."
+    if pooled := [a for a in GRID_AXES if a in runs and _varies_within(runs, keys, a)]:
+        caption += f" Pooled over {', '.join(pooled)}."
+    header = ["Dataset", "Latents", "Runs", *(LINES[form]["label"] for form in FORMS)]
+    yield Table(caption, header, rows, 1, "tc_estimator_bias", source)
+    yield Data("tc_estimator_bias", bias, source)
+    columns = [*keys, "determinant", "seed", *LINES]
+    yield Data("tc_estimates", runs[columns].reset_index(), source)
+
+
+def _varies_within(runs: pd.DataFrame, keys: list[str], axis: str) -> bool:
+    return bool(runs.groupby(keys, dropna=False)[axis].nunique().max() > 1)
+
+
+def _figure(runs: pd.DataFrame, title: str, name: str) -> Figure:
+    count = runs["dimensions"].nunique()
+    figure = plotting.new_figure(f"Estimates of total correlation: {title}", height=4.2)
+    grid = figure.subplots(2, count, squeeze=False, sharex=True)
+    for (upper, lower), (dimensions, own) in zip(grid.T, runs.groupby("dimensions"), strict=True):
+        means = own.groupby("determinant")[list(LINES)].mean()
+        for ax, forms in ((upper, FORMS[:3]), (lower, FORMS[3:])):
+            for form in (*forms, TRUTH):
+                ax.plot(means.index, means[form], linewidth=1.1, markersize=3, **LINES[form])
+            ax.locator_params(axis="y", nbins=4)
+            ax.grid(axis="y")
+        upper.set_title(f"D = {dimensions:g}")
+        lower.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+        lower.set_xlim(-0.06, 1.06)
+    grid[0, 0].set_ylabel("TC, weighted (nats)")
+    grid[1, 0].set_ylabel("TC, stratified (nats)")
+    for ax in grid[1]:
+        ax.set_xlabel("Determinant")
+    figure.legend(
+        handles=[Line2D([], [], linewidth=1.1, markersize=4, **line) for line in LINES.values()],
+        loc="outside lower center",
+        ncols=len(LINES),
+        frameon=False,
+        columnspacing=1.2,
+        handletextpad=0.4,
+    )
+    caption = (
+        f"{title}: estimates for Gaussians in D dimensions, against the determinant of the means' "
+        "correlation matrix; 1 is independence. The distance from the dashed line is the bias. "
+        "Each panel has its own scale."
+    )
+    return plotting.finish(figure, name, caption, _source(runs))

@@ -1,0 +1,147 @@
+"""The gap between the TC of means and samples, and SAP's trade-offs (Cheng et al., section 6)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+
+import pandas as pd
+from matplotlib.lines import Line2D
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
+from disbench.reports.figures import plotting
+from disbench.reports.papers.cheng2020.claims import TC, tc_gap
+from disbench.reports.statistics.intervals import over_seeds
+from disbench.reports.statistics.seed_means import interval_text, number_text, seed_means
+from disbench.reports.study import Facet, Study
+
+TITLE = "Gap between means and samples"
+
+SAP = "sap_continuous"
+AGAINST = {
+    "reconstruction_loss": "Reconstruction loss (nats per image)",
+    TC: "Gaussian TC of the means (nats)",
+}
+MAX_PANELS = 9
+MAX_POINTS = 600  # in a panel
+MARKERS = "os^vDP<>Xph*d"
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    if study.score(TC).isna().all():
+        return
+    gap = tc_gap(study)
+    if facets := _having(study, gap):
+        yield Note(
+            "The gap is a run's Gaussian total correlation (TC) for its means less that for its "
+            "samples. Independent noise can only lower TC, so a small positive gap is usual; a "
+            "large one shows that the noise hides correlated means."
+        )
+        for suffix, part in labels.batches(facets, MAX_PANELS):
+            yield partial(_gap_figure, study, part, gap, f"tc_gap{suffix}")
+        yield from _tables(study, facets, gap)
+    else:
+        yield Note(f"The gap is not shown: no run has a defined {TC} for both representations.")
+    for score in AGAINST:
+        points = pd.DataFrame({"x": study.score(score), "y": study.score(SAP)})
+        for suffix, part in labels.batches(_having(study, points["x"] + points["y"]), MAX_PANELS):
+            yield partial(_sap_figure, study, part, points, score, f"sap_against_{score}{suffix}")
+
+
+def _having(study: Study, values: pd.Series) -> list[Facet]:
+    return [facet for facet in study.facets if values[facet.runs.index].notna().any()]
+
+
+def _source(facets: Sequence[Facet], *scores: str) -> Source:
+    return Source(datasets=sorted({facet.dataset for facet in facets}), scores=scores)
+
+
+def _caption(text: str, facets: Sequence[Facet]) -> str:
+    """Panels that pool different axes are told apart by name."""
+    poolings = {facet.pooling for facet in facets}
+    if len(poolings) > 1:
+        return " ".join([text, *(f"{f.title}: {f.pooling}" for f in facets if f.pooling)])
+    return f"{text} {poolings.pop()}".strip()
+
+
+def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[Block]:
+    records, rows = [], []
+    for facet in facets:
+        for method in facet.methods:
+            gaps = seed_means(study, facet.runs[facet.runs["method"] == method], gap)
+            estimate = over_seeds(gaps)
+            keys = {"dataset": facet.dataset, **facet.axis_values, "method": method}
+            records.append({**keys, "seeds": len(gaps), **asdict(estimate)})
+            numbers = [str(len(gaps)), number_text(estimate.value), interval_text(estimate)]
+            rows.append([facet.title, labels.method_label(method), *numbers])
+    caption = (
+        "Mean gap in nats. Each seed is averaged over the method's strengths, and left out if it "
+        "lacks one that other seeds have."
+    )
+    header = ["Dataset", "Method", "Seeds", "Gap", "95% interval"]
+    yield Table(_caption(caption, facets), header, rows, 2, "tc_gap", _source(facets, TC))
+    yield Data("tc_gap", pd.DataFrame(records), _source(facets, TC))
+
+
+def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str) -> Figure:
+    columns = 3 if len(study.methods) <= 7 else 2
+    figure = plotting.new_figure(
+        "Total correlation of the means less that of the samples",
+        height=2.2 * math.ceil(len(facets) / columns),
+        width=plotting.WIDTH if len(facets) > 1 else 4.5,
+    )
+    for ax, facet in zip(plotting.panels(figure, len(facets), columns), facets, strict=True):
+        gaps = gap[facet.runs.index]
+        samples = [
+            plotting.Sample(position, study.colours[method], gaps[facet.runs["method"] == method])
+            for position, method in enumerate(facet.methods)
+        ]
+        plotting.draw_distributions(ax, samples, 0.8)
+        ax.axhline(0, color=plotting.INK, linewidth=0.5)
+        names = [plotting.fit(labels.method_label(method), 16, 1) for method in facet.methods]
+        ax.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
+        ax.set_xlim(-0.6, len(names) - 0.4)
+        ax.set_title(plotting.fit(facet.title, 24, 3))
+    figure.supylabel("Gap in Gaussian TC (nats)")
+    caption = (
+        "The gap of each run, by method and pooled over strengths. Bars are medians, and each "
+        "panel has its own scale."
+    )
+    return plotting.finish(figure, name, _caption(caption, facets), _source(facets, TC))
+
+
+def _sap_figure(
+    study: Study, facets: Sequence[Facet], points: pd.DataFrame, score: str, name: str
+) -> Figure:
+    methods = labels.in_order((m for facet in facets for m in facet.methods), labels.METHODS)
+    markers = {method: MARKERS[i % len(MARKERS)] for i, method in enumerate(study.methods)}
+    figure = plotting.new_figure(
+        f"SAP against {'total correlation' if score == TC else 'reconstruction loss'}",
+        height=max(0.4 + 1.8 * math.ceil(len(facets) / 3), 0.2 * len(methods)),
+        width=plotting.WIDTH if len(facets) > 1 else 4.5,
+    )
+    caption = "Continuous SAP of the mean representation: a point per run, of any strength."
+    thinned = False
+    for ax, facet in zip(plotting.panels(figure, len(facets), 3), facets, strict=True):
+        shown = points.loc[facet.runs.index].dropna()
+        if len(shown) > MAX_POINTS:
+            shown, thinned = shown.sample(MAX_POINTS, random_state=0), True
+        for method, own in shown.groupby(facet.runs["method"]):
+            colour, marker = study.colours[method], markers[method]
+            ax.plot(own["x"], own["y"], marker, color=colour, ms=3.5, mew=0, alpha=0.75)
+        ax.locator_params(nbins=4)
+        ax.grid()
+        ax.set_title(plotting.fit(facet.title, 20, 3))
+    figure.supxlabel(AGAINST[score])
+    figure.supylabel(labels.score_label(SAP))
+    figure.legend(
+        [Line2D([], [], ls="", mew=0, color=study.colours[m], marker=markers[m]) for m in methods],
+        [plotting.fit(labels.method_label(method), 14, 1) for method in methods],
+        loc="outside right center",
+        frameon=False,
+        handletextpad=0,
+    )
+    if thinned:
+        caption += f" A panel shows at most {MAX_POINTS} runs, chosen at random."
+    return plotting.finish(figure, name, _caption(caption, facets), _source(facets, SAP, score))

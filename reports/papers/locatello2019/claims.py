@@ -1,0 +1,228 @@
+"""The claims of Locatello et al. (2019). docs/claims-locatello2019.md describes each test."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.papers.locatello2019 import effects as effects
+from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
+from disbench.reports.papers.locatello2019.published import METRICS
+from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
+from disbench.reports.statistics import design, selection
+from disbench.reports.statistics.intervals import Estimate, seeds_of
+from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
+from disbench.reports.study import POOLED, Facet, Study
+from disbench.storage.workspace.definition import Claim
+
+# Not AnnealedVAE, whose strength is a capacity.
+WEIGHTED_METHODS = ("beta_vae", "factor_vae", "beta_tc_vae", "dip_vae_i", "dip_vae_ii")
+UNSUPERVISED = ["reconstruction_loss", "gaussian_tc", "kl", "elbo"]  # UDR came later
+METHOD_SHARE = 0.5
+SEED_SHARE = 0.25
+TOO_FEW = Estimate(reason="too few runs have scores that vary")
+
+
+def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Finding]:
+    tc = study.score("gaussian_tc", representation)
+    for facet in study.facets:
+        runs = facet.runs[facet.runs["method"].isin(WEIGHTED_METHODS)]
+        runs = runs[tc.loc[runs.index].notna()]
+        # Along a curve nothing changes but the strength.
+        curves = runs.groupby(["method", *study.axes], dropna=False).ngroup()
+        runs = runs[runs["strength"].groupby(curves).transform("nunique") > 1]
+        if runs.empty:
+            continue
+        estimate = effects.relative_trend(
+            tc.loc[runs.index].to_numpy(),
+            runs["strength"].to_numpy(),
+            curves.loc[runs.index].to_numpy(),
+            seeds_of(runs).to_numpy(),
+        )
+        methods = map(labels.method_label, labels.in_order(runs["method"], labels.METHODS))
+        yield Finding(
+            facet.dataset,
+            _scope(facet, f"mean over {', '.join(methods)}"),
+            f"change in {representation} TC from weakest to strongest, as a share of its mean",
+            estimate,
+            above(estimate) if representation == "mean" else below(estimate),
+            ["gaussian_tc"],
+        )
+
+
+def _metrics_agree(study: Study, claim: Claim) -> Iterator[Finding]:
+    for facet in _sweeps(study):
+        metrics = [name for name in _metrics(facet) if name != "modularity"]
+        if len(metrics) < 2:
+            continue
+        seeds = seeds_of(facet.runs).to_numpy()
+        rho = effects.correlations(facet.mean[metrics].to_numpy(), seeds, seeds)
+        pair, estimate = effects.weakest_pair(rho) or ((), TOO_FEW)
+        names = " and ".join(labels.score_label(metrics[index]) for index in pair)
+        effect = "Spearman's ρ of the least correlated pair"
+        yield Finding(
+            facet.dataset, _scope(facet, names), effect, estimate, above(estimate), metrics
+        )
+
+
+def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
+    if facets := _sweeps(study, methods=3):
+        parts = [part for facet in facets for part in _unpooled(facet)]
+        estimate = _mean_r2(parts, study.runs.groupby("method").ngroup())
+        effect = f"adjusted R² of the method, against {METHOD_SHARE}"
+        yield _spanning(facets, effect, estimate, below(estimate, METHOD_SHARE))
+
+
+def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
+    if facets := _sweeps(study):
+        r2 = _mean_r2(facets, design.setting_numbers(study))
+        estimate = Estimate(1 - r2.value, 1 - r2.high, 1 - r2.low, r2.reason)
+        effect = f"1 − adjusted R² of the setting, against {SEED_SHARE}"
+        yield _spanning(facets, effect, estimate, above(estimate, SEED_SHARE))
+
+
+def _unsupervised_scores_fail(study: Study, claim: Claim) -> Iterator[Finding]:
+    facets = [f for f in _sweeps(study) if unsupervised(f).columns.isin(UNSUPERVISED).any()]
+    if not facets:
+        return
+    seeds = np.concatenate([seeds_of(facet.runs).to_numpy() for facet in facets])
+    scores = [unsupervised(facet).reindex(columns=UNSUPERVISED) for facet in facets]
+    rho = [_against_metrics(*each, seeds) for each in zip(facets, scores, strict=True)]
+    row, estimate = effects.strongest_row(np.dstack(rho), either_sign=True) or (None, TOO_FEW)
+    best = "" if row is None else f" ({labels.score_label(UNSUPERVISED[row])})"
+    effect = f"size of the mean Spearman's ρ with the metrics, for the best score{best}"
+    read = [name for name in UNSUPERVISED if any(each[name].notna().any() for each in scores)]
+    yield _spanning(facets, effect, estimate, within(estimate, _margin(claim)), read)
+
+
+def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
+    facets = _sweeps(study)
+    if len({facet.dataset for facet in facets}) < (1 if kind == "seed" else 2):
+        return
+    metrics = [name for name in design.study_metrics(study) if name in METRICS]
+    found = selection.transfers(selection.score_grid(study, metrics)).get(kind)
+    estimate = found.gain if found else Estimate(reason="no two seeds share two scored settings")
+    verdict = above(estimate) if kind == "seed" else _no_gain(estimate, _margin(claim))
+    datasets = {facet.dataset for facet in study.facets}
+    yield Finding(
+        datasets.pop() if len(datasets) == 1 else "",
+        "; ".join(
+            ["over all datasets and metrics", *_axes("selecting", design.varied_axes(study))]
+        ),
+        f"probability of success on another {kind}, minus the permutation baseline",
+        estimate,
+        verdict,
+        metrics,
+    )
+
+
+def _no_sample_efficiency_gain(study: Study, claim: Claim) -> Iterator[Finding]:
+    for facet in _sweeps(study):
+        if not (tasks := [name for name in EFFICIENCIES if name in facet.mean]):
+            continue
+        rho = _against_metrics(facet, facet.mean[tasks], seeds_of(facet.runs).to_numpy())
+        row, estimate = effects.strongest_row(rho, either_sign=False) or (None, TOO_FEW)
+        yield Finding(
+            facet.dataset,
+            _scope(facet, "" if row is None else labels.score_label(tasks[row])),
+            "mean Spearman's ρ of efficiency with the metrics, for the classifier that gains most",
+            estimate,
+            _no_gain(estimate, _margin(claim)),
+            [*_metrics(facet), *tasks],
+        )
+
+
+def _sweeps(study: Study, methods: int = 2) -> list[Facet]:
+    """The facets like the paper's: one of its metrics, and methods at several strengths."""
+    return [
+        facet
+        for facet in study.facets
+        if _metrics(facet)
+        and (facet.runs.groupby("method")["strength"].nunique() > 1).sum() >= methods
+    ]
+
+
+def _metrics(facet: Facet) -> list[str]:
+    return [name for name in facet.metrics if name in METRICS]
+
+
+def _unpooled(facet: Facet) -> list[Facet]:
+    """Split by the axes that all methods have, whose variance is neither strength's nor seed's."""
+    axes = list(facet.axis_values)
+    variety = facet.runs.groupby(["method", "strength"], dropna=False)[axes].nunique()
+    shared = [axis for axis in axes if variety[axis].max() > 1 and facet.runs[axis].ne("").all()]
+    return [
+        replace(facet, runs=runs, mean=facet.mean.loc[runs.index])
+        for _, runs in facet.runs.groupby(["dataset", *shared])
+    ]
+
+
+def _mean_r2(facets: Sequence[Facet], groups: pd.Series) -> Estimate:
+    parts = []
+    for facet in facets:
+        own, seeds = groups.loc[facet.runs.index].to_numpy(), seeds_of(facet.runs).to_numpy()
+        parts += [
+            effects.Grouped(facet.mean[name].to_numpy(), own, seeds) for name in _metrics(facet)
+        ]
+    return effects.mean_r2(parts)
+
+
+def _against_metrics(facet: Facet, scores: pd.DataFrame, all_seeds: np.ndarray) -> np.ndarray:
+    """[1 + folds, scores, metrics]."""
+    both = scores.join(facet.mean[_metrics(facet)]).to_numpy(dtype=float)
+    rho = effects.correlations(both, seeds_of(facet.runs).to_numpy(), all_seeds)
+    return rho[:, : scores.shape[1], scores.shape[1] :]
+
+
+def _margin(claim: Claim) -> float:
+    assert claim.margin is not None
+    return claim.margin
+
+
+def _no_gain(estimate: Estimate, margin: float) -> Verdict:
+    """A loss beyond the margin is an effect, so it lends no support; nor is it a gain."""
+    return "inconclusive" if estimate.high < -margin else within(estimate, margin)
+
+
+def _axes(verb: str, axes: Sequence[str]) -> list[str]:
+    return [f"{verb} over {', '.join(axes)}"] if axes else []
+
+
+def _scope(facet: Facet, detail: str) -> str:
+    split = facet.title.removeprefix(facet.dataset).removeprefix(", ")
+    pooled = [axis for axis, value in facet.axis_values.items() if value == POOLED]
+    return "; ".join(filter(None, [split, detail, *_axes("pooled", pooled)]))
+
+
+def _spanning(
+    facets: Sequence[Facet],
+    effect: str,
+    estimate: Estimate,
+    verdict: Verdict,
+    further_scores: Sequence[str] = (),
+) -> Finding:
+    """One finding for a mean over facets and metrics."""
+    datasets = sorted({facet.dataset for facet in facets})
+    metrics = labels.in_order((name for facet in facets for name in _metrics(facet)), labels.SCORES)
+    values = {axis: {facet.axis_values[axis] for facet in facets} for axis in facets[0].axis_values}
+    axes = [axis for axis, each in values.items() if len(each) > 1 or POOLED in each]
+    over = f"{labels.count(len(datasets), 'dataset')} and {labels.count(len(metrics), 'metric')}"
+    scope = "; ".join([f"mean over {over}", *_axes("pooled", axes)])
+    dataset = datasets[0] if len(datasets) == 1 else ""
+    return Finding(dataset, scope, effect, estimate, verdict, [*metrics, *further_scores])
+
+
+JUDGES: dict[str, Judge] = {
+    "sampled_tc_falls": partial(_tc_trend, "sampled"),
+    "mean_tc_rises": partial(_tc_trend, "mean"),
+    "metrics_agree": _metrics_agree,
+    "method_matters_less": _method_matters_less,
+    "seed_matters": _seed_matters,
+    "unsupervised_scores_fail": _unsupervised_scores_fail,
+    "settings_transfer_across_seeds": partial(_transfer, "seed"),
+    "settings_transfer_poorly": partial(_transfer, "dataset"),
+    "no_sample_efficiency_gain": _no_sample_efficiency_gain,
+}

@@ -1,0 +1,89 @@
+"""Downstream accuracy and efficiency against the metrics (Locatello et al., figures 5 and 6)."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.figures import plotting
+from disbench.reports.papers.locatello2019 import correlation_matrix
+from disbench.reports.study import Facet, Study
+
+TITLE = "Downstream tasks"
+
+SCORES = [name for name in labels.INFORMATIVENESS if name.startswith("downstream_")]
+EFFICIENCIES = [name for name in SCORES if name.endswith("_efficiency")]
+MAX_POINTS = 2_000
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    facets = [f for f in study.facets if f.metrics and any(name in f.mean for name in SCORES)]
+    if not facets:
+        return
+    yield Note(
+        "A classifier (boosted trees or logistic regression) predicts the factors from n labelled "
+        "codes. Efficiency is its accuracy at n = 100 over that at n = 10,000. A code that carries "
+        "little information is equally poor at both sizes, so read efficiency beside accuracy."
+    )
+    rows = []
+    for facet in facets:
+        scores = facet.mean[[name for name in SCORES if name in facet.mean]]
+        rho, own = correlation_matrix.against_metrics(facet, scores)
+        rows += own
+        source = Source([facet.dataset], [*rho.index, *rho.columns])
+        if rho.isna().all(axis=None):
+            yield Note(correlation_matrix.not_shown(facet), source=source)
+        else:
+            colours = {method: study.colours[method] for method in facet.methods}
+            yield partial(_figure, facet, rho, colours, source)
+    frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
+    yield Data("downstream", frame, Source(scores=sorted({*frame.score, *frame.metric})))
+
+
+def _figure(facet: Facet, rho: pd.DataFrame, colours: dict[str, str], source: Source) -> Figure:
+    defined = rho.dropna(how="all").dropna(how="all", axis=1)
+    efficiencies = [name for name in EFFICIENCIES if name in defined.index]
+    heights = [0.9 + 0.22 * max(len(rho), 4)]
+    if efficiencies:
+        heights.append(2.1 + 0.18 * -(-len(colours) // 4))
+    figure = plotting.new_figure(f"Downstream tasks against metrics: {facet.title}", sum(heights))
+    parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    correlation_matrix.draw(parts[0].add_subplot(), rho, list(map(labels.score_label, rho.index)))
+    caption = (
+        "Spearman rank correlation between downstream scores (rows) and metrics (columns) of the "
+        "mean representation, over the runs of all methods, strengths and seeds."
+        f"{correlation_matrix.dashes(rho)}"
+    )
+    if efficiencies:
+        metric = "factor_vae_score" if "factor_vae_score" in defined else defined.columns[0]
+        # Shuffled, so that no method covers the others.
+        runs = facet.runs.sample(min(len(facet.runs), MAX_POINTS), random_state=0)
+        axes = parts[1].subplots(1, len(efficiencies), squeeze=False)[0]
+        for ax, efficiency in zip(axes, efficiencies, strict=True):
+            points = facet.mean.loc[runs.index, [metric, efficiency]]
+            _scatter(ax, points, [colours[method] for method in runs["method"]])
+        parts[1].legend(
+            [Line2D([], [], color=colour, marker="o", ls="") for colour in colours.values()],
+            [plotting.fit(labels.method_label(method), 18, lines=1) for method in colours],
+            loc="outside lower center",
+            ncols=4,
+            frameon=False,
+        )
+        shown = "each run" if len(runs) == len(facet.runs) else f"{MAX_POINTS:,} random runs"
+        caption += f" Below: the efficiency of {shown} against {labels.score_label(metric)}."
+    return plotting.finish(figure, f"downstream-{facet.slug}", facet.caption(caption), source)
+
+
+def _scatter(ax: Axes, points: pd.DataFrame, colours: list[str]) -> None:
+    metric, efficiency = points.columns
+    many = len(points) > 300
+    size = 4 if many else 14
+    ax.scatter(points[metric], points[efficiency], size, colours, linewidths=0, rasterized=many)
+    ax.set_title(labels.score_label(efficiency).removesuffix(" (efficiency)"), weight="bold")
+    ax.set_xlabel(plotting.fit(labels.score_label(metric), 40, lines=1))
+    ax.set_ylabel("Efficiency (ratio)")
+    ax.locator_params(nbins=5)

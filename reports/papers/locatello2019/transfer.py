@@ -1,0 +1,88 @@
+"""How often a setting chosen elsewhere does as well as a random one (Locatello et al.)."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.papers.locatello2019 import published
+from disbench.reports.statistics import design, selection
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.study import Study
+
+TITLE = "Transfer of settings"
+
+KINDS = {
+    "seed": "Seed",
+    "dataset": "Seed and dataset",
+    "dataset_metric": "Seed, dataset and metric",
+}
+NEEDS = {
+    "seed": "two seeds that each have scores for two settings",
+    "dataset": "two datasets that share two scored settings",
+    "dataset_metric": "two metrics, and two datasets that share two scored settings",
+}
+
+
+def blocks(study: Study) -> Iterator[Block]:
+    own = design.study_metrics(study)
+    if not own or design.setting_numbers(study).nunique() < 2:
+        return
+    # Variants of one metric would pass for a change of metric, so the paper's six come first.
+    papers = [name for name in own if name in published.METRICS]
+    metrics = papers or own
+    found = selection.transfers(selection.score_grid(study, metrics))
+    if not found:
+        yield Note(f"Not shown: it takes {NEEDS['seed']}.")
+        return
+    yield Note(
+        "The best setting is selected with one seed, dataset and metric. It succeeds if, with "
+        "another seed, it scores at least as well as a setting drawn at random. Ties succeed, as "
+        "does drawing the same setting, so chance lies above 50%. The baseline is the rate of "
+        "success when the settings are shuffled between selection and evaluation."
+    )
+    rows = [
+        [
+            KINDS[kind],
+            _text(each.probability, ".1f", "%"),
+            f"{each.baseline:.1%}",
+            _text(each.gain, "+z.1f", ""),
+            f"{published.TRANSFER[kind]:.1%}",
+        ]
+        for kind, each in found.items()
+    ]
+    reasons = sorted({e.reason for each in found.values() for e in (each.probability, each.gain)})
+    sentences = [
+        "Transfer of settings, with 95% jackknife intervals over seeds, pooled over datasets and "
+        f"over {', '.join(map(labels.score_label, metrics))} of the mean representation.",
+        design.setting_words(study),
+        "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
+        "datasets and six metrics.",
+        *(f"An interval is missing where {reason}." for reason in reasons if reason),
+        *(f"The row “{KINDS[kind]}” takes {NEEDS[kind]}." for kind in KINDS if kind not in found),
+    ]
+    source = Source(scores=metrics)
+    header = ["What changes", "Success", "Baseline", "Gain (points)", "Published"]
+    yield Table(" ".join(sentences), header, rows, 1, "transfer", source)
+    records = [
+        {
+            "changed": kind,
+            **_columns("probability", each.probability),
+            "baseline": each.baseline,
+            **_columns("gain", each.gain),
+            "probability_published": published.TRANSFER[kind],
+        }
+        for kind, each in found.items()
+    ]
+    yield Data("transfer", pd.DataFrame(records), source)
+
+
+def _text(estimate: Estimate, style: str, unit: str) -> str:
+    value, low, high = (f"{100 * x:{style}}" for x in (estimate.value, estimate.low, estimate.high))
+    return f"{value}{unit}" + ("" if math.isnan(estimate.low) else f" [{low}, {high}]")
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

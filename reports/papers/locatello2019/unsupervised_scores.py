@@ -1,0 +1,93 @@
+"""Scores that need no labels against the disentanglement metrics (Locatello et al.)."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.figures import plotting
+from disbench.reports.papers.locatello2019 import correlation_matrix
+from disbench.reports.study import Facet, Study, pooling_sentences
+
+TITLE = "Unsupervised scores"
+
+MAX_ROWS = 12
+
+
+def unsupervised(facet: Facet) -> pd.DataFrame:
+    """A column for each that the facet has. TC is that of the sampled representation."""
+    names = ("reconstruction_loss", "gaussian_tc", "kl", "elbo", "udr")
+    frames = {name: facet.sampled if name == "gaussian_tc" else facet.mean for name in names}
+    columns = {name: frame[name] for name, frame in frames.items() if name in frame}
+    return pd.DataFrame(columns, index=facet.runs.index)
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    facets = [facet for facet in study.facets if facet.metrics and unsupervised(facet).size]
+    if not facets:
+        return
+    yield Note(
+        "Without labels, a model can only be chosen by scores such as these. One is of use if its "
+        "correlation with the metrics is strong and keeps its sign from one dataset to the next."
+    )
+    rows = []
+    # With one metric, a figure for each facet would have one column.
+    together = len(facets) > 1 and len({name for facet in facets for name in facet.metrics}) == 1
+    gathered = []
+    for facet in facets:
+        rho, own = correlation_matrix.against_metrics(facet, unsupervised(facet))
+        rows += own
+        source = Source([facet.dataset], [*rho.index, *rho.columns])
+        if rho.isna().all(axis=None):
+            yield Note(correlation_matrix.not_shown(facet), source=source)
+        elif together:
+            gathered.append((facet, rho))
+        else:
+            yield partial(_figure, facet, rho, source)
+    for suffix, part in labels.batches(gathered, MAX_ROWS):
+        yield partial(_one_metric_figure, part, f"unsupervised_scores{suffix}")
+    frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
+    yield Data("unsupervised_scores", frame, Source(scores=sorted({*frame.score, *frame.metric})))
+
+
+def _names(scores: pd.Index) -> list[str]:
+    return [labels.score_label(name) + " (sampled)" * (name == "gaussian_tc") for name in scores]
+
+
+def _one_metric_figure(found: Sequence[tuple[Facet, pd.DataFrame]], name: str) -> Figure:
+    facets = [facet for facet, _ in found]
+    (metric,) = facets[0].metrics
+    rho = pd.DataFrame([own[metric] for _, own in found])  # [facet, score]
+    titles = [plotting.fit(facet.title, 40, lines=4) for facet in facets]
+    row_height = max(0.12 * (title.count("\n") + 2.5) for title in titles)
+    figure = plotting.new_figure(
+        f"Unsupervised scores against {labels.score_label(metric)}",
+        height=0.9 + max(row_height * len(facets), 0.9),
+        width=min(plotting.WIDTH, 4.0 + 0.6 * rho.shape[1]),
+    )
+    correlation_matrix.draw(figure.add_subplot(), rho.set_axis(_names(rho.columns), axis=1), titles)
+    sentences = [
+        "Spearman rank correlation between scores that use no labels (columns) and "
+        f"{labels.score_label(metric)} of the mean representation, over each row's runs of all "
+        f"methods and strengths.{correlation_matrix.dashes(rho)}",
+        *pooling_sentences(facets),
+    ]
+    source = Source(sorted({facet.dataset for facet in facets}), [*rho.columns, metric])
+    return plotting.finish(figure, name, " ".join(sentences), source)
+
+
+def _figure(facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
+    figure = plotting.new_figure(
+        f"Unsupervised scores against metrics: {facet.title}",
+        height=0.9 + 0.3 * max(len(rho), 3),
+        width=min(plotting.WIDTH, max(4.5, 2.6 + 0.5 * rho.shape[1])),
+    )
+    correlation_matrix.draw(figure.add_subplot(), rho, _names(rho.index))
+    caption = (
+        "Spearman rank correlation between scores that use no labels (rows) and metrics of the "
+        "mean representation (columns), over the runs of all methods and strengths."
+    )
+    caption = facet.caption(caption + correlation_matrix.dashes(rho))
+    return plotting.finish(figure, f"unsupervised_scores-{facet.slug}", caption, source)

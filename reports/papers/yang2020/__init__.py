@@ -1,0 +1,1 @@
+"""Yang et al. 2020: correlated posterior noise."""

@@ -1,0 +1,67 @@
+"""The report as one HTML file that loads nothing else."""
+
+import base64
+import hashlib
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.content import VERDICT_MARKS, Document, RunTable
+from disbench.reports.render.queries import query
+
+DIGITS = 5  # of the run table's scores
+
+
+def render_html(document: Document) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("disbench.reports.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["query"] = lambda block: query(document.study, block.source)
+    environment.filters["columns"] = _columns
+    script = (files("disbench.reports.render") / "templates" / "report.js").read_text("utf-8")
+    sources = [block.source for section in document.sections for block in section.blocks]
+    scores = labels.in_order((name for source in sources for name in source.scores), labels.SCORES)
+    page = environment.get_template("report.html").render(
+        document=document,
+        script=script,
+        script_digest=hashlib.sha256(script.encode()).digest(),
+        datasets=sorted({name for source in sources for name in source.datasets}),
+        scores={name: labels.score_label(name) for name in scores},
+        verdicts=VERDICT_MARKS,
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _columns(table: RunTable) -> list[dict[str, object]]:
+    """A column of words is its distinct `levels` in sorted order, and each run's index in them."""
+    columns: list[dict[str, object]] = []
+    for column in table.columns:
+        entry: dict[str, object] = {"label": column.label, "role": column.role, "key": column.key}
+        if column.role == "score":
+            entry["values"] = _rounded(column.values.to_numpy(float))
+        elif column.role == "id":
+            entry["values"] = column.values.tolist()
+        else:
+            levels = sorted(column.values.unique(), key=labels.setting_order)
+            entry["levels"] = levels
+            entry["values"] = pd.Index(levels).get_indexer(column.values).tolist()
+        columns.append(entry)
+    return columns
+
+
+def _rounded(values: np.ndarray) -> list[float | None]:
+    defined = np.isfinite(values).tolist()
+    return [
+        float(f"{value:.{DIGITS}g}") if known else None
+        for value, known in zip(values.tolist(), defined, strict=True)
+    ]

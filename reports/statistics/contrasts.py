@@ -1,0 +1,140 @@
+"""Comparisons between runs that share a seed and differ in one setting."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from disbench.reports import labels
+from disbench.reports.content import Source
+from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
+from disbench.reports.statistics.seed_means import lacking_text
+from disbench.reports.statistics.verdicts import Finding, Verdict
+from disbench.reports.study import Study
+
+NO_SEED = -1  # imported runs without a seed count as one seed
+SUMMARY = ["mean", "low", "high", "seeds"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The runs of one dataset that agree in every axis but those under comparison."""
+
+    dataset: str
+    settings: str  # what sets it apart from the dataset's other parts
+    runs: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.dataset, self.settings]))
+
+    def finding(
+        self,
+        scope: str,
+        effect: str,
+        estimate: Estimate,
+        verdict: Verdict,
+        scores: Sequence[str],
+    ) -> Finding:
+        gaps = lacking_text(self.runs[list(scores)].isna().any(axis=1))
+        scope = "; ".join(filter(None, [self.settings, scope, gaps]))
+        return Finding(self.dataset, scope, effect, estimate, verdict, tuple(scores))
+
+
+def source_of(parts: Sequence[Part], scores: Sequence[str]) -> Source:
+    methods = {method for part in parts for method in part.runs["method"].unique()}
+    datasets = tuple(dict.fromkeys(part.dataset for part in parts))
+    return Source(datasets, tuple(scores), tuple(labels.in_order(methods, labels.METHODS)))
+
+
+def scored_runs(study: Study, scores: Sequence[str]) -> pd.DataFrame:
+    """Every planned run, with a column for each score."""
+    runs = study.runs[["dataset", "method", "strength", "status"]]
+    seeds = pd.to_numeric(study.runs["seed"]).fillna(NO_SEED).astype(int)
+    return runs.assign(seed=seeds, **{name: study.score(name) for name in scores})
+
+
+def numbers(study: Study, key: str, default: float = math.nan) -> pd.Series:
+    return pd.to_numeric(study.setting(key, default), errors="coerce").astype(float)
+
+
+def split(study: Study, runs: pd.DataFrame, compared: Sequence[str]) -> Iterator[Part]:
+    """Parts by dataset and by every axis, "method" included, that is not in `compared`."""
+    axes = [axis for axis in ["method", *study.axes] if axis not in compared]
+    for dataset, own in runs.groupby("dataset"):
+        values = study.runs.loc[own.index, axes]
+        free = [axis for axis in axes if values[axis].nunique() > 1]
+        groups = dict(iter(own.groupby([values[axis] for axis in free]))) if free else {(): own}
+        for key in sorted(groups, key=lambda key: [labels.setting_order(value) for value in key]):
+            named = [f"{axis} = {value}" for axis, value in zip(free, key, strict=True) if value]
+            yield Part(dataset, ", ".join(named), groups[key])
+
+
+def differences(
+    first: pd.DataFrame, second: pd.DataFrame, score: str, same: Sequence[str]
+) -> pd.Series:
+    """First minus second for each planned pair, indexed by seed and `same`; NaN if unscored."""
+    keys = ["seed", *same]
+    left, right = (_whole_means(runs, score, same) for runs in (first, second))
+    pairs = left.merge(right, on=keys, suffixes=("", "_second")).set_index(keys)
+    return pairs[score] - pairs[f"{score}_second"]
+
+
+def _whole_means(runs: pd.DataFrame, score: str, same: Sequence[str]) -> pd.DataFrame:
+    """NaN where a seed lacks one of the settings, or the gap would pass for a difference."""
+    cells = runs.groupby(["seed", *same], dropna=False)[score].agg(["mean", "count", "size"])
+    sizes = cells["size"]
+    whole = sizes.groupby(level=list(same), dropna=False).transform("max") if same else sizes.max()
+    return cells["mean"].where(cells["count"] == whole).rename(score).reset_index()
+
+
+def end_to_end(runs: pd.DataFrame, score: str, along: str, same: Sequence[str]) -> pd.Series:
+    """`differences` from the smallest to the largest planned value of `along`."""
+    levels = runs.groupby(list(same), dropna=False)[along]
+    least, most = levels.transform("min"), levels.transform("max")
+    ends = [runs[(runs[along] == end) & (most > least)] for end in (most, least)]
+    return differences(ends[0], ends[1], score, same)
+
+
+def by_seed(pairs: pd.Series) -> pd.Series:
+    return pairs.groupby(level="seed").mean()
+
+
+def smallest(samples: Sequence[ArrayLike]) -> Estimate:
+    """The least of several means over seeds, for a claim that all exceed a threshold.
+
+    The claim needs every lower limit to pass, so these take no correction. One upper limit can
+    refute it, so those take Bonferroni's.
+    """
+    estimates = [over_seeds(sample) for sample in samples]
+    value = float(np.min([estimate.value for estimate in estimates]))
+    if reasons := [estimate.reason for estimate in estimates if estimate.reason]:
+        return Estimate(value, reason=reasons[0])
+    tail = (1 - LEVEL) / 2
+    highs = []
+    for sample, estimate in zip(samples, estimates, strict=True):
+        degrees = np.isfinite(np.asarray(sample, dtype=float)).sum() - 1
+        strict, plain = stats.t.isf([tail / len(samples), tail], degrees)
+        highs.append(estimate.value + (estimate.high - estimate.value) * strict / plain)
+    return Estimate(value, min(estimate.low for estimate in estimates), float(min(highs)))
+
+
+def summarise(runs: pd.DataFrame, score: str, by: Sequence[str]) -> pd.DataFrame:
+    """The columns `by` and SUMMARY: the score's mean and interval over seeds."""
+    seeds = runs.groupby([*by, "seed"], dropna=False)[score].mean().reset_index()
+    rows = []
+    for key, group in seeds.groupby(list(by), dropna=False):
+        estimate = over_seeds(group[score])
+        rows.append([*key, estimate.value, estimate.low, estimate.high, group[score].count()])
+    return pd.DataFrame(rows, columns=[*by, *SUMMARY])
+
+
+def stacked(parts: Sequence[Part], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A frame per part, as one table that starts with `dataset` and `settings`."""
+    keys = [(part.dataset, part.settings) for part in parts]
+    names = ["dataset", "settings"]
+    return pd.concat(frames, keys=keys, names=names).reset_index(names).reset_index(drop=True)

@@ -1,0 +1,53 @@
+"""From an effect and its interval to a verdict."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.study import Study
+from disbench.storage.workspace.definition import Claim
+
+Verdict = Literal["supported", "contradicted", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One test of a claim."""
+
+    dataset: str  # empty if it spans several
+    scope: str  # what else it is restricted to, or pooled over
+    effect: str  # what the estimate measures, with its unit
+    estimate: Estimate
+    verdict: Verdict
+    scores: Sequence[str]  # that it read
+
+
+# Yields nothing if the study lacks the methods, axes or scores that the claim is about.
+Judge = Callable[[Study, Claim], Iterable[Finding]]
+
+
+def above(estimate: Estimate, threshold: float = 0.0) -> Verdict:
+    """For a claim that the effect exceeds the threshold."""
+    if estimate.low > threshold:
+        return "supported"
+    return "contradicted" if estimate.high < threshold else "inconclusive"
+
+
+def below(estimate: Estimate, threshold: float = 0.0) -> Verdict:
+    return above(-estimate, -threshold)
+
+
+def within(estimate: Estimate, margin: float) -> Verdict:
+    """For a claim of no effect: only an interval inside ±margin supports it."""
+    if -margin < estimate.low and estimate.high < margin:
+        return "supported"
+    return "contradicted" if estimate.low > margin or estimate.high < -margin else "inconclusive"
+
+
+def overall(findings: Sequence[Finding]) -> Verdict:
+    """Support takes every finding. Contradiction takes over half, so chance alone seldom does."""
+    verdicts = [finding.verdict for finding in findings]
+    if verdicts and set(verdicts) == {"supported"}:
+        return "supported"
+    return "contradicted" if 2 * verdicts.count("contradicted") > len(verdicts) else "inconclusive"

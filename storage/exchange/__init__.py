@@ -1,0 +1,1 @@
+"""Tables and results that come from elsewhere."""

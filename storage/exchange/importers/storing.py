@@ -1,0 +1,201 @@
+"""Adds findings to an imported study, as one record."""
+
+import itertools
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from disbench.storage.errors import StorageError
+from disbench.storage.exchange.importers import members
+from disbench.storage.exchange.importers.findings import (
+    Findings,
+    ImportedRun,
+    Variant,
+    digest,
+    listing,
+    value_text,
+)
+from disbench.storage.index import schema as t
+from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.study_view import StudyView, study_names
+from disbench.storage.text import STUDY_NAME
+from disbench.storage.workspace.definition import Claim, Definition, MetricVariant
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.records import Import, ImportedMember
+
+_EMPTY = Definition(
+    description="Results that were computed elsewhere, and imported.",
+    axes=[],
+    strength_names={},
+    citations={},
+    settings={},
+    metrics=[],
+    stack_sizes={},
+    imported=True,
+)
+
+
+@dataclass
+class Change:
+    runs: int  # that the study now has
+    axes: list[str]
+    new_runs: int
+    new_scores: int = 0
+    replaced: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def check_study_name(name: str) -> None:
+    if not STUDY_NAME.fullmatch(name):
+        raise StorageError(
+            f"{name!r:.80} cannot name a study. Use up to 64 letters, digits and the signs _ . - "
+            "and begin with a letter or digit."
+        )
+
+
+def store(
+    workspace: Workspace,
+    study: str,
+    findings: Findings,
+    claims: Sequence[Claim],
+    replace: bool = False,
+) -> Change:
+    """All of the findings are stored, or none. If nothing is new, nothing is written."""
+    check_study_name(study)
+    workspace.create()
+    with open_index(workspace) as index:
+        view = _existing(index, study)
+        earlier = view.definition if view else _EMPTY
+        known = members.stored_runs(view) if view else {}
+        ids = {run: members.run_id(study, run) for run in findings.runs}
+        runs = known | {id_: run for run, id_ in ids.items()}
+        axes = members.further_axes(runs.values())
+        change = Change(len(runs), axes, new_runs=len(runs) - len(known))
+
+        strength_names = findings.strength_names | earlier.strength_names
+        rows = {
+            id_: members.member(id_, run, axes, strength_names.get(run.method))
+            for id_, run in runs.items()
+        }
+        metrics, of_variant = _name_variants(earlier.metrics, findings, change.notes)
+        stored = _stored_values(view) if view else {}
+        for run, id_ in ids.items():
+            _add_scores(rows[id_], run, findings, of_variant, stored, replace, change)
+        change.notes += _lookalikes(runs.values(), metrics)
+
+        if change.new_runs or change.new_scores or change.replaced:
+            current = {
+                "axes": axes,
+                "strength_names": strength_names,
+                "citations": earlier.citations | findings.citations,
+                "settings": dict(members.settings_in_use(runs.values())),
+                "metrics": metrics,
+                "claims": list(claims),
+            }
+            definition = earlier.model_copy(update=current)
+            content = digest([definition.model_dump(mode="json"), list(rows)])
+            index.decide(
+                Import(study=study, digest=content, definition=definition, rows=[*rows.values()])
+            )
+    return change
+
+
+def _existing(index: Index, study: str) -> StudyView | None:
+    if study not in study_names(index.db):
+        return None
+    view = StudyView.of(index.db, study)
+    if not view.definition.imported:
+        raise StorageError(
+            f"{study} is a study that is trained in this workspace, and imported results are "
+            "kept apart from those. Choose another name with --study."
+        )
+    return view
+
+
+def _stored_values(study: StudyView) -> dict[tuple[str, str, str], float | None]:
+    score = t.scores.c
+    query = study.select(score.run_id, score.variant, score.representation, score.value)
+    rows = study.db.execute(query.join(t.scores, score.run_id == t.runs.c.run_id))
+    return {(run_id, variant, kind): value for run_id, variant, kind, value in rows}
+
+
+def _add_scores(
+    row: ImportedMember,
+    run: ImportedRun,
+    findings: Findings,
+    of_variant: Mapping[Variant, MetricVariant],
+    stored: Mapping[tuple[str, str, str], float | None],
+    replace: bool,
+    change: Change,
+) -> None:
+    for (variant, representation), score in findings.runs[run].items():
+        metric = of_variant[variant]
+        key = (row.run_id, metric.variant, representation)
+        if key not in stored:
+            change.new_scores += 1
+        elif score.agrees_with(stored[key]):
+            continue
+        elif replace:
+            change.replaced += 1
+        else:
+            raise StorageError(
+                f"{run} (run {row.run_id}) already has {metric.name} ({representation}) = "
+                f"{value_text(stored[key])}, but it is {value_text(score.value)} in {score.place}. "
+                "Nothing was imported. Add --replace to overwrite, or choose another --study."
+            )
+        row.scores.append((metric.variant, representation, score.value, score.reason))
+
+
+def _name_variants(
+    earlier: Sequence[MetricVariant], findings: Findings, notes: list[str]
+) -> tuple[list[MetricVariant], dict[Variant, MetricVariant]]:
+    """The first variant of a score keeps its name; of several at once, the commonest is first."""
+    by_id = {metric.variant: metric for metric in earlier}
+    by_name = {metric.name: metric for metric in earlier}
+    counts = Counter(variant for scores in findings.runs.values() for variant, _ in scores)
+    of_variant, renamed = {}, defaultdict(list)
+    for variant in sorted(counts, key=lambda each: (-counts[each], each.name, digest(each))):
+        id_, settings = digest(["imported", *variant]), dict(variant.settings)
+        if id_ not in by_id:
+            numbered = (f"{variant.name}_variant_{number}" for number in itertools.count(2))
+            name = next(n for n in itertools.chain([variant.name], numbered) if n not in by_name)
+            by_id[id_] = by_name[name] = MetricVariant(
+                variant=id_,
+                name=name,
+                version=0,
+                settings=settings,
+                needs_model=False,
+                needs_peers=False,
+            )
+        of_variant[variant] = metric = by_id[id_]
+        if metric.name != variant.name:
+            renamed[_difference(settings, by_name[variant.name].settings)].append(metric.name)
+    notes += [
+        f"{listing(names)}: kept under a name apart, since evaluated with {difference}."
+        for difference, names in renamed.items()
+    ]
+    return list(by_id.values()), of_variant
+
+
+def _difference(ours: Mapping[str, object], theirs: Mapping[str, object]) -> str:
+    return listing(
+        f"{key} = {ours.get(key, 'unstated')} instead of {theirs.get(key, 'unstated')}"
+        for key in sorted({*ours, *theirs})
+        if ours.get(key) != theirs.get(key)
+    )
+
+
+def _lookalikes(runs: Iterable[ImportedRun], metrics: Iterable[MetricVariant]) -> list[str]:
+    names = {(what, getattr(run, what)) for run in runs for what in ("dataset", "method")}
+    spellings = defaultdict(list)
+    for what, name in sorted(names | {("score", metric.name) for metric in metrics}):
+        spellings[
+            what, re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
+        ].append(name)
+    return [
+        f"{listing(alike)} look alike, but count as different {what}s."
+        for (what, _), alike in spellings.items()
+        if len(alike) > 1
+    ]

@@ -1,0 +1,1 @@
+"""The SQL index over a workspace: its schema, collector and queries."""

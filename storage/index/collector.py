@@ -1,0 +1,242 @@
+"""The one writer of the database: it collects new files, and records decisions."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from disbench.storage.errors import DamagedFile, DatabaseUnavailable, StorageError
+from disbench.storage.index import schema as t
+from disbench.storage.index.database import (
+    SCHEMA_VERSION,
+    connect,
+    database_url,
+    migrate,
+    schema_version,
+    sqlite_file,
+)
+from disbench.storage.index.ingest import (
+    add_results,
+    batches,
+    forget_results,
+    ingest,
+    insert_new,
+    refresh_scored,
+    refresh_statuses,
+)
+from disbench.storage.index.study_view import refuse_if_imported, refuse_other_kind
+from disbench.storage.workspace import records
+from disbench.storage.workspace.files import visible_names
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.lease import Lease, lease
+from disbench.storage.workspace.results import Result, is_published, published_ids, read_result
+
+_FINISHED = t.runs.c.attempt_id.is_not(None)
+_SPOT_CHECKS = 1000
+_MANY_FILES = 1000
+_log = logging.getLogger(__name__)
+
+
+class Index:
+    """The database, while this process holds the lease."""
+
+    def __init__(self, workspace: Workspace, db: Connection, held: Lease) -> None:
+        self.workspace = workspace
+        self.db = db
+        self.lease = held
+        self.collected = 0  # results and records read so far
+        self._last_decision = 0
+        self._work = records.work_folder(workspace)
+        self._decisions = records.decisions_folder(workspace)
+
+    def collect(self) -> None:
+        """Read every file that the database has not seen. Repeating it changes nothing."""
+        # Listed in the reverse of the order of writing, so whatever a file refers to is seen too.
+        work = set(visible_names(self._work))
+        published = published_ids(self.workspace)
+        decisions = set(filter(records.is_record, visible_names(self._decisions)))
+        self._last_decision = int(max(decisions, default="0").partition("-")[0])
+
+        seen, known = (
+            self._names(t.collected_records.c.name),
+            self._names(t.runs.c.run_id, _FINISHED),
+        )
+        before = self.collected
+        self._read_records(self._decisions, decisions - seen)
+        if gone := sorted(known - published):
+            _log.warning(
+                "%d finished runs are gone, such as %s.", len(gone), self.workspace.run(gone[0])
+            )
+            forget_results(self.db, gone)
+        self._read_results(sorted(published - known))
+        self._read_records(self._work, work - seen)
+        if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
+            # Else it plans the next queries for the small tables that it last saw.
+            self.db.exec_driver_sql(f"ANALYZE {', '.join(t.metadata.tables)}")
+        self._commit(changed=self.collected > before or bool(gone))
+
+    def decide(self, record: records.Decision) -> None:
+        """The file comes first: if the database then fails, the next collection catches up."""
+        if isinstance(record, records.Revision | records.Cancellation | records.Retry):
+            refuse_if_imported(self.db, record.study)
+        if isinstance(record, records.Revision):
+            refuse_other_kind(self.db, record.study, record.definition.search is not None)
+        self.lease.check()
+        self._last_decision += 1
+        name = records.write_decision(self.workspace, record, self._last_decision)
+        self._apply(name, record)
+        self._commit(changed=True)
+
+    def verify(self, run_ids: Iterable[str], checksums: bool = False) -> None:
+        """Check the files of finished runs again. Damaged runs become planned."""
+        changed = []
+        for batch in batches(list(run_ids)):
+            finished = t.runs.c.run_id.in_(batch) & _FINISHED
+            query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(finished)
+            for run_id, attempt_id in self.db.execute(query).all():
+                result = self._read_result(run_id, checksums)
+                if result is None or result.attempt_id != attempt_id:
+                    changed.append(run_id)
+        forget_results(self.db, changed)
+        self._read_results([run_id for run_id in changed if is_published(self.workspace, run_id)])
+        self._commit(changed=bool(changed))
+
+    def spot_check(self) -> None:
+        """Verify some finished runs, chosen at random: all of a small workspace's."""
+        finished = sa.select(t.runs.c.run_id).where(_FINISHED)
+        self.verify(self.db.scalars(finished.order_by(sa.func.random()).limit(_SPOT_CHECKS)))
+
+    def _names(self, column: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> set[str]:
+        """A column of file names. Fetched as one text, which is several times faster."""
+        joined = self.db.scalar(
+            sa.select(sa.func.aggregate_strings(column, "/")).where(*conditions)
+        )
+        return set(joined.split("/")) if joined else set()
+
+    def _read_results(self, run_ids: Sequence[str]) -> None:
+        late = False
+        for batch in batches(run_ids):
+            results = [result for run_id in batch if (result := self._read_result(run_id))]
+            add_results(self.db, results)
+            self.collected += len(results)
+            publishers = t.attempts.c.attempt_id.in_({result.attempt_id for result in results})
+            ended = publishers & t.attempts.c.outcome.is_not(None)
+            late |= bool(self.db.scalar(sa.select(sa.exists().where(ended))))
+        if late:  # put back after an absence: its scores were dropped or passed over meanwhile
+            seen = self._names(t.collected_records.c.name).intersection(visible_names(self._work))
+            self._read_records(self._work, (n for n in seen if f".{records.Scores.kind}." in n))
+
+    def _read_records(self, folder: Path, names: Iterable[str]) -> None:
+        for path in (folder / name for name in sorted(names) if records.is_record(name)):
+            try:
+                self._apply(path.name, records.read_record(path))
+                self.collected += 1
+            except DamagedFile as damage:
+                _log.warning("%s. It was moved to %s.", damage, self.workspace.set_aside(path))
+
+    def _apply(self, name: str, record: records.Record | records.ScoreColumns) -> None:
+        ingest(record, self.db)
+        insert_new(self.db, t.collected_records, [{"name": name}])
+
+    def _read_result(self, run_id: str, checksums: bool = False) -> Result | None:
+        try:
+            return read_result(self.workspace, run_id, checksums)
+        except DamagedFile as damage:
+            folder = self.workspace.run(run_id)
+            moved = f" and was moved to {self.workspace.set_aside(folder)}" * folder.exists()
+            _log.warning("%s. Its run will be redone%s.", damage, moved)
+            return None
+
+    def _commit(self, changed: bool) -> None:
+        if changed:
+            refresh_statuses(self.db)
+            refresh_scored(self.db)
+        self.lease.check()
+        self.db.commit()
+
+
+@contextmanager
+def open_index(workspace: Workspace, rebuild: bool = False) -> Iterator[Index]:
+    """Take the lease and bring the database up to date with the files."""
+    workspace.require()
+    url = database_url(workspace)
+    with lease(workspace) as held:
+        if rebuild:
+            set_aside_if_damaged(workspace, url)
+        with connect(url) as db:
+            migrate(db)
+            _check_owner(db, workspace, may_change=rebuild and not os.environ.get("DISBENCH_DB"))
+            if rebuild:
+                t.metadata.create_all(db)  # any table that the database lacks
+                for table in t.metadata.tables.values():
+                    db.execute(table.delete())
+            if db.scalar(sa.select(t.indexed_workspace.c.id)) is None:
+                db.execute(t.indexed_workspace.insert().values(id=workspace.id()))
+            index = Index(workspace, db, held)
+            index.collect()
+            yield index
+
+
+@contextmanager
+def reading(workspace: Workspace) -> Iterator[Connection]:
+    """A read-only connection. New files are collected first, if the workspace allows writing."""
+    url = database_url(workspace)
+    if workspace.exists() and workspace.writable():
+        with ExitStack() as held:
+            held.enter_context(open_index(workspace))
+            # SQLite's own locks may not work on a network file system, so there the lease stays.
+            if not sqlite_file(url):
+                held.close()
+            with connect(url, read_only=True) as db:
+                yield db
+        return
+    if not os.environ.get("DISBENCH_DB"):
+        workspace.require()
+    with connect(url, read_only=True) as db:
+        if schema_version(db) != SCHEMA_VERSION:
+            raise StorageError(
+                f"the database {url} is empty or of an older format. "
+                "Run `disbench collect` on its workspace, with permission to write."
+            )
+        if workspace.exists():
+            _check_owner(db, workspace, may_change=False)
+            _log.warning("The workspace is read-only or full, so recent work may not show.")
+        yield db
+
+
+@contextmanager
+def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
+    """A read-only connection to the database as it is, which may be of an older format."""
+    url = database_url(workspace)
+    with ExitStack() as held:
+        if sqlite_file(url) and workspace.exists() and workspace.writable():
+            held.enter_context(lease(workspace))
+        yield held.enter_context(connect(url, read_only=True))
+
+
+def _check_owner(db: Connection, workspace: Workspace, may_change: bool) -> None:
+    owner = db.scalar(sa.select(t.indexed_workspace.c.id))
+    if owner not in (None, workspace.id()) and not may_change:
+        raise StorageError(
+            f"the database indexes another workspace than {workspace.root}. Give each workspace "
+            "its own DISBENCH_DB, or unset it and run `disbench collect --rebuild`."
+        )
+
+
+def set_aside_if_damaged(workspace: Workspace, url: sa.URL) -> None:
+    path = sqlite_file(url)
+    if path is None or not path.exists():
+        return
+    try:
+        with connect(url) as db:
+            whole = db.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
+    except DatabaseUnavailable:
+        raise
+    except StorageError:
+        whole = False
+    if not whole:
+        _log.warning("%s is damaged. It was moved to %s.", path, workspace.set_aside(path))

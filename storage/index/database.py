@@ -1,0 +1,169 @@
+"""Connections to the index: SQLite in the workspace, or whatever DISBENCH_DB names."""
+
+import errno
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+import sqlalchemy as sa
+from sqlalchemy import URL, Connection
+
+from disbench.storage.errors import DatabaseUnavailable, StorageError
+from disbench.storage.workspace.folder import Workspace
+
+SCHEMA_VERSION = 1
+VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
+# nolock=1 would still ask for a lock when a killed writer has left a journal, and unix-dotfile
+# would keep that writer's lock for ever.
+UNLOCKED_VFS = "unix-none"
+_LOCK_WAIT_SECONDS = 60
+_CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_refuses_locks: dict[Path, bool] = {}
+
+
+def database_url(workspace: Workspace) -> URL:
+    given = os.environ.get("DISBENCH_DB")
+    if not given:
+        return URL.create("sqlite", database=str(workspace.root / "disbench.sqlite"))
+    examples = "Give a URL such as postgresql://user@host/name or sqlite:////path/to/file.sqlite."
+    try:
+        url = sa.make_url("postgresql:" + given[9:] if given.startswith("postgres:") else given)
+    except (sa.exc.ArgumentError, ValueError):
+        raise StorageError(f"DISBENCH_DB is not a database URL. {examples}") from None
+    if url.get_backend_name() == "postgresql":
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise StorageError(f"DISBENCH_DB is {url}, which disbench cannot use. {examples}")
+    return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().resolve()))
+
+
+def sqlite_file(url: URL) -> Path | None:
+    return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
+
+
+@contextmanager
+def connect(url: URL, read_only: bool = False) -> Iterator[Connection]:
+    """One unpooled connection. Whatever is not committed is rolled back."""
+    path = sqlite_file(url)
+    engine = _sqlite_engine(path, read_only) if path else _postgres_engine(url, read_only)
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except sa.exc.DBAPIError as error:
+        cause = str(error.orig).strip().splitlines()[0]
+        if _is_corrupt(error):
+            raise StorageError(
+                f"the database {path} is damaged ({cause}). No result is lost: "
+                "`disbench collect --rebuild` recreates it from the files."
+            ) from error
+        if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
+            raise DatabaseUnavailable(f"cannot use the database {path or url}: {cause}") from error
+        if getattr(error.orig, "sqlstate", None) == "42501":
+            raise StorageError(f"the database {url} refused: {cause}") from error
+        raise
+
+
+def _is_corrupt(error: sa.exc.DBAPIError) -> bool:
+    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def refuses_locks(path: Path) -> bool:
+    """Whether a SQLite file lies where fcntl locks fail, as on Lustre without `flock`.
+
+    SQLite cannot tell us: it takes ENOLCK for a busy file. A file is tried only before its first
+    connection, since closing it drops all of this process's locks on it.
+    """
+    if path not in _refuses_locks:
+        try:
+            with path.open("rb") as file:
+                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)  # a byte that SQLite leaves
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                return False  # SQLite will say what is wrong with the file
+            _refuses_locks[path] = True
+    return _refuses_locks.setdefault(path, False)
+
+
+def sqlite_connection(
+    path: Path, read_only: bool = False, isolation_level: Literal["DEFERRED"] | None = "DEFERRED"
+) -> sqlite3.Connection:
+    """Where locks are refused, only the lease keeps two processes apart."""
+    address = f"file:{quote(os.fsencode(path))}?mode={'ro' if read_only else 'rwc'}"
+    if not (read_only or path.exists()):
+        sqlite3.connect(address, uri=True).close()  # makes the file, and takes no lock
+    if unlocked := refuses_locks(path):
+        address += f"&vfs={UNLOCKED_VFS}"
+    # The default rollback journal stays: WAL needs all processes on one host.
+    file = sqlite3.connect(
+        address, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=isolation_level
+    )
+    if unlocked:  # write only on commit, which a process that has lost the lease never reaches
+        file.execute("PRAGMA cache_spill = OFF")
+    return file
+
+
+def _sqlite_engine(path: Path, read_only: bool) -> sa.Engine:
+    def open_file() -> sqlite3.Connection:
+        file = sqlite_connection(path, read_only, isolation_level=None)
+        file.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        return file
+
+    engine = sa.create_engine("sqlite://", creator=open_file, poolclass=sa.NullPool)
+    # sqlite3 would begin no transaction for a schema change or a read.
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    return engine
+
+
+def _postgres_engine(url: URL, read_only: bool) -> sa.Engine:
+    options: dict[str, Any] = {}
+    if read_only:
+        options = {"postgresql_readonly": True, "isolation_level": "REPEATABLE READ"}
+    try:
+        return sa.create_engine(
+            url,
+            poolclass=sa.NullPool,
+            execution_options=options,
+            connect_args={"connect_timeout": url.query.get("connect_timeout", 10)},
+        )
+    except ImportError:
+        raise StorageError(
+            "DISBENCH_DB names PostgreSQL, which needs psycopg: pip install 'psycopg[binary]'"
+        ) from None
+
+
+def schema_version(connection: Connection) -> int:
+    """0 for an empty database. Refuses one that a newer disbench wrote."""
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return 0
+    version = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")) or "0"
+    if not version.isdigit() or int(version) > SCHEMA_VERSION:
+        raise StorageError(
+            f"the database has format version {version}, but this disbench reads up to "
+            f"{SCHEMA_VERSION}. Upgrade disbench to open it."
+        )
+    return int(version)
+
+
+def migrate(connection: Connection) -> None:
+    version = schema_version(connection)
+    if version == SCHEMA_VERSION:
+        return
+    if version == 0 and sa.inspect(connection).has_table("runs"):
+        raise StorageError(
+            "the database already has a table `runs` that disbench did not make. "
+            "Point DISBENCH_DB at an empty database."
+        )
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    folder = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,279 @@
+"""How each record and result changes the tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import singledispatch
+from itertools import compress
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+from sqlalchemy import Connection
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.study_view import HAS_SCORE, IS_SCORED
+from disbench.storage.workspace import records
+from disbench.storage.workspace.results import Result, RunRow
+
+T = TypeVar("T")
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Pieces that are small enough for an SQL `IN`."""
+    return (items[start : start + 500] for start in range(0, len(items), 500))
+
+
+def _insert(db: Connection, table: sa.Table) -> Any:
+    """An INSERT that can say what to do on a conflict."""
+    from sqlalchemy.dialects import postgresql, sqlite
+
+    return (sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert)(table)
+
+
+def insert_new(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert the rows whose keys are not there yet."""
+    if rows:
+        db.execute(_insert(db, table).on_conflict_do_nothing(), rows)
+
+
+def _insert_columns(db: Connection, table: sa.Table, columns: Mapping[str, list[Any]]) -> None:
+    """`insert_new` without SQLAlchemy's work on each row. JSON is given as text."""
+    if not any(columns.values()):
+        return
+    into = f"INSERT INTO {table.name} ({', '.join(columns)})"
+    if db.dialect.name == "sqlite":
+        source = f"VALUES ({', '.join('?' * len(columns))})"
+        values: Any = list(zip(*columns.values(), strict=True))
+    else:  # a JSON list for each column, since psycopg is slow to write arrays
+        casts = (
+            f"json_array_elements_text(%s::json)::{table.c[name].type.compile(db.dialect)}"
+            for name in columns
+        )
+        source = f"SELECT {', '.join(casts)}"
+        values = tuple(to_json(each, inf_nan_mode="strings").decode() for each in columns.values())
+    db.exec_driver_sql(f"{into} {source} ON CONFLICT DO NOTHING", values)
+
+
+def _update(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Each row holds the primary key, and the columns to set."""
+    (key,) = table.primary_key
+    if rows:
+        statement = table.update().where(key == sa.bindparam("key"))
+        db.execute(statement, [_with_key_renamed(row, key.name) for row in rows])
+
+
+def _with_key_renamed(row: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {"key" if name == key else name: value for name, value in row.items()}
+
+
+def _add_runs(db: Connection, runs: Sequence[RunRow]) -> None:
+    rows = [{name: getattr(run, name) for name in RunRow.model_fields} for run in runs]
+    insert_new(db, t.runs, [row | {"status": "planned"} for row in rows])
+
+
+def add_results(db: Connection, results: Sequence[Result]) -> None:
+    _add_runs(db, [result.run for result in results])
+    outcome = {"status", "diverged_step", "attempt_id"}
+    rows = [{"run_id": each.run.run_id, **each.model_dump(include=outcome)} for each in results]
+    _update(db, t.runs, rows)
+
+
+def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
+    for batch in batches(run_ids):
+        for table in (t.scores, t.matrices, t.scored_runs):
+            db.execute(table.delete().where(table.c.run_id.in_(batch)))
+        reset = {"status": "planned", "diverged_step": None, "attempt_id": None}
+        db.execute(t.runs.update().where(t.runs.c.run_id.in_(batch)).values(reset))
+
+
+@singledispatch
+def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> None:
+    raise NotImplementedError(type(record))
+
+
+@ingest.register
+def _(record: records.Revision, db: Connection) -> None:
+    _add_revision(db, record, record.untrained)
+
+
+@ingest.register
+def _(record: records.Import, db: Connection) -> None:
+    _add_revision(db, record, untrained=0)
+    _update(db, t.runs, [{"run_id": run.run_id, "status": "done"} for run in record.rows])
+    about = {
+        each.variant: {"metric": each.name, "version": each.version, "settings": each.settings}
+        for each in record.definition.metrics
+    }
+    statement = _insert(db, t.scores)
+    statement = statement.on_conflict_do_update(
+        index_elements=list(t.scores.primary_key),
+        set_={"value": statement.excluded.value, "reason": statement.excluded.reason},
+    )
+    fields = ("variant", "representation", "value", "reason")
+    for runs in batches([run for run in record.rows if run.scores]):
+        rows = [
+            {"run_id": run.run_id, **dict(zip(fields, score, strict=True)), **about[score[0]]}
+            for run in runs
+            for score in run.scores
+        ]
+        db.execute(statement, rows)
+
+
+def _add_revision(
+    db: Connection, record: records.Revision | records.Import, untrained: int
+) -> None:
+    of_study = t.study_heads.c.study == record.study
+    previous = db.scalar(sa.select(t.study_heads.c.revision).where(of_study)) or 0
+    key = {"study": record.study, "revision": previous + 1}
+    about = record.model_dump(include={"created_at", "digest", "definition"})
+    db.execute(t.revisions.insert().values(key | about | {"untrained": untrained}))
+    insert_new(db, t.study_heads, [key | {"cancelled": False}])
+    _update(db, t.study_heads, [key])
+    db.execute(t.scored_runs.delete().where(t.scored_runs.c.study == record.study))
+    _add_runs(db, record.rows)
+    membership = {"run_id", "dataset", "stack_key", "peer_group", "axes", "stop_at", "pruned"}
+    members = [
+        key | {"position": position} | run.model_dump(include=membership)
+        for position, run in enumerate(record.rows)
+    ]
+    insert_new(db, t.study_runs, members)
+    chosen = {"variant", "name", "needs_peers"}
+    metrics = [key | metric.model_dump(include=chosen) for metric in record.definition.metrics]
+    insert_new(db, t.study_metrics, metrics)
+
+
+@ingest.register
+def _(record: records.Submission, db: Connection) -> None:
+    shared = record.model_dump(exclude={"jobs", "created_at"}) | {"submitted_at": record.created_at}
+    insert_new(db, t.jobs, [shared | job.model_dump(exclude={"run_ids"}) for job in record.jobs])
+    pairs = [{"job_id": job.job_id, "run_id": run} for job in record.jobs for run in job.run_ids]
+    insert_new(db, t.job_runs, pairs)
+    _update(db, t.runs, pairs)
+
+
+@ingest.register
+def _(record: records.Acceptance, db: Connection) -> None:
+    pairs = record.scheduler_ids.items()
+    _update(db, t.jobs, [{"job_id": job, "scheduler_id": given} for job, given in pairs])
+
+
+@ingest.register
+def _(record: records.Closure, db: Connection) -> None:
+    closed = [job.model_dump(exclude={"failures", "killed"}) for job in record.jobs]
+    _update(db, t.jobs, [job | {"closed_at": record.created_at} for job in closed])
+    for job in record.jobs:
+        shared = {"job_id": job.job_id, "retried": False}
+        insert_new(db, t.failures, [shared | failure.model_dump() for failure in job.failures])
+        for killed in job.killed:
+            insert_new(db, t.attempts, [_attempt_row(killed.start)])
+            unreported = t.attempts.c.attempt_id == killed.start.attempt_id
+            unreported &= t.attempts.c.outcome.is_(None)
+            ending = _ending(killed.start, killed.last_seen) | {"outcome": "killed"}
+            db.execute(t.attempts.update().where(unreported).values(ending))
+
+
+@ingest.register
+def _(record: records.Cancellation, db: Connection) -> None:
+    _update(db, t.study_heads, [{"study": record.study, "cancelled": True}])
+
+
+@ingest.register
+def _(record: records.Retry, db: Connection) -> None:
+    _update(db, t.study_heads, [{"study": record.study, "cancelled": False}])
+    members = sa.select(t.study_runs.c.run_id).where(t.study_runs.c.study == record.study)
+    db.execute(t.failures.update().where(t.failures.c.run_id.in_(members)).values(retried=True))
+    last_jobs = sa.select(t.runs.c.job_id).where(t.runs.c.run_id.in_(members))
+    db.execute(
+        t.jobs.update().where(t.jobs.c.job_id.in_(last_jobs)).values(strikes=0, stack_limit=None)
+    )
+
+
+@ingest.register
+def _(record: records.AttemptStart, db: Connection) -> None:
+    insert_new(db, t.attempts, [_attempt_row(record)])
+
+
+@ingest.register
+def _(record: records.AttemptEnd, db: Connection) -> None:
+    ingest(record.start, db)
+    ending = record.model_dump(exclude={"start", "created_at"})
+    ending |= _ending(record.start, record.created_at)
+    _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
+
+
+@ingest.register
+def _(record: records.ScoreColumns, db: Connection) -> None:
+    publisher: dict[str, str] = {}
+    for batch in batches(list(set(record.run_id))):
+        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(batch))
+        publisher.update(db.execute(query).all())
+    owners = zip(record.run_id, record.result_attempt_id, strict=True)
+    is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]
+    rows = {name: list(compress(column, is_current)) for name, column in record}
+    _insert_columns(db, t.scores, {column.name: rows[column.name] for column in t.scores.c})
+    rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
+    rows["name"] = rows["matrix_name"]
+    rows["entries"] = [to_json(each, inf_nan_mode="null").decode() for each in rows["matrix"]]
+    _insert_columns(db, t.matrices, {column.name: rows[column.name] for column in t.matrices.c})
+
+
+@ingest.register
+def _(record: records.IntermediateScores, db: Connection) -> None:
+    insert_new(db, t.intermediate_scores, [row.model_dump() for row in record.rows])
+
+
+def _attempt_row(start: records.AttemptStart) -> dict[str, Any]:
+    return start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
+
+
+def _ending(start: records.AttemptStart, end: datetime) -> dict[str, Any]:
+    return {"ended_at": end, "seconds": (end - start.created_at).total_seconds()}
+
+
+def refresh_scored(db: Connection) -> None:
+    """Notes the runs that now have all of their study's scores, so that no one looks again."""
+    head, member, chosen = t.study_heads.c, t.study_runs.c, t.study_metrics.c
+    key = (member.study, member.revision, member.run_id)
+    latest = (member.study == head.study) & (member.revision == head.revision)
+    is_done = sa.exists().where(t.runs.c.run_id == member.run_id, t.runs.c.status == "done")
+    lacks_one = sa.exists().where(
+        chosen.study == member.study, chosen.revision == member.revision, ~HAS_SCORE
+    )
+    # A CASE, so that both databases ask the cheap questions first.
+    is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one), else_=False)
+    # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
+    new = db.execute(sa.select(*key).where(latest, is_new)).all()
+    columns = {column.name: [row[place] for row in new] for place, column in enumerate(key)}
+    _insert_columns(db, t.scored_runs, columns)
+
+
+def refresh_statuses(db: Connection) -> None:
+    """A run without a result takes its status from its job, its failures and its studies."""
+    run = t.runs.c
+    in_open_job = sa.exists().where(t.jobs.c.job_id == run.job_id, t.jobs.c.closed_at.is_(None))
+    attempt, later = t.attempts.c, t.attempts.alias().c
+    superseded = sa.exists().where(
+        later.job_id == attempt.job_id, later.started_at > attempt.started_at
+    )
+    started = sa.exists().where(
+        attempt.job_id == run.job_id, attempt.outcome.is_(None), ~superseded
+    )
+    failed = sa.exists().where(
+        t.failures.c.run_id == run.run_id, t.failures.c.variant.is_(None), ~t.failures.c.retried
+    )
+    in_study = sa.exists().where(
+        t.study_runs.c.run_id == run.run_id,
+        t.study_runs.c.study == t.study_heads.c.study,
+        t.study_runs.c.revision == t.study_heads.c.revision,
+    )
+    cancelled, pruned = t.study_heads.c.cancelled, t.study_runs.c.pruned
+    status = sa.case(
+        (in_open_job, sa.case((started, "running"), else_="queued")),
+        (failed, "failed"),
+        (in_study.where(~cancelled, ~pruned), "planned"),
+        (in_study.where(~pruned), "cancelled"),
+        (in_study, "pruned"),
+        else_="planned",
+    )
+    unfinished = run.attempt_id.is_(None) & (run.status != "done")  # imported runs have no attempt
+    db.execute(t.runs.update().where(unfinished, run.status != status).values(status=status))

@@ -1,0 +1,63 @@
+"""Everything that the index knows about one run."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.run_history import run_history
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.run_files import RunFiles, StoredRunFiles
+
+_COLUMNS = ("run_id", "dataset", "method", "strength", "seed", "latent_dim", "status")
+
+
+@dataclass(frozen=True)
+class StoredScore:
+    metric: str
+    representation: str
+    value: float | None
+    reason: str | None
+    variant: str
+    version: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunDetails:
+    run_id: str
+    dataset: str
+    method: str
+    strength: float | None
+    seed: int | None
+    latent_dim: int | None
+    status: str
+    diverged_step: int | None
+    studies: list[str]  # whose latest revision holds it
+    settings: dict[str, Any]
+    scores: list[StoredScore]  # of every variant that was computed
+    failures: list[str]  # causes, of those that have not been retried
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDetails, RunFiles]:
+    history = run_history(db, prefix)
+    run, score, member, head = history.run, t.scores.c, t.study_runs.c, t.study_heads.c
+    latest = (head.study == member.study) & (head.revision == member.revision)
+    held = sa.select(head.study).join(t.study_runs, latest).where(member.run_id == run.run_id)
+    query = (
+        sa.select(*(column for column in score if column.name != "run_id"))
+        .where(score.run_id == run.run_id)
+        .order_by(score.metric, score.representation, score.variant)
+    )
+    details = RunDetails(
+        **{name: getattr(run, name) for name in (*_COLUMNS, "diverged_step", "settings")},
+        studies=sorted(db.scalars(held)),
+        scores=[StoredScore(**row) for row in db.execute(query).mappings()],
+        failures=sorted({failure.cause for failure in history.failures}),
+    )
+    return details, StoredRunFiles(workspace, sorted({each.variant for each in details.scores}))

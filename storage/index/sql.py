@@ -1,0 +1,88 @@
+"""A user's own query, which can read and nothing else."""
+
+import sqlite3
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from disbench.storage.errors import StorageError
+from disbench.storage.index.collector import reading
+from disbench.storage.workspace.folder import Workspace
+
+_READ_ACTIONS = (
+    sqlite3.SQLITE_SELECT,
+    sqlite3.SQLITE_READ,
+    sqlite3.SQLITE_FUNCTION,
+    sqlite3.SQLITE_RECURSIVE,
+)
+_MAIN_RELATIONS = "results, results_wide, runs, scores, matrices, attempts, jobs and failures"
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    rows: list[tuple[Any, ...]]  # JSON columns hold text, on both databases
+
+
+class _StandardDeviation(list[float]):
+    def step(self, value: float | None) -> None:
+        if value is not None:
+            self.append(value)
+
+    def finalize(self) -> float | None:
+        return statistics.stdev(self) if len(self) > 1 else None
+
+
+def run_query(workspace: Workspace, query: str) -> Answer:
+    with reading(workspace) as db:
+        try:
+            return _on_sqlite(db, query) if db.dialect.name == "sqlite" else _on_postgres(db, query)
+        except (db.dialect.loaded_dbapi.Error, ValueError) as error:
+            cause = str(error).strip().splitlines()[0].rstrip(".")
+            raise StorageError(
+                f"the query failed: {cause}. Give one read-only SELECT over {_MAIN_RELATIONS}."
+            ) from None
+
+
+def _on_sqlite(db: Connection, query: str) -> Answer:
+    def authorize(action: int, table: str | None, *_: str | None) -> int:
+        # Read-only mode alone would still let ATTACH and VACUUM INTO write other files.
+        # Table-valued functions such as json_each ask to update sqlite_master, but never do.
+        allowed = action in _READ_ACTIONS or (action, table) in (
+            (sqlite3.SQLITE_UPDATE, "sqlite_master"),
+            (sqlite3.SQLITE_PRAGMA, "table_info"),
+        )
+        return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+    connection = db.connection.driver_connection
+    assert connection is not None
+    for name in ("stddev", "stddev_samp"):  # as in PostgreSQL
+        connection.create_aggregate(name, 1, _StandardDeviation)
+    connection.set_authorizer(authorize)
+    connection.set_progress_handler(lambda: 0, 100_000)  # lets Ctrl-C through
+    try:
+        return _answer(connection.execute(query))
+    finally:
+        connection.set_authorizer(None)
+
+
+def _on_postgres(db: Connection, query: str) -> Answer:
+    from psycopg.types.numeric import FloatLoader
+    from psycopg.types.string import TextLoader
+
+    connection = db.connection.driver_connection
+    assert connection is not None
+    # A named cursor takes exactly one query, so nothing can end the read-only transaction.
+    with connection.cursor(name="answer") as cursor:
+        for kind in ("json", "jsonb"):
+            cursor.adapters.register_loader(kind, TextLoader)
+        cursor.adapters.register_loader("numeric", FloatLoader)
+        return _answer(cursor.execute(query))
+
+
+def _answer(cursor: Any) -> Answer:
+    if cursor.description is None:
+        raise ValueError("it is empty")
+    return Answer([column[0] for column in cursor.description], cursor.fetchall())

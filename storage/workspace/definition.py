@@ -1,0 +1,65 @@
+"""What a study's revision says: its runs, metrics, claims and plug-ins."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from disbench.storage.text import FreeText
+from disbench.storage.workspace.results import RunRow
+from disbench.storage.workspace.searches import SearchSummary
+
+
+class Member(RunRow):
+    axes: dict[str, Any]  # this run's value on each of the study's further axes
+    stack_key: str  # runs with equal keys may train together
+    peer_group: str  # a hash of the ids of this setting's runs, one for each seed
+    stop_at: int | None = None  # a search trains it only to this step, for now
+    pruned: bool = False  # a search wants no more of it
+
+
+class MetricVariant(BaseModel):
+    variant: str  # a hash of name, version and settings
+    name: str
+    version: int
+    settings: dict[str, Any]
+    needs_model: bool
+    needs_peers: bool
+
+    def for_group(self, peer_group: str) -> str:
+        """What a score is stored under. One that compares seeds holds only for those seeds."""
+        return f"{self.variant}-{peer_group}" if self.needs_peers else self.variant
+
+
+class Claim(BaseModel):
+    name: str
+    paper: str
+    statement: str
+    margin: float | None = None  # the largest effect that counts as none
+    named: bool = False  # by the study, whose report then says so if it cannot be judged
+
+
+class PluginUse(BaseModel):
+    """A component that disbench does not ship."""
+
+    kind: str
+    name: str
+    version: int
+    fingerprint: str  # of the code that it depends on
+    source: str  # the digest of its file, of which the workspace keeps a copy
+    installed: bool  # through an entry point, so jobs import the package and not the copy
+
+
+class Definition(BaseModel):
+    """What dispatch and reports need to know of a study, so that they need no torch."""
+
+    description: FreeText
+    axes: list[str]
+    strength_names: dict[str, str]
+    citations: dict[str, str]
+    settings: dict[str, dict[str, list[Any]]]  # what they apply to → key → its values
+    metrics: list[MetricVariant]
+    claims: list[Claim] = []
+    plugins: list[PluginUse] = []
+    search: SearchSummary | None = None
+    stack_sizes: dict[str, dict[str, int]]  # stack key → device type → runs per stack
+    imported: bool = False  # its results came from elsewhere, and it is never trained

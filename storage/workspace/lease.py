@@ -1,0 +1,133 @@
+"""A lease on the workspace that works across hosts, with neither flock nor agreeing clocks.
+
+lease/<n> is generation n, and the highest one is the lease. To take it, create the next number
+exclusively, once the highest is released or dead. Taking over deletes nothing, so two takers
+cannot both win. The holder touches its file; ages are read from the file server's own clock.
+"""
+
+import logging
+import os
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from disbench.storage.errors import DatabaseUnavailable, StorageError
+from disbench.storage.workspace.files import visible_names
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.processes import is_alive, process_scope, process_tag
+
+EXPIRY_SECONDS = 120.0  # well above NFS's usual 60 seconds of attribute caching
+_RELEASED = "released"
+_log = logging.getLogger(__name__)
+
+
+class LeaseLost(DatabaseUnavailable):
+    pass
+
+
+class Lease:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def check(self) -> None:
+        """Call before anything that only the holder may do."""
+        if _newest(self.path.parent) != int(self.path.name):
+            raise LeaseLost("another process took over the workspace while this one was paused")
+        os.utime(self.path)
+
+
+@contextmanager
+def lease(workspace: Workspace) -> Iterator[Lease]:
+    """Waits for the lease, and holds it within the block."""
+    folder = workspace.root / "lease"
+    folder.mkdir(exist_ok=True)
+    patience_ends = time.monotonic() + 10
+    while (path := _try_to_take(folder)) is None:
+        if time.monotonic() > patience_ends:
+            _log.info("Waiting for another disbench command that is using the workspace.")
+            patience_ends = float("inf")
+        time.sleep(random.uniform(0.02, 0.2))
+    with _holding(path) as held:
+        yield held
+
+
+@contextmanager
+def search_lease(workspace: Workspace, study: str) -> Iterator[Lease]:
+    """The right to drive one search. It is not waited for."""
+    folder = workspace.root / "lease" / f"search-{study}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if (path := _try_to_take(folder)) is None:
+        raise StorageError(
+            f"another command is driving the search {study}; `disbench status` follows it. If it "
+            f"was killed on another host, try again in {EXPIRY_SECONDS / 60:.0f} minutes."
+        )
+    with _holding(path) as held:
+        yield held
+
+
+@contextmanager
+def _holding(path: Path) -> Iterator[Lease]:
+    released = threading.Event()
+    renewer = threading.Thread(target=_renew, args=(path, released), daemon=True)
+    try:
+        renewer.start()
+        yield Lease(path)
+    finally:
+        released.set()
+        with suppress(OSError), path.open("r+") as file:  # in place, so a full disk allows it
+            file.write(_RELEASED)
+
+
+def _newest(folder: Path) -> int:
+    return max((int(name) for name in visible_names(folder) if name.isdigit()), default=0)
+
+
+def _try_to_take(folder: Path) -> Path | None:
+    newest = _newest(folder)
+    if newest and not _is_free(folder / str(newest)):
+        return None
+    path = folder / str(newest + 1)
+    try:
+        with path.open("x") as file:
+            file.write(f"{process_scope()} {process_tag(os.getpid())}\n")
+    except FileExistsError:
+        return None
+    except OSError:  # a full disk: an empty file would hold the lease until it expires
+        path.unlink(missing_ok=True)
+        raise
+    if _newest(folder) != newest + 1:  # this number had been used and cleared away meanwhile
+        return None
+    for name in visible_names(folder):
+        if name.isdigit() and int(name) < newest:
+            (folder / name).unlink(missing_ok=True)
+    return path
+
+
+def _is_free(path: Path) -> bool:
+    try:
+        with path.open() as file:  # opening makes an NFS client refresh the file's times
+            holder, renewed = file.read(), os.fstat(file.fileno()).st_mtime
+    except FileNotFoundError:
+        return False
+    host, _, process = holder.partition(" ")
+    if holder.startswith(_RELEASED):
+        return True
+    if host == process_scope() and holder.endswith("\n") and not is_alive(process.strip()):
+        return True
+    return server_time(path.parent) - renewed > EXPIRY_SECONDS
+
+
+def server_time(folder: Path) -> float:
+    """The time by the clock that stamps the files in `folder`."""
+    clock = folder / ".clock"
+    clock.touch()
+    return clock.stat().st_mtime
+
+
+def _renew(path: Path, released: threading.Event) -> None:
+    while not released.wait(EXPIRY_SECONDS / 12):
+        with suppress(OSError):
+            os.utime(path)

@@ -1,0 +1,55 @@
+"""A run's pictures as Parquet, so that reports need no model: one PNG sheet of tiles per row."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from PIL import Image
+
+from disbench.storage.workspace.files import read_parquet, write_parquet
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    tiles: NDArray[np.uint8]  # [rows, columns, height, width, 1 or 3 channels]
+    row_labels: list[str]
+
+
+def write_pictures(path: Path, sheets: Mapping[str, Sheet]) -> None:
+    rows = [
+        {
+            "name": name,
+            "row_labels": sheet.row_labels,
+            "columns": sheet.tiles.shape[1],
+            "png": _encode(sheet.tiles),
+        }
+        for name, sheet in sheets.items()
+    ]
+    write_parquet(path, pa.Table.from_pylist(rows), compression="none", write_statistics=False)
+
+
+def read_pictures(path: Path) -> dict[str, Sheet]:
+    return {
+        row["name"]: Sheet(
+            _decode(row["png"], len(row["row_labels"]), row["columns"]), row["row_labels"]
+        )
+        for row in read_parquet(path)[0].to_pylist()
+    }
+
+
+def _encode(tiles: NDArray[np.uint8]) -> bytes:
+    rows, columns, height, width, channels = tiles.shape
+    pixels = tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)
+    png = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(png, "PNG")
+    return png.getvalue()
+
+
+def _decode(png: bytes, rows: int, columns: int) -> NDArray[np.uint8]:
+    pixels = np.asarray(Image.open(io.BytesIO(png), formats=["PNG"]), np.uint8)
+    height, width = pixels.shape[0] // rows, pixels.shape[1] // columns
+    return pixels.reshape(rows, height, columns, width, -1).swapaxes(1, 2)

@@ -1,0 +1,291 @@
+"""Immutable records of what happened. With the run folders they are all that the index is made of.
+
+Decisions (records/decisions/) are written under the lease and numbered, so their order never
+depends on a clock. Work records (records/work/) are written by jobs, under unique names.
+"""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from disbench.storage.errors import DamagedFile
+from disbench.storage.text import FreeText
+from disbench.storage.workspace.definition import Definition, Member
+from disbench.storage.workspace.files import (
+    read_json,
+    read_parquet,
+    token,
+    write_json,
+    write_parquet,
+)
+from disbench.storage.workspace.folder import Workspace
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    kind: ClassVar[str]
+
+    created_at: datetime = Field(default_factory=now)
+
+
+class Revision(Record):
+    kind = "revision"
+
+    study: str
+    digest: str
+    definition: Definition
+    untrained: int  # at this moment; stacks are laid out by it, so that a resume keeps them
+    rows: list[Member]
+
+
+class ImportedMember(Member):
+    # (variant, representation, value, reason) of the scores that this import adds or replaces
+    scores: list[tuple[str, str, float | None, str | None]]
+
+
+class Import(Record):
+    """A revision with its results. These runs have no folder, so this is all there is of them."""
+
+    kind = "import"
+
+    study: str
+    digest: str
+    definition: Definition  # each of its metrics is one score
+    rows: list[ImportedMember]
+
+
+class Job(BaseModel):
+    job_id: str
+    run_ids: list[str]
+    trains: bool
+    variants: list[str]  # for every run
+    peer_variants: dict[str, list[str]]  # by run id: those that depend on the run's peers
+    threads: int
+    stack_limit: int | None = None  # set once a larger stack of these runs ran out of memory
+    strikes: int = 0  # how many jobs in a row failed these runs without progress
+
+
+class Submission(Record):
+    """Written before the scheduler is asked, so that no job exists that the files do not know."""
+
+    kind = "submission"
+
+    submission_id: str
+    study: str
+    scheduler: str
+    host: str
+    jobs: list[Job]
+
+
+class Acceptance(Record):
+    kind = "acceptance"
+
+    scheduler_ids: dict[str, str]  # by job id
+
+
+class Failure(BaseModel):
+    run_id: str
+    variant: str | None  # the metric that failed, or None for training
+    cause: FreeText
+    detail: FreeText = ""
+
+
+class AttemptStart(Record):
+    kind = "start"
+
+    attempt_id: str
+    job_id: str
+    node: str
+    device: str
+    gpus: int
+    processor: str
+    threads: int
+    stack_size: int
+    libraries: dict[str, str]
+
+
+class Heartbeat(BaseModel):
+    """A running attempt's progress. Not a record: the attempt rewrites its own file."""
+
+    start: AttemptStart
+    last_seen: datetime
+    done: float  # how many runs' worth of the job's work is done
+    work: float  # how much of that this attempt did
+    advanced: bool  # it has saved a checkpoint, a result or a score
+
+
+class ClosedJob(BaseModel):
+    job_id: str
+    outcome: str
+    cause: FreeText | None = None
+    strikes: int = 0
+    stack_limit: int | None = None
+    failures: list[Failure] = []
+    killed: list[Heartbeat] = []  # the last sign of each attempt that could not report its end
+
+
+class Closure(Record):
+    """The scheduler no longer has these jobs. What they left undone may be sent again."""
+
+    kind = "closure"
+
+    jobs: list[ClosedJob]
+
+
+class Cancellation(Record):
+    kind = "cancellation"
+
+    study: str
+
+
+class Retry(Record):
+    """Lifts a study's cancellation and its runs' failures."""
+
+    kind = "retry"
+
+    study: str
+
+
+AttemptOutcome = Literal["finished", "stopped", "fault", "out_of_memory", "refused"]
+
+
+class AttemptEnd(Record):
+    kind = "end"
+
+    start: AttemptStart
+    outcome: AttemptOutcome
+    error: FreeText | None = None
+    work: float
+    advanced: bool
+    failures: list[Failure] = []
+
+
+class ScoreRow(BaseModel):
+    run_id: str
+    result_attempt_id: str
+    variant: str
+    version: int
+    settings: dict[str, Any]
+    representation: str
+    metric: str
+    value: float | None
+    reason: FreeText | None
+    matrix_name: str | None
+    matrix: list[list[float | None]] | None  # [latents][factors]
+
+
+class Scores(Record):
+    kind = "scores"
+
+    attempt_id: str
+    rows: list[ScoreRow]
+
+
+class ScoreColumns(BaseModel):
+    """A Scores record as it is read. An object for each of millions of rows would take minutes."""
+
+    run_id: list[str]
+    result_attempt_id: list[str]
+    variant: list[str]
+    version: list[int]
+    settings: list[str]  # as JSON
+    representation: list[str]
+    metric: list[str]
+    value: list[float | None]
+    reason: list[FreeText | None]
+    matrix_name: list[str | None]
+    matrix: list[list[list[float | None]] | None]
+
+    @field_validator("settings")
+    @classmethod
+    def _are_objects(cls, texts: list[str]) -> list[str]:
+        if not all(isinstance(json.loads(text), dict) for text in set(texts)):
+            raise ValueError("should be JSON objects")
+        return texts
+
+
+class IntermediateRow(BaseModel):
+    run_id: str
+    step: int
+    variant: str
+    representation: str
+    metric: str
+    value: float | None
+    reason: FreeText | None
+
+
+class IntermediateScores(Record):
+    """Of runs that a search has paused. They are never mixed with the scores of finished runs."""
+
+    kind = "intermediate"
+
+    attempt_id: str
+    rows: list[IntermediateRow]
+
+
+Decision = Revision | Import | Submission | Acceptance | Closure | Cancellation | Retry
+Work = AttemptStart | AttemptEnd | Scores | IntermediateScores
+_KINDS: dict[str, type[Record]] = {kind.kind: kind for kind in Record.__subclasses__()}
+_JSON_COLUMNS = ("settings", "axes", "scores")
+
+
+def decisions_folder(workspace: Workspace) -> Path:
+    return workspace.root / "records" / "decisions"
+
+
+def work_folder(workspace: Workspace) -> Path:
+    return workspace.root / "records" / "work"
+
+
+def write_decision(workspace: Workspace, record: Decision, number: int) -> str:
+    return _write(decisions_folder(workspace), f"{number:09d}-{token()}", record)
+
+
+def write_work(workspace: Workspace, record: Work) -> str:
+    return _write(work_folder(workspace), f"{record.created_at:%Y%m%dT%H%M%S%f}-{token()}", record)
+
+
+def _write(folder: Path, stem: str, record: Record) -> str:
+    """Records with rows are Parquet, the others JSON. Returns the file's name."""
+    content = record.model_dump(mode="json")
+    rows = content.pop("rows", None)
+    path = folder / f"{stem}.{record.kind}.{'json' if rows is None else 'parquet'}"
+    if rows is None:
+        write_json(path, content)
+    else:
+        import pyarrow as pa
+
+        write_parquet(path, pa.Table.from_pylist(_convert(rows, json.dumps)), content)
+    return path.name
+
+
+def is_record(name: str) -> bool:
+    parts = name.split(".")
+    return len(parts) == 3 and parts[1] in _KINDS and parts[2] in ("json", "parquet")
+
+
+def read_record(path: Path) -> Record | ScoreColumns:
+    kind = _KINDS[path.name.split(".")[1]]
+    try:
+        if path.suffix == ".json":
+            return kind.model_validate(read_json(path))
+        table, content = read_parquet(path)
+        if kind is Scores:
+            return ScoreColumns.model_validate(table.to_pydict())
+        return kind.model_validate(content | {"rows": _convert(table.to_pylist(), json.loads)})
+    except ValidationError:
+        raise DamagedFile(path, "its fields are not a record's") from None
+
+
+def _convert(rows: list[dict[str, Any]], convert: Callable[[Any], Any]) -> list[dict[str, Any]]:
+    """Nested values are kept as JSON text, so that every file has the same columns."""
+    for row in rows:
+        row.update({key: convert(row[key]) for key in _JSON_COLUMNS if key in row})
+    return rows

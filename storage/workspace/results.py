@@ -1,0 +1,127 @@
+"""A finished run's folder: written privately, published by one rename, never changed."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from disbench.storage.errors import DamagedFile
+from disbench.storage.workspace.files import is_there, read_json, token, visible_names, write_json
+from disbench.storage.workspace.folder import Workspace
+
+WEIGHTS = "checkpoint.parquet"
+REPRESENTATION = "representation.parquet"
+CURVES = "curves.parquet"
+PICTURES = "pictures.parquet"
+_MANIFEST = "run.json"
+
+
+class RunRow(BaseModel):
+    """What the `runs` table says of a run before it starts."""
+
+    run_id: str
+    dataset: str
+    method: str
+    strength: float | None
+    seed: int
+    latent_dim: int | None  # an imported run may not say
+    prior: str | None = None
+    grouping_coefficient: float | None = None
+    settings: dict[str, Any]
+
+
+class StoredFile(BaseModel):
+    size: int
+    sha256: str
+
+
+class Result(BaseModel):
+    run: RunRow
+    status: Literal["done", "diverged"]
+    diverged_step: int | None = None
+    attempt_id: str  # scores name it, so that they never outlive the weights they describe
+    files: dict[str, StoredFile] = {}
+
+
+def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], None]) -> bool:
+    """False if another attempt was first; its result then stays as it is."""
+    run_id = result.run.run_id
+    # Beside the run's checkpoints, so that a killed attempt's draft is removed with them.
+    draft = workspace.checkpoints(run_id) / f".result-{token()}"
+    try:
+        draft.mkdir(parents=True)
+        write_files(draft)
+        files = {
+            path.name: StoredFile(size=path.stat().st_size, sha256=_digest(path))
+            for path in sorted(draft.iterdir())
+        }
+        write_json(draft / _MANIFEST, result.model_copy(update={"files": files}).model_dump())
+        target = workspace.run(run_id)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.rename(target)  # fails on a folder that is not empty
+        _sync_folder(target.parent)  # before the checkpoints are dropped
+    except OSError as error:
+        lost_race = error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT)
+        if not (lost_race and is_published(workspace, run_id)):
+            raise
+        return False
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return True
+
+
+def is_published(workspace: Workspace, run_id: str) -> bool:
+    return is_there(workspace.run(run_id) / _MANIFEST)
+
+
+def published_ids(workspace: Workspace) -> set[str]:
+    return {
+        run_id
+        for prefix in visible_names(workspace.runs)
+        for run_id in visible_names(workspace.runs / prefix)
+        if run_id[:2] == prefix
+    }
+
+
+def read_result(workspace: Workspace, run_id: str, checksums: bool = False) -> Result:
+    """The manifest, once every file that it lists is found whole."""
+    folder = workspace.run(run_id)
+    path = folder / _MANIFEST
+    if not is_there(path):
+        raise DamagedFile(path, "it is missing")
+    try:
+        result = Result.model_validate(read_json(path))
+        if result.run.run_id != run_id:
+            raise DamagedFile(path, f"it belongs to run {result.run.run_id}")
+        for name, expected in result.files.items():
+            path = folder / name
+            if (size := path.stat().st_size) != expected.size:
+                raise DamagedFile(path, f"{size:,} bytes instead of {expected.size:,}")
+            if checksums and _digest(path) != expected.sha256:
+                raise DamagedFile(path, "its checksum has changed")
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFile(path, "it is missing") from None
+    except ValidationError:
+        raise DamagedFile(path, "its fields are not a result's") from None
+    return result
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)

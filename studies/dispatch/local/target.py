@@ -1,0 +1,197 @@
+"""Jobs on this machine, through submitit's local executor."""
+
+import math
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, get_args
+
+import psutil
+
+from disbench.benchmark.errors import InputError, unknown_name
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder, Layout, Replay, Resources, Stacking
+from disbench.storage.workspace.lease import server_time
+from disbench.storage.workspace.processes import find_process, is_alive, process_scope, process_tag
+from disbench.studies.dispatch.local.machine import usable_cores, usable_gpus
+from disbench.studies.dispatch.target import (
+    Batch,
+    Ending,
+    OpenJob,
+    Placement,
+    Scheduler,
+    Target,
+    Wave,
+)
+from disbench.studies.job.entry import run_job
+
+_SILENCE_SECONDS = 180  # after which a job on another host counts as dead
+_MAX_THREADS = 8  # these networks gain nothing from more
+_NO_TIME_LIMIT_MINUTES = 10**7
+
+
+class LocalScheduler(Scheduler):
+    name = "local"
+
+    def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
+        ending = Ending(
+            "the job's process was killed, perhaps for lack of memory", maybe_out_of_memory=True
+        )
+        return {job.job_id: ending for job in jobs if not _is_running(workspace, job)}
+
+    def stop(self, jobs: Sequence[OpenJob]) -> None:
+        for job in jobs:
+            if job.host == process_scope() and (process := find_process(job.scheduler_id or "")):
+                with suppress(psutil.Error):
+                    process.terminate()  # submitit's controller passes it on
+
+
+def _is_running(workspace: Workspace, job: OpenJob) -> bool:
+    if job.host == process_scope():
+        return is_alive(job.scheduler_id or "")
+    try:  # each heartbeat is a rename into the folder
+        changed = JobFolder(workspace, job.job_id).path.stat().st_mtime
+    except FileNotFoundError:
+        return False
+    return server_time(workspace.root / "lease") - changed < _SILENCE_SECONDS
+
+
+class ThisMachine(Target):
+    """One job per GPU, and jobs without one on the cores that those leave."""
+
+    scheduler = LocalScheduler
+
+    def __init__(self) -> None:
+        self.cores = usable_cores()
+        self.gpus = usable_gpus()
+        self.checkpoint_seconds = _checkpoint_seconds()
+        self.way = _way(self.device)
+        self._stack_limit = _stack_limit()
+        self._sent: list[Any] = []
+
+    @property
+    def device(self) -> Literal["cpu", "cuda"]:
+        return "cuda" if self.gpus else "cpu"
+
+    def placement(self, workspace: Workspace) -> Placement:
+        if not self.gpus:
+            return Placement("training_job", cores=self.cores)
+        spare = max(1, self.cores - len(self.gpus))
+        return Placement("cpu_jobs", cores=self.cores, spare_cores=spare)
+
+    def host(self, cpu_only: bool = False) -> str:
+        return process_scope()
+
+    def poll_seconds(self) -> float:
+        return 0.25
+
+    def check(self, workspace: Workspace) -> None:
+        for tag in ("%j", "%t", "%A", "%a"):
+            if tag in str(workspace.root):
+                raise InputError(
+                    f"the workspace path {workspace.root} holds {tag}, which submitit takes for a "
+                    "placeholder. Choose another folder."
+                )
+
+    def stack_limit(self, cpu_only: bool = False) -> int | None:
+        return None if cpu_only else self._stack_limit
+
+    def stack_size(
+        self, preferred: Mapping[str, int], workload: int, cpu_only: bool = False
+    ) -> int:
+        device = "cpu" if cpu_only else self.device
+        slots = len(self.gpus) if device == "cuda" else self.cores
+        most = self.stack_limit(cpu_only) or preferred[device]
+        return max(1, min(most, math.ceil(workload / slots)))
+
+    def threads(self, workload: int, cpu_only: bool = False) -> int:
+        if cpu_only:  # table metrics use one
+            return 1
+        return min(_MAX_THREADS, max(1, self.cores // (len(self.gpus) or max(1, workload))))
+
+    def waves(
+        self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
+    ) -> list[Wave]:
+        machine = process_scope().partition("/")[0]
+        here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
+        orders = filter(None, (JobFolder(workspace, job.job_id).read_order() for job in here))
+        taken = [order.resources for order in orders]
+        busy = {each.gpu for each in taken if each.gpu is not None}
+        free = [gpu for gpu in self.gpus if gpu not in busy]
+        on_gpus = [
+            (batch, self._resources(batch.threads, gpu))
+            for batch, gpu in zip((b for b in batches if not b.cpu_only), free, strict=False)
+        ]
+        # A process that drives a GPU keeps one core busy, whatever its threads.
+        cores = self.cores - len(busy) - len(on_gpus)
+        used = sum(each.threads for each in taken if each.gpu is None)
+        on_cpus: Wave = []
+        for batch in (batch for batch in batches if batch.cpu_only or not self.gpus):
+            if used and used + batch.threads > cores:
+                break
+            on_cpus.append((batch, self._resources(batch.threads, None)))
+            used += batch.threads
+        return [wave for wave in (on_gpus, on_cpus) if wave]
+
+    def _resources(self, threads: int, gpu: str | None) -> Resources:
+        return Resources(
+            device="cpu" if gpu is None else "cuda",
+            threads=threads,
+            allocated_gpus=int(gpu is not None),
+            gpu=gpu,
+            **self.way,
+            checkpoint_seconds=self.checkpoint_seconds,
+            heartbeat_seconds=1,
+        )
+
+    def send(
+        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
+    ) -> list[str]:
+        import submitit
+
+        # -P keeps files in the current folder from shadowing modules.
+        python = f"{shlex.quote(sys.executable)} -P"
+        executor = submitit.LocalExecutor(workspace.submission(submission_id), python=python)
+        executor.update_parameters(timeout_min=_NO_TIME_LIMIT_MINUTES, stderr_to_stdout=True)
+        self._sent = [job for job in self._sent if not job.done()]  # reaps those that ended
+        # Children inherit the mask. On Ctrl-C submitit's controller would kill its job within a
+        # second; instead the driver asks the job to save first.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            sent = [executor.submit(run_job, str(workspace.root), job_id) for job_id in jobs]
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._sent += sent
+        return [process_tag(int(job.job_id)) for job in sent]
+
+
+def _way(device: str) -> dict[str, Any]:
+    """How stacks are computed, as far as the environment says."""
+    way = {}
+    for key, kind in {"stacking": Stacking, "layout": Layout, "replay": Replay}.items():
+        variable = f"DISBENCH_{key.upper()}"
+        choices = [each for each in get_args(kind) if device == "cuda" or each != "cuda_graph"]
+        way[key] = given = os.environ.get(variable) or None
+        if given and given not in choices:
+            raise InputError(f"{variable}: {unknown_name(f'{key} for {device}', given, choices)}")
+    return way
+
+
+def _stack_limit() -> int | None:
+    if not (given := os.environ.get("DISBENCH_STACK_SIZE")):
+        return None
+    with suppress(ValueError):
+        if 1 <= int(given) <= 4096:
+            return int(given)
+    raise InputError(f"DISBENCH_STACK_SIZE is {given!r}, but should be a number from 1 to 4096.")
+
+
+def _checkpoint_seconds() -> float:
+    given = os.environ.get("DISBENCH_CHECKPOINT_SECONDS") or "30"
+    with suppress(ValueError):
+        if 0 < float(given) < math.inf:
+            return float(given)
+    raise InputError(f"DISBENCH_CHECKPOINT_SECONDS is {given!r}, but should be a positive number.")

@@ -1,0 +1,136 @@
+"""Follows SLURM jobs by squeue. sacct, where there is one, only adds why a job ended."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from disbench.storage.index.ingest import batches
+from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.allocations import ended_early, ending_within
+from disbench.studies.dispatch.job_logs import last_error, log_tail
+from disbench.studies.dispatch.slurm.commands import slurm
+from disbench.studies.dispatch.slurm.site import Site, find_site, user
+from disbench.studies.dispatch.slurm.squeue import Entry, read_queue
+from disbench.studies.dispatch.target import Ending, OpenJob, PendingKind, Scheduler
+from disbench.studies.errors import SchedulerUnavailable
+
+_SIGNS_IN_THE_LOG = {
+    "OUT_OF_MEMORY": "oom.kill|Exceeded job memory limit|Out Of Memory",
+    "TIMEOUT": "DUE TO TIME LIMIT",
+    "PREEMPTED": "DUE TO PREEMPTION",
+    "NODE_FAIL": "DUE TO NODE FAILURE",
+    "CANCELLED": "CANCELLED AT",
+}
+
+
+def job_name(study: str, unique: str) -> str:
+    return f"disbench.{re.sub('[^A-Za-z0-9_-]', '_', study)[:24]}.{unique}"
+
+
+def cancel_by_name(name: str, cluster: str | None) -> None:
+    slurm("scancel", f"--user={user()}", f"--name={name}", cluster=cluster)
+
+
+def host_of(site: Site) -> str:
+    """What is recorded with a job, so that a command without a profile can find it again."""
+    return f"{user()}@{site.name}"
+
+
+@dataclass(frozen=True)
+class _Host:
+    """One user's jobs on one cluster."""
+
+    owner: str
+    site: Site
+
+    @classmethod
+    def of(cls, jobs: Sequence[OpenJob]) -> "_Host":
+        owner, _, cluster = jobs[0].host.rpartition("@")
+        site = find_site(cluster)
+        if owner != user() and site.hides_jobs:
+            raise SchedulerUnavailable(f"SLURM shows the jobs of {owner} only to that user")
+        return cls(owner, site)
+
+    def entries(self, jobs: Sequence[OpenJob]) -> Iterator[tuple[OpenJob, Entry | None]]:
+        """None for a job that is gone, or whose id has been used again."""
+        queue = read_queue(self.owner, self.site.cluster)
+        for job in jobs:
+            entry = queue.get(job.scheduler_id)
+            is_ours = entry and entry.name == job_name(job.study, job.submission_id)
+            yield job, entry if is_ours else None
+
+    def cancel(self, scheduler_ids: set[str]) -> None:
+        for some in batches(sorted(scheduler_ids)):
+            slurm("scancel", "--quiet", *some, cluster=self.site.cluster)
+
+
+class SlurmScheduler(Scheduler):
+    name = "slurm"
+
+    def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
+        host, states, held, running = _Host.of(jobs), {}, set(), []
+        for job, entry in host.entries(jobs):
+            if entry is None:
+                states[job.job_id] = ""
+            elif entry.is_held_by_a_fault:
+                if host.owner == user() or entry.is_over:  # else it cannot be cancelled from here
+                    states[job.job_id] = f"held ({entry.reason})"
+                    held |= set() if entry.is_over else {job.scheduler_id}
+            elif entry.is_over:
+                states[job.job_id] = entry.state
+            elif entry.state == "RUNNING":
+                running.append(job)
+        host.cancel(held)
+        over = [job for job in jobs if job.job_id in states]
+        forgotten = {job.scheduler_id for job in over if not states[job.job_id]}
+        accounted = _accounted_states(host.site, sorted(forgotten))
+        endings = ended_early(workspace, running)
+        for job in over:
+            state = states[job.job_id] or accounted.get(job.scheduler_id, "")
+            allocation = _ending(state, log_tail(workspace, job, of_allocation=True))
+            endings[job.job_id] = ending_within(workspace, job, allocation)
+        return endings
+
+    def pending(self, jobs: Sequence[OpenJob]) -> dict[str, tuple[PendingKind, str]]:
+        return {
+            job.job_id: (entry.kind, entry.cause)
+            for job, entry in _Host.of(jobs).entries(jobs)
+            if entry and not entry.is_over and entry.state != "RUNNING"
+        }
+
+    def stop(self, jobs: Sequence[OpenJob]) -> None:
+        host = _Host.of(jobs)
+        if host.owner == user():
+            unconfirmed = (job for job in jobs if not job.scheduler_id)
+            for name in {job_name(job.study, job.submission_id) for job in unconfirmed}:
+                cancel_by_name(name, host.site.cluster)
+            alive = (job for job, entry in host.entries(jobs) if entry and not entry.is_over)
+            host.cancel({job.scheduler_id for job in alive})
+
+
+def _accounted_states(site: Site, scheduler_ids: Sequence[str]) -> dict[str, str]:
+    states = {}
+    with suppress(SchedulerUnavailable):
+        for some in batches(scheduler_ids if site.has_accounting else ()):
+            options = (
+                "--noheader",
+                "--parsable2",
+                "--format=JobID,State",
+                f"--jobs={','.join(some)}",
+            )
+            for line in slurm("sacct", *options, cluster=site.cluster).splitlines():
+                step, _, state = line.partition("|")
+                job = step.partition(".")[0]
+                if step == job or state == "OUT_OF_MEMORY":  # a job's line comes before its steps'
+                    states[job] = state.partition(" ")[0]  # "CANCELLED by 1000"
+    return states
+
+
+def _ending(state: str, log: str) -> Ending:
+    log = log.rpartition("Starting with JobEnvironment")[2]  # the last allocation's part
+    signs = [name for name, pattern in _SIGNS_IN_THE_LOG.items() if re.search(pattern, log)]
+    if signs and (not state or signs[0] == "OUT_OF_MEMORY"):
+        state = signs[0]
+    cause = f"SLURM ended the job as {state}" if state else "the job vanished from SLURM's queue"
+    return Ending(cause + last_error(log), state == "OUT_OF_MEMORY")

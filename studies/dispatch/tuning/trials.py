@@ -1,0 +1,116 @@
+"""Times one way of training a stack, and checks each of its runs against the plain way."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.run import Precision, RunSpec
+from disbench.benchmark.training.stack import Stack
+from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
+from disbench.studies.job.attempt import cause
+from disbench.studies.job.faults import is_out_of_memory
+
+OUT_OF_MEMORY = "out of memory"
+NOT_REPLAYED = "cannot be replayed"
+_SECONDS = 1.0
+_WARM_UP_STEPS = _MIN_TIMED_STEPS = 2
+# Of the gradient's length. Rounding stays far below it, but for a ReLU that it switches.
+_TOLERANCE = {"float32": 0.01, "tf32": 0.05, "bfloat16": 0.2}
+
+
+class Way(BaseModel, frozen=True):
+    """None leaves the choice to the engine."""
+
+    stacking: Stacking | None = None
+    layout: Layout | None = None
+    replay: Replay = "none"
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self if value)
+
+
+class Trial(BaseModel):
+    stack_size: int
+    way: Way
+    precision: Precision
+    ms: float | None = None  # per run and update; None if there is a problem
+    deviation: float | None = None  # the worst run's, in its losses or gradient, relative
+    problem: str | None = None
+
+
+def run_trial(
+    runs: Sequence[RunSpec],
+    data: ImageSet,
+    way: Way,
+    precision: Precision | None = None,
+    on_cpu: ImageSet | None = None,
+) -> Trial:
+    """The plain way is one run alone, without replay, at the precision that it was planned with.
+
+    Given the images `on_cpu`, the plain way is computed there instead, in float32.
+    """
+    precision = precision or runs[0].training.precision
+    plain = "float32" if on_cpu else runs[0].training.precision
+    trial = Trial(stack_size=len(runs), way=way, precision=precision)
+    try:
+        stack = Stack([_at(precision, run) for run in runs], data, way.stacking, way.layout)
+        if way.replay != "none" and not stack.start_replay(way.replay):
+            return trial.model_copy(update={"problem": NOT_REPLAYED})
+        ms = 1000 * _seconds_per_update(stack) / len(runs)
+        deviations = list(_deviations(stack, plain, on_cpu or data))
+    except Exception as error:
+        problem = OUT_OF_MEMORY if is_out_of_memory(error) else cause(error)
+        return trial.model_copy(update={"problem": problem})
+    if not all(map(math.isfinite, deviations)):
+        return trial.model_copy(update={"problem": "diverged"})
+    trial.deviation = max(deviations)
+    if trial.deviation > max(_TOLERANCE[precision], _TOLERANCE[plain]):
+        trial.problem = "differs from the plain path"
+    else:
+        trial.ms = ms
+    return trial
+
+
+def _at(precision: Precision, run: RunSpec) -> RunSpec:
+    """Long enough for any timing, as a stack keeps curves for its planned steps alone."""
+    training = run.training.model_copy(update={"precision": precision, "steps": 10**9})
+    return dataclasses.replace(run, training=training)
+
+
+def _seconds_per_update(stack: Stack) -> float:
+    def clock_after(steps: int) -> float:
+        for _ in range(steps):
+            stack.update()
+        stack.history.diverged_at(stack.step)  # waits for the device
+        return time.perf_counter()
+
+    began, steps = clock_after(_WARM_UP_STEPS), _MIN_TIMED_STEPS
+    ended = clock_after(steps)
+    if (more := round(steps * _SECONDS / (ended - began))) > steps:
+        began, ended, steps = ended, clock_after(more), more
+    return (ended - began) / steps
+
+
+def _deviations(stack: Stack, precision: Precision, data: ImageSet) -> Iterator[float]:
+    before = {name: tensor.clone() for name, tensor in stack.statistics.items()}
+    terms = stack.backpropagate()
+    for name, tensor in before.items():
+        stack.statistics[name].copy_(tensor)
+    for index, run in enumerate(stack.runs):
+        alone = Stack([_at(precision, run)], data)
+        alone.restore([stack.run_state(index)])
+        expected = _outcome(alone, alone.backpropagate(), 0)
+        for ours, theirs in zip(_outcome(stack, terms, index), expected, strict=True):
+            yield float((ours - theirs).norm() / theirs.norm())
+
+
+def _outcome(stack: Stack, terms: dict[str, Tensor], index: int) -> tuple[Tensor, Tensor]:
+    """One run's terms and its gradient."""
+    gradients = [w.grad[index].flatten() for w in stack.weights.values() if w.grad is not None]
+    return torch.stack([term[index] for term in terms.values()]).cpu(), torch.cat(gradients).cpu()

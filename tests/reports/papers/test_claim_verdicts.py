@@ -1,0 +1,108 @@
+"""The section that opens a report, and the rules that give verdicts."""
+
+from dataclasses import replace
+
+import pytest
+
+from disbench.reports.papers import claims
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.statistics.verdicts import Finding, above, below, overall, within
+from disbench.reports.study import Study
+from disbench.storage.workspace.definition import Claim
+from disbench.studies.planning.claims import known_claims
+from support.reports import data, make_results, words
+
+
+def finding(dataset, *numbers, reason=""):
+    estimate = Estimate(*numbers, reason=reason)
+    return Finding(dataset, "β-VAE", "Rise in MIG", estimate, above(estimate), ["mig"])
+
+
+@pytest.fixture
+def judges(monkeypatch):
+    made_up = {
+        "holds": lambda study, claim: [finding("a", 2, 1, 3), finding("b", 1234.5, 0.5, 2e8)],
+        "fails": lambda study, claim: [finding("a", -2, -3, -1)],
+        "open": lambda study, claim: [finding("a", 2, 1, 3), finding("b", 2, reason="one seed")],
+        "silent": lambda study, claim: [],
+    }
+    monkeypatch.setitem(claims.JUDGES, "p", made_up)
+
+
+def section(*names, results=None, **fields):
+    stored = [Claim(name=name, paper="p", statement=f"It {name}.", **fields) for name in names]
+    return list(claims.blocks(Study(replace(results or make_results(), claims=tuple(stored)))))
+
+
+def test_every_claim_has_a_judge_and_every_judge_a_claim():
+    judged = [(paper, name) for paper, judges in claims.JUDGES.items() for name in judges]
+    assert sorted(judged) == sorted((c.paper, c.name) for c in known_claims().values())
+    assert list(claims.PAPERS) == list(claims.JUDGES)
+
+
+@pytest.mark.parametrize(
+    ("interval", "verdicts"),
+    [
+        ((0.1, 0.9), ["supported", "contradicted", "supported"]),
+        ((0, 1), ["inconclusive"] * 3),
+        ((-3, -2), ["contradicted", "supported", "contradicted"]),
+        ((), ["inconclusive"] * 3),
+    ],
+)
+def test_verdicts_come_from_the_interval(interval, verdicts):
+    estimate = Estimate(0.5, *interval)
+    assert [above(estimate), below(estimate), within(estimate, 1)] == verdicts
+
+
+def test_the_overall_verdict():
+    yes, no, neither = finding("", 2, 1, 3), finding("", -2, -3, -1), finding("", 0, -1, 1)
+    assert overall([yes, yes]) == "supported"
+    assert overall([no, no, yes]) == "contradicted"
+    assert {overall(each) for each in ([], [yes, neither], [yes, no])} == {"inconclusive"}
+
+
+def test_tables_give_verdicts_effects_and_intervals(judges):
+    note, glance, details, _ = shown = section("holds", "silent", "fails", "open", margin=0.05)
+    assert "need not be the paper's" in note.text
+    assert [row[2:] for row in glance.rows] == [
+        ["It holds.", "supported", "2 / 0 / 0"],
+        ["It fails.", "contradicted", "0 / 1 / 0"],
+        ["It open.", "inconclusive", "1 / 0 / 1"],
+    ]
+    assert details.rows[0] == ["1", "Rise in MIG", "a", "β-VAE", "supported", "2", "1 to 3", "0.05"]
+    assert details.rows[-1][4:7] == ["inconclusive", "2", "one seed"]
+    row = data(shown, "claims").iloc[1]
+    assert list(row[["claim", "overall_verdict", "estimate", "low", "high", "provisional"]]) == [
+        *("holds", "supported"),
+        *(1234.5, 0.5, 2e8, False),
+    ]
+
+
+def test_a_claim_without_findings_shows_only_if_the_study_names_it(judges):
+    assert section("silent", "forgotten") == []
+    frame = data(section("silent", "forgotten", named=True), "claims")
+    assert set(frame["overall_verdict"]) == {"inconclusive"}
+    assert "results lack" in frame["reason"][0]
+    assert "no test" in frame["reason"][1]
+
+
+def test_an_unfinished_study_has_provisional_verdicts(judges):
+    waiting = make_results()
+    waiting.runs.loc[0, "status"] = "queued"
+    for results in (waiting, replace(make_results(), unscored={"mig": 1})):
+        shown = section("holds", results=results)
+        assert "provisional" in words(shown)
+        assert data(shown, "claims")["provisional"].all()
+        assert shown[2].rows[0][3] == "supported"
+
+
+def test_many_tests_without_an_interval_share_a_row(monkeypatch):
+    found = [finding("a", 2, 1, 3), *(finding("b", n, reason="one seed") for n in range(8))]
+    monkeypatch.setitem(claims.JUDGES, "p", {"many": lambda study, claim: found})
+    _, verdicts, tests, _ = shown = section("many")
+    assert verdicts.rows[0][-1] == "1 / 0 / 8"
+    assert [row[2:5] for row in tests.rows] == [
+        ["a", "β-VAE", "supported"],
+        ["b", "8 tests, listed in claims.csv", "inconclusive"],
+    ]
+    assert list(data(shown, "claims")["estimate"]) == [2, *range(8)]

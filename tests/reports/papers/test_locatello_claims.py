@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from scipy.stats import linregress, spearmanr, ttest_1samp
+
+from disbench.reports.papers.locatello2019.claims import JUDGES
+from disbench.reports.study import Study
+from disbench.studies.planning.claims import known_claims
+from support.locatello import METHODS, NULLS, false_support, planted
+
+SAMPLED_TC = ("gaussian_tc", "sampled")
+EFFICIENCY = "downstream_trees_efficiency"
+
+
+def judge(name, results):
+    return list(JUDGES[name](Study(results), known_claims()[name]))
+
+
+def verdicts(name, results):
+    return {finding.verdict for finding in judge(name, results)}
+
+
+def wide(results, representation="mean"):
+    scores = results.scores[results.scores["representation"] == representation]
+    return results.runs.join(scores.pivot(index="run_id", columns="metric")["value"], on="run_id")
+
+
+def as_published(runs, noise):
+    """Each dataset has its own best strength, and the method does nothing."""
+    quality = 1.2 * (runs.level == runs.dataset.map({"a": 0, "b": 2})) + 0.5 * noise()
+    return {
+        SAMPLED_TC: np.exp(-runs.level + 0.2 * noise()),
+        "gaussian_tc": np.exp(runs.level + 0.2 * noise()),
+        **{name: quality + 0.3 * noise() for name in ("mig", "sap")},
+        "modularity": -quality + noise(),
+        "elbo": noise(),
+        "udr": quality,
+        EFFICIENCY: noise(),
+    }
+
+
+def opposite(runs, noise):
+    quality = runs.number + 0.2 * noise()
+    return {
+        SAMPLED_TC: np.exp(runs.level + 0.2 * noise()),
+        "gaussian_tc": np.exp(-runs.level + 0.2 * noise()),
+        **{name: quality + 0.1 * noise() for name in ("mig", "dci_disentanglement", "modularity")},
+        "factor_vae_score": quality + 0.1 * noise(),
+        "sap": -quality + 0.1 * noise(),
+        "kl": -quality + 0.1 * noise(),
+        EFFICIENCY: quality + 0.1 * noise(),
+    }
+
+
+def test_every_claim_has_a_judge():
+    assert {n for n, c in known_claims().items() if c.paper == "locatello2019"} == set(JUDGES)
+
+
+def test_planted_claims_are_supported():
+    study = Study(planted(as_published, seeds=20))
+    for name, each in JUDGES.items():
+        assert {f.verdict for f in each(study, known_claims()[name])} == {"supported"}, name
+
+
+def test_opposite_effects_are_contradicted():
+    results = planted(opposite, seeds=10)
+    for name in JUDGES.keys() - {"settings_transfer_across_seeds"}:
+        assert verdicts(name, results) == {"contradicted"}, name
+
+
+def test_winners_that_lose_with_other_seeds_contradict_transfer():
+    def take_turns(runs, noise):
+        turn = (3 * runs.number + runs.level == runs.seed) * 10.0
+        spare = (runs.number == 2) * 5.0  # never the winner, and above the past winners
+        return {name: turn + spare + noise() for name in ("mig", "sap", "modularity")}
+
+    assert verdicts("settings_transfer_across_seeds", planted(take_turns)) == {"contradicted"}
+
+
+def test_a_loss_of_efficiency_is_neither_no_effect_nor_a_gain():
+    results = planted(lambda runs, noise: {"mig": (x := noise()), EFFICIENCY: 0.3 * noise() - x})
+    assert verdicts("no_sample_efficiency_gain", results) == {"inconclusive"}
+
+
+def test_tc_trend_matches_fitted_lines_and_leaves_annealed_vae_out():
+    methods = (*METHODS, "annealed_vae", "mine")
+    results = planted(as_published, datasets=("a",), methods=methods, strengths=4)
+    runs = wide(results)
+    changes = [
+        [
+            3 * linregress(range(4), line["gaussian_tc"]).slope / line["gaussian_tc"].mean()
+            for _, line in own.groupby("method")
+        ]
+        for _, own in runs[runs["method"].isin(METHODS)].groupby("seed")
+    ]
+    per_seed = np.mean(changes, axis=1)
+    (finding,) = judge("mean_tc_rises", results)
+    found = finding.estimate
+    expected = (per_seed.mean(), *ttest_1samp(per_seed, 0).confidence_interval())
+    assert (found.value, found.low, found.high) == pytest.approx(expected)
+
+
+def test_correlations_match_scipy():
+    results = planted(opposite, datasets=("a",))
+    runs = wide(results)
+    metrics = ["mig", "dci_disentanglement", "factor_vae_score", "sap", "modularity"]
+
+    def mean_rho(score):
+        return np.mean([spearmanr(runs[score], runs[name]).statistic for name in metrics])
+
+    for name, expected in {
+        "metrics_agree": spearmanr(runs[metrics[:4]]).statistic.min(),
+        "unsupervised_scores_fail": -mean_rho("kl"),
+        "no_sample_efficiency_gain": mean_rho(EFFICIENCY),
+    }.items():
+        assert judge(name, results)[0].estimate.value == pytest.approx(expected)
+
+
+def test_a_further_axis_does_not_count_as_the_seed():
+    results = planted(
+        lambda runs, noise: {"mig": runs.w + 0.5 * noise()}, seeds=3, axes={"w": range(13)}
+    )
+    (finding,) = judge("seed_matters", results)
+    assert finding.estimate.value == pytest.approx(0.25 / 14.25, rel=0.2)
+    assert "pooled over w" in finding.scope
+
+
+def test_a_further_axis_does_not_hide_the_method():
+    def scores(runs, noise):
+        return {"mig": runs.number + runs.w + 0.1 * noise()}
+
+    results = planted(scores, seeds=3, datasets=("a",), axes={"w": range(13)})
+    (finding,) = judge("method_matters_less", results)
+    assert finding.estimate.value == pytest.approx((2 / 3) / (2 / 3 + 0.01), abs=0.01)
+    assert finding.verdict == "contradicted"
+
+
+@pytest.mark.parametrize(
+    ("shape", "judged"),
+    [
+        ({"strengths": 1}, set()),
+        ({"methods": ("annealed_vae",)}, set()),
+        ({"methods": ("beta_vae",)}, {"sampled_tc_falls", "mean_tc_rises"}),
+        ({"methods": METHODS[:2]}, JUDGES.keys() - {"method_matters_less"}),
+        ({"datasets": ("a",)}, JUDGES.keys() - {"settings_transfer_poorly"}),
+    ],
+)
+def test_claims_are_judged_only_where_the_study_resembles_the_paper(shape, judged):
+    study = Study(planted(as_published, seeds=1, **shape))
+    assert {n for n, each in JUDGES.items() if list(each(study, known_claims()[n]))} == judged
+
+
+@pytest.mark.parametrize("fault", ["one seed", "no seeds", "constant", "undefined"])
+def test_results_without_spread_are_inconclusive_and_say_why(fault):
+    results = planted(as_published, seeds=1 if fault == "one seed" else 3)
+    if fault == "no seeds":
+        results.runs["seed"] = None
+    elif fault != "one seed":
+        results.scores["value"] = 0.1 if fault == "constant" else np.nan
+    study = Study(results)
+    findings = [f for name, each in JUDGES.items() for f in each(study, known_claims()[name])]
+    assert {finding.verdict for finding in findings} == {"inconclusive"}
+    assert all(finding.estimate.reason for finding in findings)
+
+
+@pytest.mark.parametrize("name", NULLS)
+def test_false_claims_are_seldom_supported(name):
+    assert false_support(name, seeds=6, shared=0.5, trials=120) <= 0.06
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shared", [0, 0.5])
+@pytest.mark.parametrize("name", NULLS)
+def test_false_claims_are_seldom_supported_with_three_seeds(name, shared):
+    assert false_support(name, seeds=3, shared=shared, trials=200) <= 0.06

@@ -1,0 +1,79 @@
+import io
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+from pypdf import PdfReader
+
+from disbench.reports import labels
+from disbench.reports.content import Table
+from disbench.reports.figures.png_file import CELLS, render_png
+from disbench.reports.render.latex_file import escape, render_latex
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("β-VAE λ Δ", r"$\beta$-VAE $\lambda$ $\Delta$"),
+        ("a_b $5 & 10% #1", r"a\_b \$5 \& 10\% \#1"),
+        ("\\input{x}^^5c", r"\textbackslash{}input\{x\}\textasciicircum{}\textasciicircum{}5c"),
+        ("<b> --flag\n\nR²", r"\textless{}b\textgreater{} -{}-flag R$^2$"),
+        ("Schölkopf 猫\x00", r"Sch\"{o}lkopf \textbackslash{}u732b\textbackslash{}x00"),
+    ],
+)
+def test_text_stays_text_in_latex(text, latex):
+    assert escape(text) == latex
+
+
+def test_a_latex_table_has_rules_alignment_and_minus_signs():
+    table = Table("Scores.", ["Name", "ELBO"], [["[a]-1", "-1.5 ± 2e-03"], ["(b)", "–"]], 1)
+    assert render_latex(table).decode().splitlines()[3:-1] == [
+        r"\caption{Scores.}",
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Name & ELBO \\",
+        r"\midrule",
+        r"{[}a{]}-1 & $-$1.5 $\pm$ 2e-03 \\",
+        r"{(}b) & {--} \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_pdflatex_sets_any_text(tmp_path):
+    characters = [
+        chr(code) for code in (*range(0x180), *range(0x391, 0x3CA), *range(0x2010, 0x2270))
+    ]
+    cells = [*characters, *labels.METHODS.values(), "\\input{missing}", "some words " * 20]
+    tables = [
+        Table("A_$%#}", ["[x]", "*"], [[cell, "-1 ± 2"] for cell in rows], 1)
+        for rows in (cells, cells[-20:])
+    ]
+    (tmp_path / "paper.tex").write_bytes(
+        b"\\documentclass{article}\\usepackage{booktabs,longtable}\\begin{document}\n"
+        + b"".join(map(render_latex, tables))
+        + b"\\end{document}\n"
+    )
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
+    assert done.returncode == 0, done.stdout[-1000:]
+    assert "missing" in PdfReader(tmp_path / "paper.pdf").pages[-1].extract_text()
+
+
+def test_a_palette_keeps_common_colours_exact_and_rare_ones_close():
+    pixels = np.full((100, 100, 4), 255, np.uint8)
+    pixels[:30, :, :3] = (0, 114, 178)
+    pixels[90:, :, :3] = np.random.default_rng(0).integers(0, 150, (10, 100, 3))
+    pixels[50, 50, :3] = (255, 0, 0)
+
+    def written(lossless):
+        return Image.open(io.BytesIO(render_png(Image.fromarray(pixels), 200, lossless)))
+
+    assert written(False).mode == "P"
+    error = np.abs(np.asarray(written(False).convert("RGB"), int) - pixels[..., :3])
+    assert error[:90].max() == 0
+    assert 0 < error.max() < CELLS[-1]
+    assert np.array_equal(written(True), pixels[..., :3])
