@@ -70,14 +70,14 @@ def status(
 
 
 def _status_json(status: "Status", workspace: "Workspace") -> dict[str, Any]:
-    from disbench.studies.dispatch.slurm.driver_jobs import steward_note
+    from disbench.studies.dispatch.slurm.driver_jobs import detached_note
 
-    note = None if status.is_over else steward_note(workspace, status.study)
+    note = None if status.is_over else detached_note(workspace, status.study)
     return status.as_json(workspace) | {"steward": note}
 
 
 def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
-    from disbench.studies.dispatch.slurm.driver_jobs import steward_note
+    from disbench.studies.dispatch.slurm.driver_jobs import detached_note
 
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
     left = "" if status.search else time_left(status.progress(workspace).seconds_left)
@@ -91,7 +91,7 @@ def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
         notes += [f"{count(number, 'job')} ended early: {cause}" for cause, number in commonest]
         sender = "`disbench search`" if status.search else "`disbench run` or `submit`"
         idle = "" if status.jobs else f"No job is open. {sender} sends the rest."
-        notes += filter(None, [steward_note(workspace, status.study) or idle])
+        notes += filter(None, [detached_note(workspace, status.study) or idle])
     heading = f"{status.study}: {count(status.runs, 'run')}: {counts_line(status)}"
     return [heading, *(f"  {note}" for note in notes)]
 

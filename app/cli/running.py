@@ -193,7 +193,7 @@ def submit(
     from disbench.api import sweeps
     from disbench.storage.workspace.folder import Workspace
     from disbench.studies.dispatch.slurm.cluster import Cluster
-    from disbench.studies.dispatch.slurm.driver_jobs import check_steward
+    from disbench.studies.dispatch.slurm.driver_jobs import check_room_to_detach
     from disbench.studies.dispatch.slurm.profile import load_profile
 
     place, target = Workspace.locate(workspace), Cluster(load_profile(cluster))
@@ -207,7 +207,7 @@ def submit(
         print(target.preview(place, planned.name, jobs))
         return
     if detach:
-        check_steward(target.profile)
+        check_room_to_detach(target.profile)
     driver = launch(planned, place, target, retry=False)
     if detach:
         driver = sweeps.detach(place, planned.name) or driver

@@ -89,7 +89,7 @@ def _on_node(
 ) -> "Findings":
     from disbench.storage.workspace.folder import Workspace
     from disbench.studies.dispatch.slurm.profile import profile_path
-    from disbench.studies.dispatch.slurm.remote_call import Errand, NoAnswer
+    from disbench.studies.dispatch.slurm.remote_call import NoAnswer, RemoteCall
     from disbench.studies.dispatch.tuning.profile_file import check_writable, write_tuning
     from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 
@@ -97,11 +97,11 @@ def _on_node(
     check_writable(path)
     target.check(place)
     place.create()
-    errand = Errand(place, target.profile, "tune")
-    task.copy_plugins(errand.folder)
-    say(f"Sending one job, and waiting for it. It logs to {errand.folder}")
+    remote = RemoteCall(place, target.profile, "tune")
+    task.copy_plugins(remote.folder)
+    say(f"Sending one job, and waiting for it. It logs to {remote.folder}")
     try:
-        answer = errand.ask(tune_node, task.model_dump(mode="json"), wait)
+        answer = remote.ask(tune_node, task.model_dump(mode="json"), wait)
     except NoAnswer as problem:
         say(f"Error: {problem}")
         raise typer.Exit(1) from None

@@ -95,10 +95,10 @@ class JobFolder:
     def _order(self) -> Path:
         return self.path / "order.json"
 
-    def write_order(self, order: JobSpec) -> None:
+    def write_spec(self, order: JobSpec) -> None:
         write_json(self._order, order.model_dump(mode="json"))
 
-    def read_order(self) -> JobSpec | None:
+    def read_spec(self) -> JobSpec | None:
         """None once the job is closed."""
         with suppress(FileNotFoundError):
             if self.is_open():

@@ -31,7 +31,7 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     last = attempts[-1] if attempts and attempts[-1].outcome else None
     held = sa.select(t.job_runs.c.run_id).where(t.job_runs.c.job_id == job.job_id)
     run_ids = list(index.db.scalars(held))
-    order = JobFolder(index.workspace, job.job_id).read_order()
+    order = JobFolder(index.workspace, job.job_id).read_spec()
     if last and last.outcome == "fault":  # it may have met a damaged result
         peers = order.peers.values() if order else ()
         index.verify(set(run_ids).union(*peers), checksums=True)

@@ -118,7 +118,7 @@ def _send(index: Index, study: StudyView, target: Target, data_folder: Path, wav
             plugins=study.definition.plugins,
             pause=batch.pause,
         )
-        JobFolder(index.workspace, job.job_id).write_order(order)
+        JobFolder(index.workspace, job.job_id).write_spec(order)
         jobs.append(job)
         batches[job.job_id] = batch
     index.decide(

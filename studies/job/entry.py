@@ -32,7 +32,7 @@ def run_job(workspace_root: str, job_id: str) -> None:
     from disbench.studies.job.requeueing import WARNING, requeue
 
     folder = JobFolder(Workspace.locate(Path(workspace_root)), job_id)
-    order = folder.read_order()
+    order = folder.read_spec()
     if order is None:
         logging.getLogger(__name__).info("Job %s has been closed: nothing to do.", job_id)
         return

@@ -114,7 +114,7 @@ class Supervisor:
         """After a requeue, each job goes on from its stage."""
         for job_id in self._job_ids:
             folder = JobFolder(self._workspace, job_id)
-            order, state = folder.read_order(), folder.read_state()
+            order, state = folder.read_spec(), folder.read_state()
             if order is None or (state and state.stage == "over"):
                 continue
             job = _Job(folder, order)

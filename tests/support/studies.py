@@ -60,7 +60,7 @@ class Inline(ThisMachine):
     def send(self, workspace, study, submission_id, jobs):
         for job_id in jobs:
             folder = JobFolder(workspace, job_id)
-            self.orders.append(folder.read_order())
+            self.orders.append(folder.read_spec())
             if self.hold:
                 self.held.append(folder)
             else:
@@ -70,7 +70,7 @@ class Inline(ThisMachine):
 
 def do_job(folder, order=None, stop=None):
     try:
-        return carry_out(folder, order or folder.read_order(), stop or StopRequest(), now())
+        return carry_out(folder, order or folder.read_spec(), stop or StopRequest(), now())
     finally:
         torch.set_flush_denormal(False)
 

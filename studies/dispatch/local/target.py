@@ -117,7 +117,7 @@ class ThisMachine(Target):
     ) -> list[Wave]:
         machine = process_scope().partition("/")[0]
         here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
-        orders = filter(None, (JobFolder(workspace, job.job_id).read_order() for job in here))
+        orders = filter(None, (JobFolder(workspace, job.job_id).read_spec() for job in here))
         taken = [order.resources for order in orders]
         busy = {each.gpu for each in taken if each.gpu is not None}
         free = [gpu for gpu in self.gpus if gpu not in busy]

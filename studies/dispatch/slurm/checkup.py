@@ -16,7 +16,7 @@ from disbench.benchmark.training.replay import default_replay
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
 from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.dispatch.slurm.remote_call import Errand
+from disbench.studies.dispatch.slurm.remote_call import RemoteCall
 from disbench.studies.dispatch.tuning.samples import Assignment, Sample
 from disbench.studies.dispatch.tuning.trials import NOT_REPLAYED, Trial, Way, run_trial
 from disbench.studies.identity import restore_run
@@ -93,8 +93,8 @@ def _step(question: Question, task: Assignment, sample: Sample) -> Step:
 
 
 def ask_node(workspace: Workspace, profile: Profile, question: Question, minutes: float) -> Sight:
-    errand = Errand(workspace, profile, "doctor")
+    remote = RemoteCall(workspace, profile, "doctor")
     if question.task:
-        question.task.copy_plugins(errand.folder)
-    answer = errand.ask(look_around, question.model_dump(mode="json"), minutes)
-    return Sight.model_validate(answer | {"setup_errors": errand.setup_errors()})
+        question.task.copy_plugins(remote.folder)
+    answer = remote.ask(look_around, question.model_dump(mode="json"), minutes)
+    return Sight.model_validate(answer | {"setup_errors": remote.setup_errors()})

@@ -63,7 +63,7 @@ def _roles(profile: Profile) -> list[Role]:
     return ["steward", "guard"] if _room(profile) >= _ROOM_FOR_GUARDS else ["steward"]
 
 
-def check_steward(profile: Profile) -> None:
+def check_room_to_detach(profile: Profile) -> None:
     require_clients()
     if _room(profile) <= _PLACES_PER_CHAIN:
         raise InputError(
@@ -211,7 +211,7 @@ class Steward:
                         path.unlink()
 
 
-def steward_note(workspace: Workspace, study: str) -> str | None:
+def detached_note(workspace: Workspace, study: str) -> str | None:
     """What `status` says of an unfinished study's steward, if it should have one."""
     sweep, steward = load_sweep(workspace, study), Steward(workspace, study)
     if sweep is None or not sweep.detached:

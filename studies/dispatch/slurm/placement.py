@@ -79,5 +79,5 @@ def unstartable_scoring(
 
 
 def _queue_of(workspace: Workspace, job: OpenJob) -> str | None:
-    order = JobFolder(workspace, job.job_id).read_order()
+    order = JobFolder(workspace, job.job_id).read_spec()
     return order.resources.cpu_queue if order else None

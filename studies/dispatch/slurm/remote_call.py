@@ -35,7 +35,7 @@ class NoAnswer(Exception):
     pass
 
 
-class Errand:
+class RemoteCall:
     """`label` names the job and its folder. The job asks for the profile's resources."""
 
     def __init__(self, workspace: Workspace, profile: Profile, label: str) -> None:

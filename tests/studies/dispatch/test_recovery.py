@@ -59,7 +59,7 @@ def killed_job(workspace, monkeypatch, owner, name, call):
     with monkeypatch.context() as patch, pytest.raises(Killed):
         break_call(patch, owner, name, Killed, [call])
         do_job(folder)
-    return [run.run_id for run in folder.read_order().runs]
+    return [run.run_id for run in folder.read_spec().runs]
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,13 @@ def test_a_damaged_checkpoint_costs_only_its_own_run(workspace, monkeypatch):
 
 def test_a_late_job_cannot_replace_a_result(workspace, monkeypatch):
     late = held_job(workspace)
-    order = late.read_order()
+    order = late.read_spec()
     run_inline(workspace)
     query = "SELECT run_id, attempt_id, value FROM results ORDER BY 1, 3"
     before = rows(workspace, query), all_weights(workspace)
     # As if it had been training all along, to other weights, and had not noticed its closure.
     monkeypatch.setattr("disbench.studies.job.work.is_published", lambda *_: False)
-    late.write_order(order)
+    late.write_spec(order)
     for run in order.runs:
         run.settings["seed"] += 10
     assert do_job(late, order).outcome == "finished"
@@ -118,7 +118,7 @@ def test_a_late_job_cannot_replace_a_result(workspace, monkeypatch):
 
 def test_a_closed_job_stops_by_itself(workspace):
     folder = held_job(workspace)
-    order = folder.read_order()
+    order = folder.read_spec()
     folder.close()
     assert do_job(folder, order).outcome == "stopped"
     assert not workspace.runs.exists()

@@ -43,7 +43,7 @@ def test_by_default_a_gpu_job_gets_no_table_metric(workspace, cluster, caplog):
     submit(workspace, constraint="a100")
     (scoring, _), (training, _) = cluster.requests
     assert (scoring.queue.gpus, scoring.queue.constraint, training.queue.gpus) == (0, None, 1)
-    assert JobFolder(workspace, cluster.tasks["2_0"][1][1]).read_order().metrics == []
+    assert JobFolder(workspace, cluster.tasks["2_0"][1][1]).read_spec().metrics == []
     assert NOTICE not in caplog.text
 
 
@@ -65,7 +65,7 @@ def test_a_site_without_cpu_jobs_is_found_out_before_anything_is_sent(
         sender.advance()
     assert caplog.text.count(NOTICE) == 1 and cluster.sizes() == [1]
     first, *others = cluster.tasks["1_0"][1][1]
-    assert len(JobFolder(workspace, first).read_order().metrics) == 1 and len(others) == 3
+    assert len(JobFolder(workspace, first).read_spec().metrics) == 1 and len(others) == 3
 
     cluster.refuses, cluster.answers["qos"], cluster.answers["partition"] = lambda _: None, "", ""
     cluster.config.pop("SelectType", None)

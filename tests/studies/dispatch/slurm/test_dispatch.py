@@ -168,7 +168,7 @@ def test_a_node_that_fails_every_job_is_avoided(workspace, cluster, monkeypatch)
     submit(workspace, **keys)
     for index, (job_id,) in enumerate(rows(workspace, "SELECT job_id FROM jobs")):
         folder = JobFolder(workspace, job_id)
-        order = folder.read_order()
+        order = folder.read_spec()
         order.data_folder += "/unmounted" * bool(index)
         monkeypatch.setenv("SLURMD_NODENAME", "broken" if index else "sound")
         do_job(folder, order)

@@ -6,7 +6,7 @@ import pytest
 
 from disbench.api import sweeps
 from disbench.api.driver_job import tend
-from disbench.studies.dispatch.slurm.driver_jobs import MAX_FAILED_LINKS, Steward, steward_note
+from disbench.studies.dispatch.slurm.driver_jobs import MAX_FAILED_LINKS, Steward, detached_note
 from support.slurm import ACCOUNTING, submit
 
 
@@ -70,7 +70,7 @@ def test_where_cpu_jobs_are_refused_links_ask_for_a_gpu(workspace, cluster, capl
     run_link(workspace, cluster, "steward")
     assert gpus_of_links(cluster) == {"steward": 1, "guard": 1}
     assert caplog.text.count("The steward cannot be a CPU-only job") == 1
-    assert "ask for a GPU" in steward_note(workspace, "tiny")
+    assert "ask for a GPU" in detached_note(workspace, "tiny")
 
 
 @pytest.mark.parametrize("max_queued", [5, 100])
@@ -87,7 +87,7 @@ def test_a_minimum_that_shows_late_is_met_by_a_guard_with_a_gpu(
         run_link(workspace, cluster, "steward")
     else:
         cluster.queue[waiting(cluster)["steward"]][1] = "QOSMinGRES"
-        assert "never start the steward (QOSMinGRES)" in steward_note(workspace, "tiny")
+        assert "never start the steward (QOSMinGRES)" in detached_note(workspace, "tiny")
     if "guard" in waiting(cluster):
         run_link(workspace, cluster, "guard")
     roles = ["steward", "guard"] if max_queued >= 10 else ["steward"]
@@ -106,7 +106,7 @@ def test_a_link_that_is_held_on_purpose_is_reported_and_kept(detached, cluster):
     key = waiting(cluster)["steward"]
     cluster.queue[key][1] = "JobHeldAdmin"
     run_link(detached, cluster, "guard")
-    assert waiting(cluster)["steward"] == key and "JobHeldAdmin" in steward_note(detached, "tiny")
+    assert waiting(cluster)["steward"] == key and "JobHeldAdmin" in detached_note(detached, "tiny")
 
 
 def test_a_link_resends_from_the_users_folder_without_the_server(detached, cluster, monkeypatch):
@@ -120,7 +120,7 @@ def test_a_link_resends_from_the_users_folder_without_the_server(detached, clust
 
 def test_a_chain_that_keeps_failing_ends_and_status_says_so(detached, cluster):
     Steward(detached, "tiny").note_failed_links(MAX_FAILED_LINKS)
-    assert "rounds failed" in steward_note(detached, "tiny")
+    assert "rounds failed" in detached_note(detached, "tiny")
     for role in ("steward", "guard"):
         run_link(detached, cluster, role)
-    assert not waiting(cluster) and "no steward job" in steward_note(detached, "tiny")
+    assert not waiting(cluster) and "no steward job" in detached_note(detached, "tiny")

@@ -16,7 +16,7 @@ from disbench.storage.workspace.records import now
 from disbench.storage.workspace.results import is_published, read_result
 from disbench.studies.dispatch.slurm import remote_call
 from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.dispatch.slurm.remote_call import Errand, NoAnswer
+from disbench.studies.dispatch.slurm.remote_call import NoAnswer, RemoteCall
 from disbench.studies.dispatch.slurm.squeue import Entry
 from support.slurm import driver, submit
 from support.studies import run_inline
@@ -109,7 +109,7 @@ def test_a_line_that_names_the_cluster_is_no_job(workspace, cluster):
 
 @pytest.fixture
 def ask(workspace, cluster, monkeypatch):
-    """Sends an errand. Its clock is the test's, which calls `meanwhile` at each sleep."""
+    """Sends an remote. Its clock is the test's, which calls `meanwhile` at each sleep."""
 
     def asking(meanwhile):
         clock = SimpleNamespace(seconds=0.0)
@@ -121,7 +121,7 @@ def ask(workspace, cluster, monkeypatch):
         clock.monotonic, clock.sleep = lambda: clock.seconds, sleep
         monkeypatch.setattr(remote_call, "time", clock)
         workspace.create()
-        sent = Errand(workspace, Profile.parse({}, ""), "doctor")
+        sent = RemoteCall(workspace, Profile.parse({}, ""), "doctor")
         return sent.ask(dict, {}, minutes=10)
 
     return asking
