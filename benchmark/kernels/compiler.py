@@ -6,6 +6,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
+from disbench.lazy import lazy_import
+
+numba, extending = lazy_import("numba"), lazy_import("numba.extending")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -13,17 +16,14 @@ def compiled(
     function: F, signature: str, helpers: Sequence[Callable[..., Any]], fastmath: Iterable[str] = ()
 ) -> F:
     """`helpers` are the functions it calls. The cache is dated by its file and theirs."""
-    import numba
-    from numba.core.registry import cpu_target
-    from numba.extending import register_jitable
-
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": set(fastmath)}
     for helper in helpers:
-        register_jitable(**options)(helper)
+        extending.register_jitable(**options)(helper)
     # numba names its cache files after the function and numbers them without a lock, so jobs on
     # unlike nodes could end up with each other's machine code. Each target gets its own name.
     sources = [inspect.getsource(sys.modules[helper.__module__]) for helper in helpers]
-    target = repr((numba.__version__, cpu_target.target_context.codegen().magic_tuple(), sources))
+    processor = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
+    target = repr((numba.__version__, processor, sources))
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(target.encode()).hexdigest():.12}"
     try:
         return cast(F, numba.njit(signature, cache=True, **options)(function))

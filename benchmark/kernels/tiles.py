@@ -12,6 +12,10 @@ import torch
 from numpy import uint64 as u64  # an index that cannot count from the end
 from numpy.typing import NDArray
 
+from disbench.benchmark.kernels.compiler import extending, numba
+from disbench.lazy import lazy_import
+
+ir = lazy_import("llvmlite.ir")
 Array = NDArray[np.float32]
 Tile = tuple[Array, Array, Array, Array]
 # Two registers to a vector, so that a tile keeps eight multiplications under way.
@@ -69,11 +73,10 @@ TILES = (load_tile, store_tile, multiply)
 @functools.cache
 def teach_numba() -> None:
     """Gives the first five functions of this file the instructions that they stand for."""
-    from llvmlite import ir
-    from numba import types
-    from numba.extending import lower_builtin, models, register_model, type_callable
+    types, models, register_model = numba.types, extending.models, extending.register_model
+    lower_builtin, type_callable = extending.lower_builtin, extending.type_callable
 
-    class Vector(types.Type):
+    class Vector(types.Type):  # type: ignore[name-defined, misc]
         pass
 
     vector, floats = Vector("Vector"), ir.VectorType(ir.FloatType(), LANES)

@@ -10,7 +10,7 @@ from torch import nn
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.networks.base import Architecture
-from disbench.benchmark.networks.layers import BatchNorm, StridedConv, relu
+from disbench.benchmark.networks.layers import BatchNorm, relu
 
 
 class Convolutional(Architecture):
@@ -43,11 +43,5 @@ def conv_layers(
     layers = []
     for inputs, outputs in itertools.pairwise(channels):
         layer = conv(inputs, outputs, bias=not normalised)
-        if normalised:
-            layers += [layer, BatchNorm(outputs), activation()]
-        elif isinstance(layer, StridedConv) and activation is relu:
-            layer.rectifies = True
-            layers += [layer, nn.Identity()]  # stored weights are named by their layer's place
-        else:
-            layers += [layer, activation()]
+        layers += [layer, BatchNorm(outputs), activation()] if normalised else [layer, activation()]
     return layers

@@ -55,7 +55,7 @@ class Likelihood:
 
     def total_loss(self, decoder: nn.Module, latents: Tensor, targets: Tensor) -> Tensor:
         """The sum of `loss` over a batch, for the decoder's output."""
-        if self.family != "bernoulli":
+        if self.family != "bernoulli" or type(self) is not Likelihood:
             return self.loss(decoder(latents), targets).sum()
         if isinstance(decoder, DenseDecoder) and decoder[-1].unflattened_size == targets.shape[1:]:
             return cast(Tensor, decoder(latents, targets))

@@ -7,7 +7,6 @@ from torch import nn
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.networks.layers import Dense, hidden_layers
-from disbench.benchmark.networks.likelihoods import DenseDecoder
 
 
 @ARCHITECTURES.register
@@ -28,7 +27,7 @@ class Mlp(Architecture):
         )
 
     def decoder(self, shape: ImageShape) -> nn.Module:
-        return DenseDecoder(
+        return nn.Sequential(
             *hidden_layers([self.latent_dim, *[self.width] * self.depth]),
             Dense(self.width, math.prod(shape)),
             nn.Unflatten(1, shape),

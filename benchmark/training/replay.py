@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map
 
 Replay = Literal["none", "trace", "cuda_graph"]
@@ -59,8 +60,6 @@ def _agree(expected: Tensor, actual: Tensor) -> bool:
 
 
 def _trace(plain: Pass, inputs: Any) -> Pass:
-    from torch.fx.experimental.proxy_tensor import make_fx
-
     graph = make_fx(lambda given: plain(given))(inputs)  # it would count a method's `self`
     traced: Pass = torch.inference_mode()(graph.forward)
     return traced

@@ -28,6 +28,7 @@ from disbench.benchmark.training.ways import (
     Stacking,
     default_layout,
     default_stacking,
+    fuse_layers,
     lay_out,
 )
 
@@ -96,6 +97,8 @@ class Stack(LightningModule):
             model.prior.adapt_to(data)
             if self.layout:
                 lay_out(model, self.layout)
+            if is_shipped(method) and is_shipped(runs[0].architecture):
+                fuse_layers(model)
         self.weights = {
             name: nn.Parameter(_stacked([each.get_parameter(name) for each in models], data.device))
             for name, _ in models[0].named_parameters()

@@ -1,5 +1,6 @@
 """The ways in which a stack can be computed. They differ in speed and rounding alone."""
 
+import itertools
 from typing import Any, Literal
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from disbench.benchmark.networks.layers import Dense, StridedConv
+from disbench.benchmark.networks.likelihoods import DenseDecoder
 from disbench.benchmark.run import RunSpec, is_shipped
 
 # batched: all runs at once, under vmap, which makes each convolution a grouped one.
@@ -43,6 +46,21 @@ def lay_out(model: nn.Module, layout: Layout) -> None:
             module.weight.data = module.weight.data.clone(memory_format=memory_format)
             if layout == "channels_first":
                 module.register_forward_pre_hook(lambda _, given: tuple(map(_contiguous, given)))
+
+
+def fuse_layers(model: nn.Module) -> None:
+    """Spares a CPU some passes over memory. Only for shipped code: a plug-in may hook, slice or
+    replace the layers, so it must find each of them doing its own work.
+    """
+    for name, network in list(model.named_children()):
+        if type(network) is not nn.Sequential:
+            continue
+        for place, (layer, after) in enumerate(itertools.pairwise(list(network))):
+            if isinstance(layer, StridedConv) and type(after) is nn.ReLU:
+                layer.rectifies = True
+                network[place + 1] = nn.Identity()  # weights are named by their layer's place
+        if name == "decoder" and list(map(type, network))[-2:] == [Dense, nn.Unflatten]:
+            model.decoder = DenseDecoder(*network)
 
 
 def _contiguous(given: Any) -> Any:

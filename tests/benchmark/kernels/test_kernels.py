@@ -12,7 +12,7 @@ from torch.nn import functional
 from disbench.benchmark.kernels import bernoulli
 from disbench.benchmark.methods.total_correlation.estimators import minibatch_penalties
 from disbench.benchmark.networks.layers import doubling_conv, halving_conv
-from disbench.benchmark.networks.likelihoods import Likelihood
+from disbench.benchmark.networks.likelihoods import DenseDecoder, Likelihood
 from disbench.benchmark.networks.mlp import Mlp
 from support.training import Operations
 
@@ -129,7 +129,7 @@ def test_a_logit_that_is_not_finite_shows_in_the_loss(value):
     [(8, 32, (1, 32, 32)), (4, 12, (3, 20, 24)), (12, 64, (1, 16, 34)), (5, 6, (1, 9, 9))],
 )
 def test_the_last_dense_layer_with_its_loss_in_a_stack(count, width, shape):
-    call, weights = through(Mlp(width=width, depth=1, latent_dim=3).decoder(shape))
+    call, weights = through(DenseDecoder(*Mlp(width=width, depth=1, latent_dim=3).decoder(shape)))
     targets = torch.rand(2, count, *shape)
     inputs = [torch.randn(2, count, 3), *(torch.stack([w / 3, -w / 5]) for w in weights)]
     fused = torch.vmap(lambda images, *given: call(*given, extra=[images]))
@@ -153,7 +153,8 @@ def test_the_mixtures_of_posteriors(estimator, count, spread):
 @pytest.mark.parametrize("network", ["dense", "convolutional"])
 def test_a_plugin_can_take_further_derivatives(network):
     if network == "dense":
-        decoder, latents = Mlp(width=8, latent_dim=3).decoder((1, 32, 32)), torch.randn(4, 3)
+        decoder = DenseDecoder(*Mlp(width=8, latent_dim=3).decoder((1, 32, 32)))
+        latents = torch.randn(4, 3)
     else:
         decoder = torch.nn.Sequential(halving_conv(1, 32), torch.nn.Tanh(), doubling_conv(32, 1))
         decoder[0].rectifies, latents = True, torch.randn(4, 1, 32, 32)

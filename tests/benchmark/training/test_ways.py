@@ -211,3 +211,55 @@ def test_training_leaves_the_stack_where_it_is(device, monkeypatch):
     monkeypatch.setattr(Stack, "cpu", lambda _: pytest.fail("it was copied to the host"))
     fit(stack)
     assert {each.device.type for each in stack._tensors().values()} == {device}
+
+
+def swap_relus(network):
+    for place, layer in enumerate(network):
+        if isinstance(layer, nn.ReLU):
+            network[place] = nn.Tanh()
+
+
+CHANGES = {
+    "hook": lambda network: network.register_forward_hook(lambda _, __, output: output / 2),
+    "inner hook": lambda network: network[-2].register_forward_hook(lambda _, __, out: out - 2),
+    "appended": lambda network: network.append(nn.Hardtanh(-0.01, 0.01)),
+    "activations": swap_relus,
+}
+
+
+@pytest.mark.parametrize("architecture", ["mlp", "locatello"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_plugin_may_change_a_shipped_networks_layers(architecture, change):
+    class Own(METHODS.get("beta_vae")):
+        def networks(self, architecture, shape):
+            def decoder():
+                CHANGES[change](network := architecture.decoder(shape))
+                return network
+
+            return {**super().networks(architecture, shape), "decoder": decoder}
+
+        def losses(self, model, batch):
+            latents = model.encode(batch.images)[0]
+            logits = latents
+            for layer in model.decoder:
+                logits = layer(logits)
+            logits = logits / 2 if change == "hook" else logits
+            expected = nn.functional.binary_cross_entropy_with_logits(
+                logits, batch.images, reduction="sum"
+            )
+            first = model.encoder[: 2 if architecture == "mlp" else 1](batch.images)
+            loss = model.reconstruction_loss(latents, batch.images)
+            return {"loss": loss, "expected": expected / len(latents), "lowest": first.min()}
+
+    run = dataclasses.replace(small_run("beta_vae", architecture=architecture), method=Own())
+    terms = Stack([run], GreyImages((1, 32, 32))).backpropagate()
+    torch.testing.assert_close(terms["loss"], terms["expected"])
+    assert terms["lowest"] < 0  # the first layer does not apply the ReLU after it
+
+
+@pytest.mark.parametrize(
+    ("architecture", "fused"), [("mlp", "DenseDecoder"), ("locatello", "=True")]
+)
+def test_shipped_code_trains_with_fused_layers(architecture, fused):
+    stack = Stack([small_run("beta_vae", architecture=architecture)], GreyImages((1, 32, 32)))
+    assert fused in repr(stack._objectives[0]).replace("inplace=True", "")
