@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -20,8 +21,9 @@ OUT_OF_MEMORY = "out of memory"
 NOT_REPLAYED = "cannot be replayed"
 _SECONDS = 1.0
 _WARM_UP_STEPS = _MIN_TIMED_STEPS = 2
-# Of the gradient's length. Rounding stays far below it, but for a ReLU that it switches.
-_TOLERANCE = {"float32": 0.01, "tf32": 0.05, "bfloat16": 0.2}
+# Of the length of one network's gradient. Rounding switches a few ReLUs, which can move it by 1% in
+# float32 and by 20% in bfloat16.
+_TOLERANCE = {"float32": 0.05, "tf32": 0.15, "bfloat16": 0.35}
 
 
 class Way(BaseModel, frozen=True):
@@ -107,10 +109,15 @@ def _deviations(stack: Stack, precision: Precision, data: ImageSet) -> Iterator[
         alone.restore([stack.run_state(index)])
         expected = _outcome(alone, alone.backpropagate(), 0)
         for ours, theirs in zip(_outcome(stack, terms, index), expected, strict=True):
-            yield float((ours - theirs).norm() / theirs.norm())
+            yield float((ours - theirs).norm() / theirs.norm().clamp(min=1e-30))
 
 
-def _outcome(stack: Stack, terms: dict[str, Tensor], index: int) -> tuple[Tensor, Tensor]:
-    """One run's terms and its gradient."""
-    gradients = [w.grad[index].flatten() for w in stack.weights.values() if w.grad is not None]
-    return torch.stack([term[index] for term in terms.values()]).cpu(), torch.cat(gradients).cpu()
+def _outcome(stack: Stack, terms: dict[str, Tensor], index: int) -> list[Tensor]:
+    """One run's terms, and each network's gradient: the decoder's would hide the others."""
+    gradients = defaultdict(list)
+    for name, weight in stack.weights.items():
+        if weight.grad is not None:
+            network = name.removeprefix("auxiliary.").partition(".")[0]
+            gradients[network].append(weight.grad[index].flatten())
+    losses = torch.stack([term[index] for term in terms.values()])
+    return [losses.cpu(), *(torch.cat(each).cpu() for each in gradients.values())]

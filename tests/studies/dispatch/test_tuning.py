@@ -101,14 +101,15 @@ def test_a_trial_catches_a_replay_that_goes_stale(monkeypatch):
     assert (stale.ms, stale.problem) == (None, "differs from the plain path")
 
 
-@pytest.mark.parametrize("wrong", range(3))
-def test_a_trial_checks_every_run_of_the_stack(monkeypatch, wrong):
-    runs, honest = [small_run("beta_vae", seed=seed) for seed in range(3)], stack.Stack._pass
+@pytest.mark.parametrize(("wrong", "network"), [(0, "encoder"), (1, "decoder"), (2, "auxiliary")])
+def test_a_trial_checks_every_run_and_network_of_the_stack(monkeypatch, wrong, network):
+    runs, honest = [small_run("factor_vae", seed=seed) for seed in range(3)], stack.Stack._pass
 
     def halved(self, draw):
         terms, gradients = honest(self, draw)
-        for gradient in gradients.values() if len(self.runs) > 1 else ():
-            gradient[wrong] /= 2
+        for name, gradient in gradients.items():
+            if len(self.runs) > 1 and name.startswith(network):
+                gradient[wrong] /= 2
         return terms, gradients
 
     monkeypatch.setattr(stack.Stack, "_pass", halved)
