@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from disbench.storage.text import FreeText
+from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.results import RunRow
 from disbench.storage.workspace.searches import SearchSummary
 
@@ -58,6 +59,7 @@ class Definition(BaseModel):
     citations: dict[str, str]
     settings: dict[str, dict[str, list[Any]]]  # what they apply to → key → its values
     metrics: list[MetricVariant]
+    declarations: Declarations = Declarations()
     claims: list[Claim] = []
     plugins: list[PluginUse] = []
     search: SearchSummary | None = None

@@ -35,8 +35,10 @@ class Plan:
     plugin_files: dict[str, PluginFile]  # by digest
 
     def digest(self) -> str:
-        members = [(run.run_id, run.dataset) for run in self.runs]
-        return digest([self.definition.model_dump(mode="json"), members])
+        """A study that the first release stored, without declarations, keeps its digest."""
+        content = self.definition.model_dump(mode="json", exclude={"declarations"})
+        news = self.definition.declarations.news().model_dump(mode="json", exclude_defaults=True)
+        return digest([content | news, [(run.run_id, run.dataset) for run in self.runs]])
 
     def prepare_data(self, folder: Path) -> None:
         """Raises one InputError that names every dataset that is missing."""

@@ -95,7 +95,8 @@ def store(
                 "claims": list(claims),
             }
             definition = earlier.model_copy(update=current)
-            content = digest([definition.model_dump(mode="json"), list(rows)])
+            said = definition.model_dump(mode="json", exclude={"declarations"})
+            content = digest([said, list(rows)])
             index.decide(
                 Import(study=study, digest=content, definition=definition, rows=[*rows.values()])
             )
