@@ -1,4 +1,4 @@
-"""What a plug-in file imports. docs/plugins.md describes each name."""
+"""What a plug-in file imports. docs/guides/plugins.md describes each name."""
 
 from typing import TypeVar
 

@@ -42,7 +42,7 @@ class Cost(NamedTuple):
 
 
 def commands(folder: Path, seeds: int) -> dict[str, Command]:
-    page = (TOOLS.parent / "docs/sql.md").read_text().replace("my-study", STUDY)
+    page = (TOOLS.parent / "docs/reference/sql.md").read_text().replace("my-study", STUDY)
     queries = re.findall(r"^-- (.*?)\n(.*?);$", page, re.MULTILINE | re.DOTALL)
     too_many = ["plan", STUDY, "--set", "seeds=1000000"]
     return {

@@ -1,4 +1,4 @@
-"""The SQL tables. docs/sql.md describes them; a change here needs a migration."""
+"""The SQL tables. docs/reference/sql.md describes them; a change here needs a migration."""
 
 from datetime import UTC, datetime
 

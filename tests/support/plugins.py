@@ -1,10 +1,10 @@
-"""The examples of docs/plugins.md, and edits of them."""
+"""The examples of docs/guides/plugins.md, and edits of them."""
 
 import re
 
 from support import ROOT
 
-PAGE = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/plugins.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"```python\n# (\w+)\.py\n(.*?)```", PAGE, re.DOTALL))
 (STUDY,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 

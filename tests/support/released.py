@@ -84,7 +84,7 @@ def settings():
 
 
 def sql_names(workspace):
-    page = (RELEASED.parents[1] / "docs/sql.md").read_text()
+    page = (RELEASED.parents[1] / "docs/reference/sql.md").read_text()
     for table, listed in re.findall(r"^\| `(\w+)` \|(.*)", page, re.MULTILINE):
         columns = disbench.query(f"SELECT * FROM {table} LIMIT 0", workspace.root).columns
         public = [name for name in columns if table in VIEWS or f"`{name}`" in listed]

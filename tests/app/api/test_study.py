@@ -139,7 +139,7 @@ def test_an_interrupt_saves_the_work_and_reaches_the_caller(tmp_path, workspace,
 def test_the_documented_examples(tmp_path, monkeypatch):
     monkeypatch.setattr(study_handle, "ThisMachine", Inline)
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/guides/python.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
     best = names["results"]["mig"].max()
     assert names["from_table"]["mig"] == pytest.approx(best)

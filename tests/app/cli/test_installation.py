@@ -46,7 +46,9 @@ def from_wheel(tmp_path_factory):
 @pytest.fixture
 def tutorial(tmp_path):
     """Writes the page's files, and returns its shell blocks."""
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/start/tutorial.md").read_text(), re.DOTALL
+    )
     for language, text in blocks:
         if language != "sh":
             (tmp_path / text.split()[1]).write_text(text)

@@ -15,7 +15,7 @@ from support.metrics import table_scores
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-PAGE = ROOT / "docs" / "metrics.md"
+PAGE = ROOT / "docs/reference/metrics.md"
 DSPRITES = (3, 6, 40, 32, 32)
 TEST_ROWS = 100
 ON_TABLES = set(DISENTANGLEMENT) - {"beta_vae_score", "factor_vae_score"}

@@ -1,4 +1,4 @@
-"""Every query in docs/sql.md, on both databases."""
+"""Every query in docs/reference/sql.md, on both databases."""
 
 import re
 
@@ -12,7 +12,7 @@ from disbench.storage.index.schema import metadata
 from support import ROOT
 from support.studies import TINY, run_inline
 
-PAGE = (ROOT / "docs/sql.md").read_text()
+PAGE = (ROOT / "docs/reference/sql.md").read_text()
 QUERIES = dict(re.findall(r"^-- (.*?)\n(.*?);$", PAGE, re.MULTILINE | re.DOTALL))
 
 

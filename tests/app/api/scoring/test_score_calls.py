@@ -154,7 +154,7 @@ def test_a_bad_encoder_call_is_refused(change, cause):
 
 
 def test_the_documented_examples(tmp_path, monkeypatch):
-    page = (ROOT / "docs/scoring.md").read_text()
+    page = (ROOT / "docs/guides/scoring.md").read_text()
     blocks = dict(re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
     exec(blocks["python"], names := {})
