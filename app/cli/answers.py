@@ -1,6 +1,5 @@
 """A query's answer on standard output."""
 
-import csv
 import json
 import math
 import sys
@@ -9,9 +8,14 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from disbench.benchmark.errors import InputError
+from disbench.lazy import lazy_import
+from disbench.reports.render.csv_file import write_csv
 
 if TYPE_CHECKING:
     from disbench.storage.index.sql import Answer
+
+pa, pq = lazy_import("pyarrow"), lazy_import("pyarrow.parquet")
+tabulate = lazy_import("tabulate")
 
 
 class Format(StrEnum):
@@ -33,21 +37,12 @@ def _table(answer: "Answer") -> None:
     def text(value: Any) -> str:
         return "NULL" if value is None else f"{value:.6g}" if type(value) is float else str(value)
 
-    rows = [answer.columns, *([text(value) for value in row] for row in answer.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    rows = [map(text, row) for row in answer.rows]
+    print(tabulate.tabulate(rows, answer.columns, disable_numparse=True))
 
 
 def _csv(answer: "Answer") -> None:
-    def cell(value: Any) -> Any:
-        # A spreadsheet would run such text as a formula.
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula else value
-
-    rows = (map(cell, row) for row in (answer.columns, *answer.rows))
-    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    write_csv(sys.stdout, [answer.columns, *answer.rows], "\n")
 
 
 def _json(answer: "Answer") -> None:
@@ -59,9 +54,6 @@ def _json(answer: "Answer") -> None:
 
 
 def _parquet(answer: "Answer") -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     columns = {}
     for index, name in enumerate(answer.columns):
         try:

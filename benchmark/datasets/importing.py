@@ -13,7 +13,6 @@ from disbench.benchmark.datasets.formats.files import md5, reading
 from disbench.benchmark.datasets.own.imported import NAME, Imported
 from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source
 from disbench.benchmark.datasets.published.base import Published
-from disbench.benchmark.datasets.published.downloading import file_name
 from disbench.benchmark.errors import InputError, unknown_name
 
 _HDF5, _ZIP = b"\x89HDF", b"PK"
@@ -114,7 +113,7 @@ def _grid_difference(published: type[Published], source: Source) -> str | None:
 def _checksum_difference(published: type[Published], path: Path) -> str | None:
     unchecked = not published.downloads
     for download in published.downloads:
-        name = file_name(download)
+        name = download.file_name
         file = path / name if path.is_dir() else path
         known = download.md5 or download.former_md5
         if known is None or not file.is_file() or not _is_packed_like(file, name):
@@ -140,7 +139,7 @@ def _checksum_difference(published: type[Published], path: Path) -> str | None:
 def _other_dataset(published: type[Published], name: str, checksum: str) -> str | None:
     """Datasets with one grid, such as MPI3D's, differ in nothing else that can be checked."""
     for other in published_formats().values():
-        marks = {mark for each in other.downloads for mark in (file_name(each), *each[1:])}
+        marks = {mark for each in other.downloads for mark in (each.file_name, *each[1:])}
         if other is not published and marks & {name, checksum}:
             return other.name
     return None

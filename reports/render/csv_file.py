@@ -1,24 +1,33 @@
 """Tables as CSV that a spreadsheet will not run."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TextIO
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
-
-
-def render_csv(frame: pd.DataFrame) -> bytes:
-    safe = frame.rename(columns=_as_text).copy()
-    for position, dtype in enumerate(frame.dtypes):  # by position, since names may repeat
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, frame.iloc[:, position].map(_as_text))
-    text = safe.to_csv(index=False, lineterminator="\r\n")
-    return str(text).encode(errors="backslashreplace")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?|-inf")
 
 
-def _as_text(cell: object) -> object:
-    """Puts an apostrophe before text that would be read as a formula."""
-    if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell):
+def write_csv(file: TextIO, rows: Iterable[Iterable[object]], line_end: str) -> None:
+    """The first row is the header. None becomes an empty cell."""
+    csv.writer(file, lineterminator=line_end).writerows(map(_inert, row) for row in rows)
+
+
+def render_csv(frame: "pd.DataFrame") -> bytes:
+    file = io.StringIO()
+    cells = frame.astype(str).to_numpy(object, copy=True)
+    cells[frame.isna().to_numpy(bool)] = None
+    write_csv(file, [frame.columns, *cells], "\r\n")
+    return file.getvalue().encode(errors="backslashreplace")
+
+
+def _inert(cell: object) -> object:
+    """Puts an apostrophe before text that would be read as a formula. -0.5 stays a number."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

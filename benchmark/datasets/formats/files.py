@@ -1,7 +1,6 @@
 """Finding and opening a publisher's files, with errors that name the file."""
 
 import hashlib
-import io
 import struct
 import tarfile
 import zipfile
@@ -9,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from disbench.benchmark.errors import InputError
 
@@ -68,11 +67,8 @@ def damaged(what: object, kind: str, reason: object) -> InputError:
     )
 
 
-def md5(stream: BinaryIO | io.BufferedIOBase) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    while block := stream.read(2**20):
-        digest.update(block)
-    return digest.hexdigest()
+def md5(stream: Any) -> str:
+    return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 def require_inside(entry: str, container: Path) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+from urllib.parse import urlsplit
 
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.datasets.prepared import Prepared, Source
@@ -13,6 +14,10 @@ class Download(NamedTuple):
     url: str
     md5: str | None  # None where no checksum is known
     former_md5: str | None = None  # at an earlier host, whose file this may no longer be
+
+    @property
+    def file_name(self) -> str:
+        return urlsplit(self.url).path.rpartition("/")[2]
 
 
 class Published(Resizable):

@@ -2,33 +2,26 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from disbench.benchmark.datasets.published.base import Download
 from disbench.benchmark.errors import InputError
+from disbench.lazy import lazy_import
+
+# Every job imports this module, with the datasets.
+pooch, requests = lazy_import("pooch"), lazy_import("requests")
 
 OnProgress = Callable[[str, int, int], None]  # file name, bytes so far, bytes in all (0: unknown)
 
-PAUSES = (1.0, 4.0)  # seconds before each further attempt
+RETRIES = 2
 TIMEOUT = 30.0  # seconds of silence
 _BLOCK = 2**18
-_WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
-
-logger = logging.getLogger(__name__)
 
 
 class DownloadFailed(Exception):
-    def __init__(self, reason: str, may_pass: bool = False) -> None:
-        super().__init__(reason)
-        self.may_pass = may_pass
-
-
-def file_name(download: Download) -> str:
-    return urlsplit(download.url).path.rpartition("/")[2]
+    """A file did not arrive whole, in any attempt."""
 
 
 def address(dataset: str, download: Download) -> str:
@@ -41,64 +34,23 @@ def address(dataset: str, download: Download) -> str:
             f"DISBENCH_MIRROR is {mirror!r}, but should start with http:// or https://. "
             "For files on a disk, use `disbench data import`."
         )
-    return f"{mirror.rstrip('/')}/{dataset}/{file_name(download)}"
+    return f"{mirror.rstrip('/')}/{dataset}/{download.file_name}"
 
 
 def download_to(target: Path, url: str, md5: str | None, progress: OnProgress) -> None:
     """Does nothing if `target` is there with the right checksum."""
-    for pause in PAUSES:
-        try:
-            return _attempt(target, url, md5, progress)
-        except DownloadFailed as failure:
-            if not failure.may_pass:
-                raise
-            logger.warning(f"{target.name}: {failure}. Trying again.")
-            time.sleep(pause)
-    return _attempt(target, url, md5, progress)
-
-
-def _attempt(target: Path, url: str, md5: str | None, progress: OnProgress) -> None:
-    import pooch  # here, since every job imports this package
-    from requests import exceptions
-
-    # Otherwise a server may label a .gz file as compressed in transit, and it arrives unpacked.
-    http = pooch.HTTPDownloader(
-        _Bar(target.name, progress),
-        _BLOCK,
-        timeout=TIMEOUT,
-        headers={"Accept-Encoding": "identity", "User-Agent": f"disbench/{version('disbench')}"},
+    name = target.name
+    # Without "identity", a server may label a .gz file as compressed, and it arrives unpacked.
+    headers = {"Accept-Encoding": "identity", "User-Agent": f"disbench/{version('disbench')}"}
+    http = pooch.HTTPDownloader(_Bar(name, progress), _BLOCK, timeout=TIMEOUT, headers=headers)
+    files = pooch.Pooch(
+        target.parent, "", {name: md5 and f"md5:{md5}"}, {name: url}, retry_if_failed=RETRIES
     )
-
-    def checked(url: str, partial: str, _: object) -> None:
-        http(url, partial, None)
-        with Path(partial).open("rb") as file:
-            opening = file.read(512)
-        if not opening:
-            raise DownloadFailed("the server sent an empty file", may_pass=True)
-        if opening.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!", b"<h", b"<?xml")):
-            raise DownloadFailed("the server sent a web page, such as a login, instead of the file")
-        if md5 and (found := pooch.file_hash(partial, "md5")) != md5:
-            reason = f"its MD5 checksum is {found} instead of {md5}"
-            advice = "a file that has changed can be imported with --as NAME"
-            raise DownloadFailed(f"{reason} ({advice})", may_pass=True)
-
     pooch.get_logger().setLevel(logging.WARNING)
     try:
-        pooch.retrieve(url, md5 and f"md5:{md5}", target.name, target.parent, downloader=checked)
-    except exceptions.HTTPError as error:
-        assert error.response is not None
-        status = error.response.status_code
-        raise DownloadFailed(
-            f"the server answered {status} {error.response.reason}", status in _WORTH_RETRYING
-        ) from None
-    except exceptions.ChunkedEncodingError:
-        raise DownloadFailed("the transfer broke off", may_pass=True) from None
-    except exceptions.SSLError as error:
-        raise DownloadFailed(f"no secure connection could be made ({error})") from None
-    except (exceptions.ConnectionError, exceptions.Timeout):
-        raise DownloadFailed("the server is out of reach or silent", may_pass=True) from None
-    except (exceptions.RequestException, ValueError) as error:
-        raise DownloadFailed(f"{error!s:.200}".rstrip(".")) from None
+        files.fetch(name, downloader=http)
+    except (requests.RequestException, ValueError) as error:  # ValueError: a wrong checksum
+        raise DownloadFailed(f"{error!s:.400}".rstrip(".")) from None
     except OSError as error:
         raise InputError(
             f"cannot write {target}: {error.strerror or 'Permission denied'}. "

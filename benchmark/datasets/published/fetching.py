@@ -11,7 +11,6 @@ from disbench.benchmark.datasets.published.downloading import (
     OnProgress,
     address,
     download_to,
-    file_name,
 )
 from disbench.benchmark.datasets.published.overlays import Overlay
 from disbench.benchmark.errors import InputError
@@ -46,12 +45,13 @@ def _fetch(published: type[Published], folder: Path, progress: OnProgress) -> Im
         url = address(name, download)
         logger.info(f"Fetching {url}")
         try:
-            download_to(files / file_name(download), url, download.md5, progress)
+            download_to(files / download.file_name, url, download.md5, progress)
         except DownloadFailed as failure:
             addresses = "".join(f"  {each.url}\n" for each in published.downloads)
             raise DownloadFailed(
                 f"cannot download {url}: {failure}.\nDownload it another way, or on another "
-                f"machine:\n{addresses}Put that in a folder here, and run: {command} FOLDER"
+                f"machine:\n{addresses}If the publisher has changed a file, it needs --as NAME. "
+                f"Put the files in a folder here, and run: {command} FOLDER"
             ) from None
 
     logger.info(f"Preparing {name}.")
@@ -60,7 +60,7 @@ def _fetch(published: type[Published], folder: Path, progress: OnProgress) -> Im
     except InputError:
         for download in published.downloads:
             if download.md5 is None:  # or the next fetch would take the same bad file for good
-                (files / file_name(download)).unlink(missing_ok=True)
+                (files / download.file_name).unlink(missing_ok=True)
         raise
     logger.info(f"The downloads in {files} are no longer needed, and can be deleted.")
     return result

@@ -121,15 +121,14 @@ def _parse(place: str, content: bytes) -> Any:
             return {key: value for key, value in pairs if value is not None}
         return found
 
-    decode = json.JSONDecoder(object_pairs_hook=mapping).decode
     try:
-        text = content.decode(json.detect_encoding(content))
         try:
-            return decode(text)
+            return json.loads(content, object_pairs_hook=mapping)
         except json.JSONDecodeError as error:
-            if error.msg != "Extra data" or "\n" in text[: error.pos].strip():
+            if error.msg != "Extra data":
                 raise
-            return [decode(line) for line in text.split("\n") if line.strip()]  # JSON Lines
+            lines = filter(str.strip, error.doc.split("\n"))  # one evaluation to a line
+            return [json.loads(line, object_pairs_hook=mapping) for line in lines]
     except (ValueError, RecursionError) as error:
         raise StorageError(
             f"{place} is not whole JSON ({error!s:.120}). Give a result folder, a zip or a JSON "

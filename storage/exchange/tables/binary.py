@@ -1,18 +1,13 @@
 """Parquet and npz files. Sizes are checked before unpacking, and nothing is unpickled."""
 
 import io
-import lzma
-import math
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
@@ -26,30 +21,14 @@ from disbench.storage.exchange.tables.table import (
     plain_name,
 )
 
-# What zipfile, its decompressors and NumPy's header parser raise on damaged input.
-_NPZ_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    tokenize.TokenError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
-
 
 def read_parquet_table(source: str, content: bytes, wanted: Wanted) -> Table:
-    try:
+    with _decoding(source, "Parquet"):
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         titles = file.schema_arrow.names
         kept = list(dict.fromkeys(title for title in titles if wanted(plain_name(title))))
         check_size(source, file.metadata.num_rows, len(kept))
         found = file.read(kept, use_threads=False)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise _damaged(source, "Parquet", error) from None
     columns = [
         Column(source, title, plain_name(title), cells)
         for title, cells in zip(found.column_names, found.columns, strict=True)
@@ -61,24 +40,24 @@ def read_npz_table(source: str, content: bytes, wanted: Wanted, blocks: Mapping[
     """An array named in `blocks` gives the columns prefix_0, prefix_1, …; any other gives one."""
     columns: list[Column] = []
     others = []
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            _require_npz(source, archive.namelist())
-            names = [plain_name(member.removesuffix(".npy")) for member in archive.namelist()]
-            # Beside `factors`, an array such as factor_names describes it and is no column.
-            taken = tuple(blocks[name] for name in names if name in blocks)
-            for member, name in zip(archive.namelist(), names, strict=True):
-                title = member.removesuffix(".npy")
-                if name in blocks:
-                    values = _array(source, archive, member, len(columns), dimensions=2)
-                    columns += block_columns(source, title, blocks[name], values)
-                elif wanted(name) and not name.startswith(taken):
-                    values = _array(source, archive, member, len(columns), dimensions=1)
-                    columns.append(array_column(source, title, name, values))
-                else:
-                    others.append(title)
-    except _NPZ_DAMAGE as error:
-        raise _damaged(source, "npz", error) from None
+    with _decoding(source, "npz"), np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        _require_npz(source, arrays.zip.namelist())
+        # Beside `factors`, an array such as factor_names describes it and is no column.
+        taken = tuple(blocks[name] for name in map(plain_name, arrays) if name in blocks)
+        for title, member in zip(arrays, arrays.zip.infolist(), strict=True):
+            name = plain_name(title)
+            if name not in blocks and (not wanted(name) or name.startswith(taken)):
+                others.append(title)
+                continue
+            if member.file_size > MAX_BYTES:
+                raise StorageError(f"{source}: {title} is over the limit of {MAX_BYTES >> 20} MiB.")
+            values = arrays[title]
+            check_shape(source, title, values.shape, dimensions=2 if name in blocks else 1)
+            check_size(source, len(values), len(columns) + values[:1].size)
+            if name in blocks:
+                columns += block_columns(source, title, blocks[name], values)
+            else:
+                columns.append(array_column(source, title, name, values))
     return Table(source, columns, others)
 
 
@@ -109,29 +88,19 @@ def _require_npz(source: str, members: list[str]) -> None:
     raise StorageError(f"{source} is {kind}. Save the table as CSV, Parquet or npz.")
 
 
-def _array(
-    source: str, archive: zipfile.ZipFile, member: str, columns_so_far: int, dimensions: int
-) -> NDArray[Any]:
-    title = member.removesuffix(".npy")
-    with archive.open(member) as stream:
-        is_first_format = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_format else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-    if dtype.hasobject:
+@contextmanager
+def _decoding(source: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:  # Arrow, zipfile and NumPy raise a dozen kinds on damaged input
+        if "allow_pickle" in str(error):
+            raise StorageError(
+                f"{source} holds an array of Python objects, which would have to be unpickled. "
+                "Save it again after .astype(float), or .astype(str) for text."
+            ) from None
         raise StorageError(
-            f"{source}: {title} holds Python objects, which would have to be unpickled. "
-            "Save it again after .astype(float), or .astype(str) for text."
-        )
-    check_shape(source, title, shape, dimensions)
-    check_size(source, shape[0], columns_so_far + math.prod(shape[1:]))
-    if math.prod(shape) * dtype.itemsize > MAX_BYTES:
-        raise StorageError(f"{source}: {title} is over the limit of {MAX_BYTES >> 20} MiB.")
-    with archive.open(member) as stream:
-        return np.asarray(npy.read_array(stream, allow_pickle=False))
-
-
-def _damaged(source: str, kind: str, error: Exception) -> StorageError:
-    return StorageError(
-        f"{source} is a truncated or damaged {kind} file ({str(error).strip():.120}). "
-        "Copy or save it again."
-    )
+            f"{source} is a truncated or damaged {kind} file ({str(error).strip():.120}). "
+            "Copy or save it again."
+        ) from None

@@ -1,16 +1,17 @@
-"""CSV and its relatives, as spreadsheets, pandas, R and NumPy write them."""
+"""CSV and its relatives. chardet finds the encoding, and CleverCSV the separator."""
 
-import codecs
 import csv
 import io
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.tables.table import (
     Column,
@@ -21,144 +22,119 @@ from disbench.storage.exchange.tables.table import (
     plain_name,
 )
 
-_SEPARATORS = ",;\t| "  # in order of preference
+if TYPE_CHECKING:
+    import chardet
+    import clevercsv
+else:
+    chardet, clevercsv = lazy_import("chardet"), lazy_import("clevercsv")
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SEPARATORS = ",;\t| "
 _HEADER_LINES = 100
-_MAX_HEADER_LENGTH = 500_000
+_SAMPLE_LINES, _SAMPLE_LENGTH = 20, 200_000  # from which the separator is found
 _BATCH_CELLS = 200_000
-_MARKED_ENCODINGS = (  # UTF-32's little-endian mark begins with UTF-16's
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-)
-_FRACTION = re.compile(r"\s*[+-]?\d*[.,]\d+([eE][+-]?\d+)?\s*")
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 
-
-@dataclass(frozen=True)
-class _Header:
-    line: int  # counting from 1
-    separator: str
-    titles: list[str]  # without the empty ones at the end
+Row = tuple[int, list[str]]  # the line on which it starts, counting from 1, and its cells
 
 
 def read_delimited(source: str, content: bytes, wanted: Wanted, landmarks: Wanted) -> Table:
-    """The header is the first of the opening lines that has the most `landmarks`."""
+    """The header is the first of the opening lines that names the most `landmarks`."""
     notes: list[str] = []
-    content = _as_utf8(source, content, notes)
-    opening = list(itertools.islice(_lines(content), _HEADER_LINES))
-    header = _find_header(opening, landmarks)
-    if header is None:
-        return Table(source, [], _widest_split(opening), notes)
-    _check_above(source, opening[: header.line - 1], header, notes)
+    lines = _lines(source, content, notes)
+    opening = [line.removeprefix("#") for line in lines[:_HEADER_LINES]]  # numpy.savetxt's mark
+    top = max(range(len(opening)), key=lambda index: _named(opening[index], landmarks))
+    sample = [opening[top], *itertools.islice(filter(str.strip, lines[top + 1 :]), _SAMPLE_LINES)]
+    dialect = clevercsv.Sniffer().sniff("".join(sample)[:_SAMPLE_LENGTH], _SEPARATORS)
+    separator = (dialect and dialect.delimiter) or ","
+    *above, titles = (_cells(line, separator) for line in opening[: top + 1])
+    if not any(landmarks(plain_name(title)) for title in titles):
+        return Table(source, [], titles, notes)
+    _check_above(source, above, len(titles), notes)
 
-    kept = [index for index, title in enumerate(header.titles) if wanted(plain_name(title))]
-    chunks: dict[int, list[pa.Array]] = {index: [] for index in kept}
-    lines: list[int] = []
-    rows = _rows(source, content, header)
-    while batch := list(itertools.islice(rows, _BATCH_CELLS // len(header.titles) + 1)):
-        lines += [line for line, _ in batch]
-        check_size(source, len(lines), len(header.titles))
-        transposed = list(zip(*(fields for _, fields in batch), strict=True))
-        for index in kept:
-            chunks[index].append(pa.array(transposed[index], pa.string()))
+    rows = _rows(source, lines, top + 1, separator)
+    if _has_row_names(_rows(source, lines, top + 1, separator), titles, lines, landmarks):
+        notes.append(f"The first cell of each row of {source} is taken as a row name, as in R.")
+        titles.insert(0, "")
+    places: list[int] = []
+    chunks: dict[int, list[pa.Array]] = {
+        index: [] for index, title in enumerate(titles) if wanted(plain_name(title))
+    }
+    while batch := list(itertools.islice(rows, _BATCH_CELLS // len(titles) + 1)):
+        places += [line for line, _ in batch]
+        check_size(source, len(places), len(titles))
+        for row in batch:
+            _check_width(source, row, len(titles), separator)
+        for index, chunk in chunks.items():
+            chunk.append(pa.array([cells[index] for _, cells in batch], pa.string()))
 
-    cells = {index: pa.chunked_array(chunks[index], pa.string()) for index in kept}
-    marks = frozenset().union(*map(decimal_marks, cells.values()))
-    places = np.array(lines, np.int64)
+    kept = {index: pa.chunked_array(chunk, pa.string()) for index, chunk in chunks.items()}
+    marks = frozenset().union(*map(decimal_marks, kept.values()))
+    numbers = np.array(places, np.int64)
     columns = [
-        Column(source, title, plain_name(title), cells[index], places, marks)
-        for index, title in enumerate(header.titles)
-        if index in cells
+        Column(source, titles[index], plain_name(titles[index]), cells, numbers, marks)
+        for index, cells in kept.items()
     ]
     others = [
         title or f"column {index + 1}, which has no name"
-        for index, title in enumerate(header.titles)
-        if index not in cells and (title or index)  # an unnamed first column is an index
+        for index, title in enumerate(titles)
+        if index not in kept and (title or index)  # an unnamed first column is an index
     ]
     return Table(source, columns, others, notes)
 
 
-def _as_utf8(source: str, content: bytes, notes: list[str]) -> bytes:
-    encoding = next((name for marks, name in _MARKED_ENCODINGS if content.startswith(marks)), None)
-    if encoding is None and len(content) > 1 and content[:2].count(0) == 1:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    if encoding or not content.isascii():
-        try:
-            content = content.decode(encoding or "utf-8").encode()
-        except UnicodeDecodeError as error:
-            if encoding:
-                raise StorageError(
-                    f"{source} starts as {encoding} text, but byte {error.start:,} is not. "
-                    "It may be truncated: save it again as UTF-8."
-                ) from None
-            notes.append(f"{source} is not UTF-8, so it is read as Windows-1252.")
-            # Distinct bytes stay distinct, so labels in another code page keep their classes.
-            content = content.decode("cp1252", errors="backslashreplace").encode()
-    if (position := content.find(0)) >= 0:
-        line = content.count(b"\n", 0, position) + 1
-        raise StorageError(
-            f"{source}, line {line} holds a NUL byte, so the file is damaged or not text. "
-            "Save it again as CSV, Parquet or npz."
+def _lines(source: str, content: bytes, notes: list[str]) -> list[str]:
+    found = chardet.detect(
+        content, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+    )
+    encoding = found["encoding"] or "utf-8"
+    if is_windows := encoding == "cp1252" and not content.isascii():
+        notes.append(f"{source} is not UTF-8, so it is read as Windows-1252.")
+    # Five bytes mean nothing in Windows-1252. Escaped, they keep labels in other code pages apart.
+    errors = "backslashreplace" if is_windows else "strict"
+    with suppress(UnicodeDecodeError):
+        lines = list(io.TextIOWrapper(io.BytesIO(content), encoding, errors, newline=""))
+        if lines and not any("\0" in line for line in lines):
+            return lines
+    raise StorageError(
+        f"{source} is truncated, damaged or not text. Save it again as CSV, Parquet or npz."
+    )
+
+
+def _named(line: str, landmarks: Wanted) -> tuple[int, int]:
+    """How many landmarks the line names. In a tie, the words of a title lose against cells."""
+    as_cells, as_words = (
+        sum(
+            landmarks(plain_name(part))
+            for part in re.split(between, line[:_SAMPLE_LENGTH])
+            if not _FRACTION.match(part.strip())
         )
-    return content
+        for between in (r"[,;\t|]", " ")
+    )
+    return max(as_cells, as_words), as_cells
 
 
-def _lines(content: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-
-
-def _split(line: str, separator: str) -> list[str]:
+def _cells(line: str, separator: str) -> list[str]:
+    """Trimmed, and without the empty ones at the end."""
     try:
-        fields = next(
-            csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=separator, skipinitialspace=True)
-        )
-    except csv.Error:  # a field of over 128 KiB
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell of over 128 KiB
         return []
-    fields = [field.strip() for field in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
-def _find_header(opening: list[str], wanted: Wanted) -> _Header | None:
-    best, most = None, 0
-    for number, line in enumerate(opening, 1):
-        for separator in _SEPARATORS:
-            titles = _split(line.removeprefix("#"), separator)  # numpy.savetxt writes the #
-            count = sum(wanted(plain_name(title)) for title in titles if not _FRACTION.match(title))
-            if count > most:
-                best, most = _Header(number, separator, titles), count
-    return best
-
-
-def _widest_split(opening: list[str]) -> list[str]:
-    first = next((line for line in opening if line.strip()), "")
-    return max((_split(first, separator) for separator in _SEPARATORS), key=len)
-
-
-def _check_above(source: str, above: list[str], header: _Header, notes: list[str]) -> None:
-    rows = [_split(line, header.separator) for line in above]
-    for number, fields in enumerate(rows, 1):
-        if len(fields) >= len(header.titles) and any(map(_FRACTION.fullmatch, fields)):
-            raise StorageError(
-                f"{source}, line {number} looks like data, but the column names are on line "
-                f"{header.line}. Move them to the top."
-            )
-    if any(rows):
-        notes.append(
-            f"{source} has its column names on line {header.line}; the lines above are skipped."
-        )
-
-
-def _records(source: str, content: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line on which it starts."""
-    below = itertools.islice(_lines(content), header.line, None)
-    reader = csv.reader(below, delimiter=header.separator, skipinitialspace=True, strict=True)
-    line = header.line + 1
+def _rows(source: str, lines: list[str], skipped: int, separator: str) -> Iterator[Row]:
+    """The rows that are not blank."""
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
     try:
-        for fields in reader:
-            if any(map(str.strip, fields)):
-                yield line, fields
-            line = header.line + reader.line_num + 1
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise StorageError(
             f"{source}, line {line} cannot be split into cells ({error}). "
@@ -166,31 +142,51 @@ def _records(source: str, content: bytes, header: _Header) -> Iterator[tuple[int
         ) from None
 
 
-def _rows(source: str, content: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """As `_records`, with exactly one cell for each title."""
-    width = len(header.titles)
-    start = int(_has_row_names(_records(source, content, header), width))
-    for line, fields in _records(source, content, header):
-        if len(fields) < start + width or any(map(str.strip, fields[start + width :])):
-            hint = (
-                "Complete or remove it; if it is the last line, the file may be truncated."
-                if len(fields) < start + width
-                else "Look for a missing name, or a decimal comma or text that needs quotes."
-            )
+def _check_above(source: str, above: list[list[str]], width: int, notes: list[str]) -> None:
+    header = len(above) + 1
+    for line, cells in enumerate(above, 1):
+        if len(cells) >= width and any(map(_FRACTION.fullmatch, cells)):
             raise StorageError(
-                f"{source}, line {line} has {len(fields) - start} cells, but line {header.line} "
-                f"names {width} columns: {header.separator.join(fields)!r:.80}. {hint}"
+                f"{source}, line {line} looks like data, but the column names are on line "
+                f"{header}. Move them to the top."
             )
-        yield line, fields[start : start + width]
+    if any(above):
+        notes.append(f"{source} has its column names on line {header}. Lines above are skipped.")
 
 
-def _has_row_names(records: Iterator[tuple[int, list[str]]], width: int) -> bool:
-    """R's write.table starts each row with a unique name that has no place in the header."""
-    names = set()
-    for _, fields in itertools.islice(records, 10_000):
-        name = fields[0]
-        is_one_longer = len(fields) == width + 1 and fields[-1].strip()
-        if not is_one_longer or name in names or _FRACTION.fullmatch(name):
+def _check_width(source: str, row: Row, width: int, separator: str) -> None:
+    line, cells = row
+    if len(cells) < width:
+        hint = "Complete or remove it. If it is the last line, the file may be truncated."
+    elif any(map(str.strip, cells[width:])):
+        hint = (
+            "Look for a missing column name, or for a comma that needs quotes. "
+            "In R, save the table with row.names=FALSE."
+        )
+    else:
+        return
+    raise StorageError(
+        f"{source}, line {line} has {len(cells)} cells, but the header names {width} columns: "
+        f"{separator.join(cells)!r:.80}. {hint}"
+    )
+
+
+def _has_row_names(
+    rows: Iterator[Row], titles: list[str], lines: list[str], landmarks: Wanted
+) -> bool:
+    """Whether the header is one name short because R's write.table names no row numbers.
+
+    A header that has lost a name is one short too. So this is true only where the first cells
+    cannot belong to the first title.
+    """
+    names, first_line = [], ""
+    for line, cells in rows:
+        if len(cells) != len(titles) + 1 or not cells[-1].strip() or not cells[0].isdecimal():
             return False
-        names.add(name)
-    return True
+        names.append(cells[0])
+        first_line = first_line or lines[line - 1]
+    if re.match(rf'"\d+".*[{_SEPARATORS}]-?\d', first_line):  # R quotes no other number
+        return len(set(names)) == len(names)
+    start, first_title = int(names[:1] != ["0"]), plain_name(titles[0])
+    counts_rows = len(names) > 2 and names == [str(start + row) for row in range(len(names))]
+    return counts_rows and landmarks(first_title) and first_title not in ("seed", "strength")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,6 @@ from PIL import Image
 
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.importing import import_dataset
-from disbench.benchmark.datasets.published import downloading
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.datasets.published.downloading import DownloadFailed
 from disbench.benchmark.datasets.published.dsprites import DSprites, read_dsprites
@@ -31,7 +31,7 @@ INTERRUPTED = reply(FILE[:100], Content_Length=len(FILE))
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(downloading, "PAUSES", (0, 0))
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
     with serving() as running:
         monkeypatch.setenv("DISBENCH_MIRROR", f"{running.url}/")
         yield running
@@ -109,12 +109,12 @@ def test_a_download_is_prepared_and_not_repeated(server, toy, tmp_path, script):
 @pytest.mark.parametrize(
     ("answer", "message", "attempts"),
     [
-        (INTERRUPTED, "broke off", 3),
-        (reply(status=404), "404 Not Found", 1),
-        (reply(b"\n<!DOCTYPE html><title>Log in</title>"), "web page", 1),
-        (reply(OTHER), f"{hashlib.md5(OTHER).hexdigest()} instead of", 3),
-        (reply(), "empty file", 3),
-        (reply(status=302, Location=PATH), "redirects", 31),
+        (INTERRUPTED, "Connection broken", 3),
+        (reply(status=404), "404 .* Not Found", 3),
+        (reply(b"\n<!DOCTYPE html><title>Log in</title>"), "does not match the known hash", 3),
+        (reply(OTHER), f"but got {hashlib.md5(OTHER).hexdigest()}", 3),
+        (reply(), "does not match the known hash", 3),
+        (reply(status=302, Location=PATH), "redirects", 3 * 31),
     ],
 )
 def test_a_failure_leaves_nothing_and_tells_the_way_round(

@@ -93,6 +93,8 @@ def test_our_own_exports_import(workspace, tmp_path, capfdbinary, each_database,
     [
         ("method,seed,mig\nm,0,1\n", "no column dataset"),
         (f"{KEY},metric\nd,m,1,0,mig\n", "no column value"),
+        ("seed,mig,dataset,method\n1,4,.1,d,m\n2,4,.2,d,m\n3,4,.3,d,m\n", "missing column name"),
+        ("dataset,method,seed,mig\nd,m,4,0,0.1\ne,m,4,0,0.2\n", "missing column name"),
         (f"{KEY}\nd,m,1,0\n", "no column of scores"),
         (f"{KEY},mig\nd,m,1,0,\n", "holds no score"),
         (f"{KEY},mig\nd,m,1,,0.1\n", "line 2.*seed is empty"),

@@ -71,6 +71,8 @@ def score_content(folder, content):
     return score_file(folder / "file")
 
 
+R_NAMED = TABLE.rename(lambda row: str(row + 1))
+AS_R = {"index": True, "index_label": False, "sep": " "}
 ACCENTED = text(TABLE.assign(note="café"))
 SAME = {
     "plain": TEXT,
@@ -79,6 +81,22 @@ SAME = {
     "utf-16 without a mark": TEXT.encode("utf-16-be"),
     "windows-1252": ACCENTED.encode("cp1252"),
     "shift-jis": text(TABLE.assign(note="形状")).encode("shift_jis"),
+    "utf-8 with signs": text(TABLE.assign(note="−0.5 ÄÖÜ §")).encode(),
+    "utf-8 in the last line only": (ACCENTED.replace("é", "e", 239)).encode(),
+    "utf-16, big-endian": ("\ufeff" + ACCENTED).encode("utf-16-be"),
+    "utf-16, little-endian without a mark": ACCENTED.encode("utf-16-le"),
+    **{
+        f"{separator!r} with {mark!r} below {titles} titles": "Codes, by epoch; final\n" * titles
+        + text(TABLE.rename(columns={"factor_0": "Factor 0"}), sep=separator, decimal=mark)
+        for separator in ",;\t| "
+        for mark, titles in ((".", 0), (",", 0), (",", 99))
+    },
+    "aligned with spaces": TABLE.to_string(index=False),
+    "spaces after commas": TEXT.replace(",", ", "),
+    "a comma in a name": text(TABLE.assign(**{"size, cm": "a, b"}), sep=";"),
+    "everything quoted": text(quoting=csv.QUOTE_ALL),
+    "no last line end": TEXT.rstrip(),
+    "factor0": renamed(factor_0="factor0"),
     "crlf": text(lineterminator="\r\n"),
     "cr": text(lineterminator="\r"),
     "decimal commas": text(sep=";", decimal=","),
@@ -88,6 +106,11 @@ SAME = {
     "pandas index": text(index=True),
     "index saved twice": text(pd.read_csv(io.StringIO(text(index=True))), index=True),
     "R row names": text(index=True, index_label=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC),
+    "R's write.table": text(R_NAMED, quoting=csv.QUOTE_NONNUMERIC, **AS_R),
+    "R's write.table of a subset": text(
+        R_NAMED.rename(lambda name: name + "0"), quoting=csv.QUOTE_NONNUMERIC, **AS_R
+    ),
+    "R's write.table without quotes": text(R_NAMED, **AS_R),
     "numpy header": "# " + text(sep=" "),
     "title": "Mean codes, by factor\n\n" + TEXT,
     "excel hint": "sep=;\n" + text(sep=";"),
@@ -129,6 +152,17 @@ REFUSED = [
     (text(sep=";", decimal=",").replace(";", ","), "line 2 has 9 cells"),
     (TEXT[:-20], "line 241 has 4 cells"),
     (TEXT.replace(",split", ""), "line 2 has 6 cells"),
+    *(
+        (
+            text(TABLE.set_axis(ids), index=True, index_label="id", quoting=quoting).replace(
+                lost, "", 1
+            ),
+            "missing column name",
+        )
+        for ids in (range(240), range(1, 241), [f"img{row}" for row in range(240)])
+        for quoting, lost in ((csv.QUOTE_MINIMAL, ",factor_1"), (csv.QUOTE_ALL, ',"factor_1"'))
+    ),
+    (TEXT.replace("train", "tr\0in", 1), "damaged or not text"),
     (TEXT.replace("train", '"train', 1), "line 2 cannot be split"),
     (TEXT + TEXT, "line 242"),
     ("\n".join([LINES[1], LINES[0], *LINES[2:]]), "line 1 looks like data"),
@@ -153,7 +187,8 @@ REFUSED = [
     (npz(mean=MEAN.T, factors=FACTORS.T), "should be [rows, columns]"),
     (npz(mean=MEAN[None]), "has the shape (1, 240, 3)"),
     (npz(mean=MEAN, codes=MEAN), "twice"),
-    (huge_array(), "over the limit of 2,000,000 rows"),
+    (huge_array(), "damaged npz"),
+    (npz(mean=np.zeros(2_000_001, bool)), "over the limit of 2,000,000 rows"),
     (archive({"xl/workbook.xml": ""}), "xlsx"),
     (gzip.compress(TEXT.encode()), "compressed"),
     (pickle.dumps(MEAN), "pickle"),
@@ -174,10 +209,11 @@ def test_refusal_names_the_cause(tmp_path, content, cause):
         (renamed(factor_1="shape"), "are ignored: ['shape']"),
         (renamed(factor_1=""), "column 2, which has no name"),
         (ACCENTED.encode("cp1252"), "Windows-1252"),
+        (text(R_NAMED, **AS_R), "taken as a row name"),
         (text(TABLE.assign(factor_1=["Oval", *["oval"] * 239])), "both 'Oval' and 'oval'"),
         (text(TABLE.assign(factor_1=["ovl", *["oval"] * 239])), "'ovl' in just one row"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_assumed_is_said(tmp_path, content, warning):
     outcome = score_content(tmp_path, content)
@@ -188,6 +224,16 @@ def test_three_decimals_are_fractions_where_other_numbers_show_it(tmp_path):
     fractions = TABLE.assign(mean_2=1 + TABLE.index / 8).round(3)
     found = score_content(tmp_path, text(fractions, sep=";", decimal=",", float_format="%.3f"))
     assert found.scores == score_frame(tmp_path, fractions).scores
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("label", ["Größe", "ÄÖÜ §", "5 €", "-30°", "cœur", "“ÉTÉ”"])
+def test_labels_keep_their_letters(tmp_path, encoding, label):
+    filler = "a.png,b\n" * 40_000  # a detector may look at the beginning only
+    for content in (f"file,label\nz.png,{label}\n", f"file,label\n{filler}z.png,{label}\n"):
+        (tmp_path / "file").write_bytes(content.encode(encoding))
+        found = reading.read_table(tmp_path / "file", {"file", "label"}.__contains__)
+        assert found.columns[1].texts()[-1] == label
 
 
 def test_limits_and_missing_files(tmp_path, monkeypatch):
