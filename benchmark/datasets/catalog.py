@@ -1,12 +1,14 @@
 """Where datasets are kept, and which names a study can use."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
+import torch
 
-from disbench.benchmark.datasets.base import DATASETS, Dataset
+from disbench.benchmark.datasets.base import DATASETS, Dataset, ImageSet
 from disbench.benchmark.datasets.own.imported import NAME, Imported, imported_names
 from disbench.benchmark.errors import InputError, unknown_name
 
@@ -42,6 +44,14 @@ def find_dataset(name: str, folder: Path) -> type[Dataset]:
         f"{unknown_name('dataset', name, [*registered, *imported])} To add it to {folder}, run: "
         f"disbench data import FORMAT PATH --as {name if NAME.fullmatch(name) else 'NAME'}"
     )
+
+
+def open_dataset(name: str, settings: Mapping[str, Any], device: torch.device) -> ImageSet:
+    """Generates or resizes the data first, if that has not been done."""
+    folder = data_folder()
+    dataset = find_dataset(name, folder).parse(settings, f"dataset.{name}")
+    dataset.prepare(folder)
+    return dataset.open(folder, device)
 
 
 def dataset_summaries(folder: Path) -> list[DatasetSummary]:

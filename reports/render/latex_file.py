@@ -4,40 +4,22 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from pylatexenc.latexencode import unicode_to_latex
+
 from disbench.reports.content import Table
 
 MAX_FLOATING_ROWS = 40  # a longer table breaks across pages
 MAX_PROSE_SHARE = 0.55  # of the line's width, for all columns of prose together
 
-_GREEK = {
-    unicodedata.lookup(f"GREEK {case} LETTER {name.replace('lambda', 'lamda')}"): spelt
-    for case, names in {
-        "SMALL": "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi "
-        "rho sigma tau upsilon phi chi psi omega",
-        "CAPITAL": "gamma delta theta lambda xi pi sigma upsilon phi psi omega",
-    }.items()
-    for name in names.split()
-    for spelt in [name if case == "SMALL" else name.capitalize()]
-}
-_SYMBOLS = _GREEK | {
-    "±": "pm", "×": "times", "·": "cdot", "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx",
-    "→": "rightarrow", "←": "leftarrow", "↑": "uparrow", "↓": "downarrow", "∞": "infty",
-    "√": "surd", "∈": "in", "‖": "|", "µ": "mu",
-}  # fmt: skip
-_COMMANDS = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"$\\{name}$" for character, name in _SYMBOLS.items()},
-    **{character: f"{{{character}}}" for character in "[]*"},  # or `\\` would take them as its own
-    **{character: f"$^{digit}$" for digit, character in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
-    **{character: f"$_{digit}$" for digit, character in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}",
-    "`": "{}`", "–": "{--}", "—": "{---}", "−": "$-$", "…": r"\dots{}", "‘": "{}`", "’": "'",
-    "“": "{}``", "”": "''", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}",
-}  # fmt: skip
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0308\u030a\u030c\u0327", "`'^~=\"rvc", strict=True)
+# pylatexenc knows more characters than these, but its commands for them need further packages.
+_PLAIN_TEX = re.compile(
+    r"(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~À-žΑ-ΡΣ-Ωα-ω⁰¹²³⁴-⁹₀-₉±·°µ§€≤≥≠≈→←↑↓∞√∈‖–—−…‘’“”]"
 )
+# pylatexenc leaves these alone, but `\\` takes [ and * as its own, and TeX sets the rest wrongly.
+_OVERRIDES = {
+    "[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}",
+    "`": "{}`", "|": r"\textbar{}", '"': r"\texttt{\char34}",
+}  # fmt: skip
 
 
 def render_latex(table: Table) -> bytes:
@@ -67,17 +49,9 @@ def escape(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    if character == "-":
-        return "-{}"  # two would join into a dash
-    if character in _COMMANDS:
-        return _COMMANDS[character]
-    if character.isascii() and character.isprintable():
-        return character
-    parts = unicodedata.normalize("NFD", character)
-    letter, mark = parts[0], parts[1:]
-    if letter.isascii() and letter.isalpha() and mark in _ACCENTS:
-        return f"\\{_ACCENTS[mark]}{{{letter}}}"
-    return _COMMANDS["\\"] + ascii(character)[2:-1]
+    if not _PLAIN_TEX.match(character):
+        return str(unicode_to_latex(ascii(character)[1:-1]))
+    return _OVERRIDES.get(character) or str(unicode_to_latex(character))
 
 
 def _row(cells: Sequence[str], text_columns: int) -> str:

@@ -1,8 +1,11 @@
 """Finding and opening a publisher's files, with errors that name the file."""
 
 import hashlib
+import lzma
+import math
 import struct
 import tarfile
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,12 +13,17 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
 from disbench.benchmark.errors import InputError
 
-# What the archive, image and HDF5 libraries raise on damaged input.
+# What the archive, image and array libraries raise on damaged input.
 _DAMAGE = (
+    lzma.LZMAError,
     struct.error,
     tarfile.TarError,
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -65,6 +73,20 @@ def damaged(what: object, kind: str, reason: object) -> InputError:
         f"{what} is truncated, damaged or not {kind} ({reason!s:.200}). "
         "Check the path, or download or copy the file again."
     )
+
+
+def raw_chunks(
+    stream: Any, dtype: np.dtype[Any], shape: tuple[int, ...], rows: int
+) -> Iterator[NDArray[Any]]:
+    """The rest of the stream as an array of this shape, `rows` rows at a time."""
+    for start in range(0, shape[0], rows):
+        size = min(rows, shape[0] - start) * math.prod(shape[1:]) * dtype.itemsize
+        data = stream.read(size)
+        if len(data) < size:
+            raise EOFError("it ends early")
+        yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
+    if stream.read(1):  # gzip and zipfile check the CRC only at the end
+        raise ValueError("it is longer than its header says")
 
 
 def md5(stream: Any) -> str:

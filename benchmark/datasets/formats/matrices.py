@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from typing import Any, BinaryIO, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.datasets.formats.files import reading
+from disbench.benchmark.datasets.formats.files import raw_chunks, reading
 
 Header = tuple[np.dtype[Any], tuple[int, ...]]
 Stream = BinaryIO | io.BufferedIOBase
@@ -38,17 +37,9 @@ class Matrix(ABC):
 
     def chunks(self, rows: int) -> Iterator[NDArray[Any]]:
         """The array, `rows` rows at a time."""
-        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         with self.stream() as stream:
             self._header(stream)
-            for start in range(0, self.shape[0], rows):
-                size = min(rows, self.shape[0] - start) * row_bytes
-                data = stream.read(size)
-                if len(data) < size:
-                    raise EOFError("it ends early")
-                yield np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])
-            if stream.read(1):  # gzip checks the CRC only at the end
-                raise ValueError("it is longer than its header says")
+            yield from raw_chunks(stream, self.dtype, self.shape, rows)
 
     @contextmanager
     def stream(self) -> Iterator[Stream]:

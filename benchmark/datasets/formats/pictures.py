@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
-from disbench.benchmark.datasets.formats.npz import NpzArray
+from disbench.benchmark.datasets.formats.arrays import StoredArray
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source, size_problem
 from disbench.benchmark.errors import InputError
 
@@ -33,7 +32,7 @@ def grid_factors(sizes: dict[str, int]) -> dict[str, NDArray[Any]]:
     return dict(zip(sizes, np.indices(tuple(sizes.values())).reshape(len(sizes), -1), strict=True))
 
 
-def count_colour_images(images: NpzArray | Hdf5Array) -> int:
+def count_colour_images(images: StoredArray) -> int:
     """Checks from the header alone that `colour_source` can take this array."""
     shape = images.shape
     if len(shape) != 4 or shape[3] != 3 or min(shape) < 1 or max(shape[1:]) > MAX_SIDE:
@@ -46,7 +45,7 @@ def count_colour_images(images: NpzArray | Hdf5Array) -> int:
     return shape[0]
 
 
-def colour_source(images: NpzArray | Hdf5Array, factors: dict[str, NDArray[Any]]) -> Source:
+def colour_source(images: StoredArray, factors: dict[str, NDArray[Any]]) -> Source:
     def chunks() -> Iterator[NDArray[np.uint8]]:
         for chunk in images.chunks(CHUNK_PIXELS // math.prod(images.shape[1:])):
             if chunk.dtype != np.uint8:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import Field, model_validator
 
 from disbench.benchmark.datasets.base import DATASETS, ImageShape
@@ -42,9 +43,9 @@ class Gaussian(Generated):
         return (1, 1, self.dimensions)
 
     def source(self) -> Source:
-        from scipy.optimize import brentq
-
-        correlation = brentq(lambda r: self._determinant_at(r) - self.determinant, 0, 1)
+        correlation = scipy.optimize.brentq(
+            lambda r: self._determinant_at(r) - self.determinant, 0, 1
+        )
         random = np.random.RandomState(0)  # a frozen stream
         noise = random.standard_normal((self.points, self.dimensions + 1))
         points = correlate(noise[:, 1:], noise[:, :1], correlation)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
-from disbench.benchmark.datasets.formats.npz import NpzArray
+from disbench.benchmark.datasets.formats.arrays import StoredArray
 from disbench.benchmark.datasets.own.pixels import Bytes, Warn, is_mask, require_size, resized
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source
 from disbench.benchmark.errors import InputError
@@ -16,8 +15,6 @@ from disbench.benchmark.errors import InputError
 _MAX_STORED_PIXELS = 2**26  # in one image, before it is resized
 _CHANNELS = (1, 3)
 _ROUNDING = 1e-4  # how far a float may stray from [0, 1]
-
-StoredArray = NpzArray | Hdf5Array
 
 
 def read_image_array(

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from disbench.benchmark.datasets.formats.arrays import Hdf5Array, NpzArray, StoredArray, npy_header
 from disbench.benchmark.datasets.formats.files import reading
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
-from disbench.benchmark.datasets.formats.npz import NpzArray
 from disbench.benchmark.datasets.own.folder import some_of
 from disbench.benchmark.datasets.own.pixels import Warn
 from disbench.benchmark.errors import InputError
@@ -33,7 +32,7 @@ class ArrayFile:
             hint = "" if self._factors_key else " Factors are read from one called 'factors'."
             warn(f"These arrays of {path} are ignored: {some_of(others)}.{hint}")
 
-    def images(self) -> NpzArray | Hdf5Array:
+    def images(self) -> StoredArray:
         return self._array(self._images_key)
 
     def factors(self, rows: int) -> tuple[NDArray[Any], list[str]]:
@@ -52,7 +51,7 @@ class ArrayFile:
         values = array.whole().reshape(rows, -1)
         return values, self._names(values.shape[1])
 
-    def _array(self, key: str) -> NpzArray | Hdf5Array:
+    def _array(self, key: str) -> StoredArray:
         return (NpzArray if self._is_npz else Hdf5Array)(self._path, key)
 
     def _find_images(self, warn: Warn) -> str:
@@ -97,9 +96,7 @@ def _npz_headers(path: Path) -> Headers:
                 if not member.endswith(".npy"):
                     raise ValueError(f"it is a zip archive that holds {member!r}")
                 with archive.open(member) as stream:
-                    is_old = npy.read_magic(stream) == (1, 0)
-                    read = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
-                    shape, _, dtype = read(stream)
+                    shape, _, dtype = npy_header(stream)
                 headers[member.removesuffix(".npy")] = (shape, dtype)
     return headers
 

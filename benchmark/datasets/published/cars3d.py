@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -113,13 +114,12 @@ def _listed(text: bytes, path: Path) -> list[str]:
 
 def _views(content: bytes, where: str) -> NDArray[np.uint8]:
     """[elevation, azimuth, row, column, channel]"""
-    from scipy.io import loadmat, whosmat  # slow to import, and planning needs neither
-
     try:
-        found = {name: (shape, kind) for name, shape, kind in whosmat(io.BytesIO(content))}
+        arrays = scipy.io.whosmat(io.BytesIO(content))
+        found = {name: (shape, kind) for name, shape, kind in arrays}
         if found.get("im") != (STORED_SHAPE, "uint8"):
             raise ValueError(f"'im' should be uint8 {STORED_SHAPE}, but it holds {found}")
-        stored = loadmat(io.BytesIO(content), variable_names=["im"])["im"]
+        stored = scipy.io.loadmat(io.BytesIO(content), variable_names=["im"])["im"]
     except Exception as error:  # SciPy raises many kinds on damaged input
         raise damaged(where, "a car's MATLAB file", error) from None
     return np.ascontiguousarray(stored.transpose(4, 3, 0, 1, 2))

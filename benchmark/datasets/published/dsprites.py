@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.arrays import Hdf5Array, NpzArray, StoredArray
 from disbench.benchmark.datasets.formats.files import located, reading
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
-from disbench.benchmark.datasets.formats.npz import NpzArray
 from disbench.benchmark.datasets.formats.pictures import MAX_SIDE
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source, size_problem
 from disbench.benchmark.datasets.published.base import Download, Published
@@ -60,7 +59,7 @@ def read_dsprites(path: Path) -> Source:
     return Source((1, height, width), _factors(labels, rows), _binary_chunks(images))
 
 
-def _arrays(path: Path) -> tuple[NpzArray, NpzArray] | tuple[Hdf5Array, Hdf5Array]:
+def _arrays(path: Path) -> tuple[StoredArray, StoredArray]:
     with reading(path, "an npz or HDF5 file") as file:
         is_hdf5 = file.read(4) == b"\x89HDF" or path.suffix in (".h5", ".hdf5")
     if is_hdf5:
@@ -68,7 +67,7 @@ def _arrays(path: Path) -> tuple[NpzArray, NpzArray] | tuple[Hdf5Array, Hdf5Arra
     return NpzArray(path, "imgs"), NpzArray(path, "latents_classes")
 
 
-def _factors(labels: NpzArray | Hdf5Array, rows: int) -> dict[str, NDArray[Any]]:
+def _factors(labels: StoredArray, rows: int) -> dict[str, NDArray[Any]]:
     names = list(DSprites.factor_sizes)
     if labels.shape not in ((rows, 5), (rows, 6)):
         raise InputError(
@@ -91,7 +90,7 @@ def _factors(labels: NpzArray | Hdf5Array, rows: int) -> dict[str, NDArray[Any]]
     return dict(zip(names, columns[-5:], strict=True))
 
 
-def _binary_chunks(images: NpzArray | Hdf5Array) -> Iterator[NDArray[np.bool_]]:
+def _binary_chunks(images: StoredArray) -> Iterator[NDArray[np.bool_]]:
     for chunk in images.chunks(CHUNK_PIXELS // math.prod(images.shape[1:])):
         on = chunk != 0
         other = chunk != on

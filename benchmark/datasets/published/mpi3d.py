@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.arrays import NpzArray
 from disbench.benchmark.datasets.formats.files import located
-from disbench.benchmark.datasets.formats.npz import NpzArray
 from disbench.benchmark.datasets.formats.pictures import (
     colour_source,
     count_colour_images,

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.arrays import Hdf5Array
 from disbench.benchmark.datasets.formats.files import located
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
 from disbench.benchmark.datasets.formats.pictures import colour_source, count_colour_images
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.base import Download, Published

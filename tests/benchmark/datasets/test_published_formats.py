@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from disbench.benchmark.datasets.formats.hdf5 import Hdf5Array
+from disbench.benchmark.datasets.formats.arrays import Hdf5Array
 from disbench.benchmark.datasets.importing import import_dataset
 from disbench.benchmark.datasets.published import celeba
 from disbench.benchmark.datasets.published.mnist import Mnist

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from pypdf import PdfReader
@@ -10,17 +11,19 @@ from pypdf import PdfReader
 from disbench.reports import labels
 from disbench.reports.content import Table
 from disbench.reports.figures.png_file import render_png
+from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.latex_file import escape, render_latex
 
 
 @pytest.mark.parametrize(
     ("text", "latex"),
     [
-        ("β-VAE λ Δ", r"$\beta$-VAE $\lambda$ $\Delta$"),
+        ("β-VAE Δ", r"\ensuremath{\beta}-VAE \ensuremath{\Delta}"),
         ("a_b $5 & 10% #1", r"a\_b \$5 \& 10\% \#1"),
-        ("\\input{x}^^5c", r"\textbackslash{}input\{x\}\textasciicircum{}\textasciicircum{}5c"),
-        ("<b> --flag\n\nR²", r"\textless{}b\textgreater{} -{}-flag R$^2$"),
-        ("Schölkopf 猫\x00", r"Sch\"{o}lkopf \textbackslash{}u732b\textbackslash{}x00"),
+        ("\\input{x}^5c", r"{\textbackslash}input\{x\}{\textasciicircum}5c"),
+        ("<b| --flag\n\nR²", r"\ensuremath{<}b\textbar{} -{}-flag R{\texttwosuperior}"),
+        ("Schölkopf 猫\x00", r"Sch\"olkopf {\textbackslash}u732b{\textbackslash}x00"),
+        ("ж", r"{\textbackslash}u0436"),
     ],
 )
 def test_text_stays_text_in_latex(text, latex):
@@ -35,8 +38,8 @@ def test_a_latex_table_has_rules_alignment_and_minus_signs():
         r"\toprule",
         r"Name & ELBO \\",
         r"\midrule",
-        r"{[}a{]}-1 & $-$1.5 $\pm$ 2e-03 \\",
-        r"{(}b) & {--} \\",
+        r"{[}a{]}-1 & \ensuremath{-}1.5 \ensuremath{\pm} 2e-03 \\",
+        r"{(}b) & {\textendash} \\",
         r"\bottomrule",
         r"\end{tabular}",
     ]
@@ -45,7 +48,7 @@ def test_a_latex_table_has_rules_alignment_and_minus_signs():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_pdflatex_sets_any_text(tmp_path):
     characters = [
-        chr(code) for code in (*range(0x180), *range(0x391, 0x3CA), *range(0x2010, 0x2270))
+        chr(code) for code in (*range(0x180), *range(0x370, 0x430), *range(0x2010, 0x2270))
     ]
     cells = [*characters, *labels.METHODS.values(), "\\input{missing}", "some words " * 20]
     tables = [
@@ -61,6 +64,18 @@ def test_pdflatex_sets_any_text(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
     assert done.returncode == 0, done.stdout[-1000:]
     assert "missing" in PdfReader(tmp_path / "paper.pdf").pages[-1].extract_text()
+
+
+def test_csv_keeps_numbers_and_disarms_formulas():
+    frame = pd.DataFrame(
+        {
+            "=name": ["-0.5", "-a", " =1+1", None],
+            "value": np.float32([-0.1, -1e-9, -np.inf, np.nan]),
+            "count": pd.array([-1, 2, 3, None], "Int64"),
+        }
+    )
+    lines = ["'=name,value,count", "-0.5,-0.1,-1", "'-a,-1e-09,2", "' =1+1,-inf,3", ",,", ""]
+    assert render_csv(frame) == "\r\n".join(lines).encode()
 
 
 def test_a_palette_keeps_white_exact_and_other_colours_close():
