@@ -1,6 +1,8 @@
 """Everything that the index knows about one run."""
 
-from dataclasses import asdict, dataclass
+import functools
+import operator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,6 +10,8 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.run_history import run_history
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.run_files import RunFiles, StoredRunFiles
 
@@ -39,9 +43,10 @@ class RunDetails:
     settings: dict[str, Any]
     scores: list[StoredScore]  # of every variant that was computed
     failures: list[str]  # causes, of those that have not been retried
+    declarations: Declarations = field(default_factory=Declarations)  # of all its studies
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "declarations"}
 
 
 def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDetails, RunFiles]:
@@ -54,9 +59,12 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
         .where(score.run_id == run.run_id)
         .order_by(score.metric, score.representation, score.variant)
     )
+    studies = sorted(db.scalars(held))
+    declared = (StudyView.of(db, name).definition.declarations for name in studies)
     details = RunDetails(
         **{name: getattr(run, name) for name in (*_COLUMNS, "diverged_step", "settings")},
-        studies=sorted(db.scalars(held)),
+        studies=studies,
+        declarations=functools.reduce(operator.or_, declared, Declarations()),
         scores=[StoredScore(**row) for row in db.execute(query).mappings()],
         failures=sorted({failure.cause for failure in history.failures}),
     )

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import VARIANT, Query, StudyView
+from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Claim
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.run_files import RunFiles, StoredRunFiles
@@ -39,6 +40,7 @@ class StudyResults:
     scores: pd.DataFrame
     # Stack key → the stored settings of one of its runs; the others differ in seed and strength.
     stack_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    declarations: Declarations = field(default_factory=Declarations)
     claims: tuple[Claim, ...] = ()
     search: SearchSummary | None = None
     files: RunFiles = field(default_factory=RunFiles)
@@ -89,6 +91,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         runs=runs,
         scores=scores,
         stack_settings=dict(db.execute(stacks).all()),
+        declarations=definition.declarations,
         claims=tuple(definition.claims),
         search=definition.search,
         files=StoredRunFiles(workspace, [metric.variant for metric in definition.metrics]),
