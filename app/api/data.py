@@ -11,8 +11,7 @@ from disbench.benchmark.datasets.importing import (
     published_formats,
     store,
 )
-from disbench.benchmark.datasets.own.arrays import read_image_array
-from disbench.benchmark.datasets.own.file import ArrayFile
+from disbench.benchmark.datasets.own.arrays import ArrayFile, read_image_array
 from disbench.benchmark.datasets.own.folder import image_files, read_images
 from disbench.benchmark.datasets.own.pixels import Warn, with_brightness_checked
 from disbench.benchmark.datasets.prepared import Source

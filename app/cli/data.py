@@ -55,8 +55,7 @@ def list_(workspace: WorkspaceOption = None) -> None:
 def fetch(name: NameArgument, workspace: WorkspaceOption = None) -> None:
     """Download a published dataset, from DISBENCH_MIRROR if that is set, and prepare it."""
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.benchmark.datasets.published.downloading import DownloadFailed
-    from disbench.benchmark.datasets.published.fetching import fetch_dataset
+    from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
     from disbench.cli.download_bar import download_bar
 
     try:

@@ -7,7 +7,7 @@ from rich import filesize
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
-from disbench.benchmark.datasets.published.downloading import OnProgress
+from disbench.benchmark.datasets.fetching import OnProgress
 from disbench.cli.terminal import say
 
 

@@ -44,7 +44,7 @@ def dlib(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import disentanglement_lib's results. Importing twice adds nothing."""
-    from disbench.storage.exchange.importers.dlib import read_dlib
+    from disbench.storage.exchange.importers.dlib.results import read_dlib
 
     _store(read_dlib(path), study, replace, workspace)
 

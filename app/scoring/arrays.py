@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
 from disbench.scoring.columns import PANDAS_INDEXES, is_scored
-from disbench.storage.exchange.tables.binary import block_columns, check_shape
+from disbench.storage.exchange.tables.reading import block_columns, check_shape
 from disbench.storage.exchange.tables.table import (
     Column,
     Table,

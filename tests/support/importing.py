@@ -2,7 +2,7 @@
 
 import json
 
-from disbench.storage.exchange.importers.dlib import read_dlib
+from disbench.storage.exchange.importers.dlib.results import read_dlib
 from disbench.storage.exchange.importers.storing import store
 from disbench.storage.exchange.importers.table import read_score_table
 from disbench.storage.index.sql import run_query

@@ -1,12 +1,114 @@
 """Tells a file's format from its content, whatever its name."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.tables.binary import read_npz_table, read_parquet_table
 from disbench.storage.exchange.tables.delimited import read_delimited
-from disbench.storage.exchange.tables.table import MAX_BYTES, Table, Wanted
+from disbench.storage.exchange.tables.table import (
+    MAX_BYTES,
+    Column,
+    Table,
+    Wanted,
+    array_column,
+    check_size,
+    plain_name,
+)
+
+# Parquet and npz files. Sizes are checked before unpacking, and nothing is unpickled.
+
+
+def read_parquet_table(source: str, content: bytes, wanted: Wanted) -> Table:
+    with _decoding(source, "Parquet"):
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        titles = file.schema_arrow.names
+        kept = list(dict.fromkeys(title for title in titles if wanted(plain_name(title))))
+        check_size(source, file.metadata.num_rows, len(kept))
+        found = file.read(kept, use_threads=False)
+    columns = [
+        Column(source, title, plain_name(title), cells)
+        for title, cells in zip(found.column_names, found.columns, strict=True)
+    ]
+    return Table(source, columns, [title for title in titles if title not in kept])
+
+
+def read_npz_table(source: str, content: bytes, wanted: Wanted, blocks: Mapping[str, str]) -> Table:
+    """An array named in `blocks` gives the columns prefix_0, prefix_1, …; any other gives one."""
+    columns: list[Column] = []
+    others = []
+    with _decoding(source, "npz"), np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        _require_npz(source, arrays.zip.namelist())
+        # Beside `factors`, an array such as factor_names describes it and is no column.
+        taken = tuple(blocks[name] for name in map(plain_name, arrays) if name in blocks)
+        for title, member in zip(arrays, arrays.zip.infolist(), strict=True):
+            name = plain_name(title)
+            if name not in blocks and (not wanted(name) or name.startswith(taken)):
+                others.append(title)
+                continue
+            if member.file_size > MAX_BYTES:
+                raise StorageError(f"{source}: {title} is over the limit of {MAX_BYTES >> 20} MiB.")
+            values = arrays[title]
+            check_shape(source, title, values.shape, dimensions=2 if name in blocks else 1)
+            check_size(source, len(values), len(columns) + values[:1].size)
+            if name in blocks:
+                columns += block_columns(source, title, blocks[name], values)
+            else:
+                columns.append(array_column(source, title, name, values))
+    return Table(source, columns, others)
+
+
+def block_columns(source: str, title: str, prefix: str, values: NDArray[Any]) -> list[Column]:
+    """[rows] or [rows, columns] → the columns prefix_0, prefix_1, …"""
+    if values.ndim == 1:
+        return [array_column(source, title, f"{prefix}_0", values)]
+    return [
+        array_column(source, f"{title}[:, {index}]", f"{prefix}_{index}", column)
+        for index, column in enumerate(values.T)
+    ]
+
+
+def check_shape(source: str, title: str, shape: tuple[int, ...], dimensions: int) -> None:
+    if not 1 <= len(shape) <= dimensions or (len(shape) == 2 and 0 < shape[0] < shape[1] > 1000):
+        form = "[rows]" if dimensions == 1 else "[rows, columns]"
+        raise StorageError(f"{source}: {title} has the shape {shape}. Make it {form}.")
+
+
+def _require_npz(source: str, members: list[str]) -> None:
+    if all(member.endswith(".npy") for member in members):
+        return
+    kind = "a zip archive"
+    if "xl/workbook.xml" in members or "content.xml" in members:
+        kind = "a spreadsheet (xlsx or ods)"
+    elif any(member.endswith("data.pkl") for member in members):
+        kind = "a PyTorch file, which would have to be unpickled"
+    raise StorageError(f"{source} is {kind}. Save the table as CSV, Parquet or npz.")
+
+
+@contextmanager
+def _decoding(source: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:  # Arrow, zipfile and NumPy raise a dozen kinds on damaged input
+        if "allow_pickle" in str(error):
+            raise StorageError(
+                f"{source} holds an array of Python objects, which would have to be unpickled. "
+                "Save it again after .astype(float), or .astype(str) for text."
+            ) from None
+        raise StorageError(
+            f"{source} is a truncated or damaged {kind} file ({str(error).strip():.120}). "
+            "Copy or save it again."
+        ) from None
+
 
 _FOREIGN = {
     (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed",

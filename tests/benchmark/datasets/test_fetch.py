@@ -11,11 +11,10 @@ import pytest
 from PIL import Image
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
 from disbench.benchmark.datasets.importing import import_dataset
 from disbench.benchmark.datasets.published.base import Download, Published
-from disbench.benchmark.datasets.published.downloading import DownloadFailed
 from disbench.benchmark.datasets.published.dsprites import DSprites, read_dsprites
-from disbench.benchmark.datasets.published.fetching import fetch_dataset
 from disbench.benchmark.datasets.published.overlays import ScreamDSprites
 from disbench.benchmark.datasets.published.scream import Scream
 from disbench.benchmark.errors import InputError

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.importers import dlib_files
+from disbench.storage.exchange.importers.dlib import files
 from support.importing import evaluation, import_dlib, select
 
 NO_VAE = {"vae.beta": None, "model.model": None}
@@ -230,9 +230,9 @@ def test_limits(workspace, tmp_path, monkeypatch):
     with pytest.raises(StorageError, match=r"holds no evaluation\.json"):
         import_dlib(workspace, tmp_path)
     folder = write_form("zips", tmp_path / "zips")
-    monkeypatch.setattr(dlib_files, "MAX_FILES", 3)
+    monkeypatch.setattr(files, "MAX_FILES", 3)
     with pytest.raises(StorageError, match="limit of 3 result files"):
         import_dlib(workspace, folder)
-    monkeypatch.setattr(dlib_files, "MAX_MEMBER_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_MEMBER_BYTES", 100)
     with pytest.raises(StorageError, match=r"evaluation\.json is over the limit"):
         import_dlib(workspace, folder / "0.zip")

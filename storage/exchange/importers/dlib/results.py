@@ -7,14 +7,14 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.importers import dlib_scores
-from disbench.storage.exchange.importers.dlib_config import (
+from disbench.storage.exchange.importers.dlib import scores as dlib_scores
+from disbench.storage.exchange.importers.dlib.config import (
     Config,
     configurable,
     read_config,
     read_run,
 )
-from disbench.storage.exchange.importers.dlib_files import Evaluation, read_evaluations
+from disbench.storage.exchange.importers.dlib.files import Evaluation, read_evaluations
 from disbench.storage.exchange.importers.findings import (
     Findings,
     ImportedRun,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from disbench.storage.exchange.importers.dlib_config import Config, configurable
+from disbench.storage.exchange.importers.dlib.config import Config, configurable
 
 # By the metric's gin configurable: key → our name.
 _NAMES = {

@@ -1,0 +1,1 @@
+"""Reads the results of disentanglement_lib."""
