@@ -1,9 +1,19 @@
-"""`data import` for every format: joins the readers of images to the reader of tables."""
+"""Lists, imports and draws datasets. Importing joins the readers of images and of tables."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from disbench.api.own_factors import factors_from_array, factors_from_table
+from disbench.benchmark.datasets.catalog import (
+    DatasetSummary,
+    data_folder,
+    dataset_summaries,
+    open_dataset,
+)
 from disbench.benchmark.datasets.importing import (
     ImportResult,
     import_dataset,
@@ -15,7 +25,12 @@ from disbench.benchmark.datasets.own.arrays import ArrayFile, read_image_array
 from disbench.benchmark.datasets.own.folder import image_files, read_images
 from disbench.benchmark.datasets.own.pixels import Warn, with_brightness_checked
 from disbench.benchmark.datasets.prepared import Source
+from disbench.benchmark.datasets.traversals import choose_points, choose_strips
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.reports.figures.dataset_picture import draw_points, draw_strips
+from disbench.studies.planning.overrides import apply_override
+from disbench.studies.plugins.installed import load_installed
+from disbench.studies.plugins.tracebacks import blaming_plugins
 
 _OPTIONS_OF_FORMAT = {
     "npz": ("resolution", "channels"),
@@ -32,9 +47,35 @@ class OwnOptions:
     channels: str | None = None
 
 
+def list_datasets() -> list[DatasetSummary]:
+    load_installed()
+    return dataset_summaries(data_folder())
+
+
+def draw_dataset(name: str, settings: Sequence[str], out: Path) -> None:
+    """Writes a PNG file. `settings` are KEY=VALUE, as after `--set`."""
+    values: dict[str, Any] = {}
+    for setting in settings:
+        values = apply_override(values, setting)
+    load_installed()
+    with blaming_plugins():
+        data = open_dataset(name, values, torch.device("cpu"))
+    if data.shape == (1, 1, 2):
+        picture = draw_points(*choose_points(data))
+    else:
+        strips = enumerate(choose_strips(data))
+        picture = draw_strips([(s.title, s.tiles(data, seed), s.captions) for seed, s in strips])
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(out, "PNG")
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}. Choose another --out.") from None
+
+
 def import_any(
     file_format: str, path: Path, name: str | None, options: OwnOptions, folder: Path, warn: Warn
 ) -> ImportResult:
+    load_installed()  # imported data may not take an installed dataset's name
     formats = [*_OPTIONS_OF_FORMAT, *published_formats()]
     if file_format not in formats:
         raise InputError(unknown_name("format", file_format, formats))

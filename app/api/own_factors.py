@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.datasets.own.folder import some_of
-from disbench.benchmark.errors import InputError
-from disbench.scoring.columns import MAX_FACTORS, PANDAS_INDEXES, Warn
-from disbench.scoring.factors import read_factor
+from disbench.storage.errors import StorageError
+from disbench.storage.exchange.codes.columns import MAX_FACTORS, PANDAS_INDEXES, Warn
+from disbench.storage.exchange.codes.factors import read_factor
 from disbench.storage.exchange.tables.reading import read_table
 from disbench.storage.exchange.tables.table import Column, Table, array_column, plain_name
 
@@ -38,7 +37,7 @@ def factors_from_table(path: Path, folder: Path, files: Sequence[Path], warn: Wa
     table = read_table(path, _FILE_COLUMNS.__contains__)
     if len(table.columns) != 1:
         titles = [*(column.title for column in table.columns), *table.others]
-        raise InputError(
+        raise StorageError(
             f"{path} should have one column of file names, called {' or '.join(_FILE_COLUMNS)}, "
             f"but its columns are {titles!r:.200}. Name them in its first line: file,shape,size"
         )
@@ -52,13 +51,13 @@ def factors_from_table(path: Path, folder: Path, files: Sequence[Path], warn: Wa
     columns = {column.name: column for column in table.columns}
     rows = _row_of_each_file(columns.pop(key), folder, files)
     if not columns:
-        raise InputError(f"{path} has only file names. Add a column for each factor.")
+        raise StorageError(f"{path} has only file names. Add a column for each factor.")
     return {name: values[rows] for name, values in _classes([*columns.values()], warn).items()}
 
 
 def _classes(columns: Sequence[Column], warn: Warn) -> Factors:
     if len(columns) > MAX_FACTORS:
-        raise InputError(
+        raise StorageError(
             f"{columns[0].source} has {len(columns):,} factors, over the limit of {MAX_FACTORS}. "
             "Remove some."
         )
@@ -66,7 +65,7 @@ def _classes(columns: Sequence[Column], warn: Warn) -> Factors:
     for column in columns:
         factor = read_factor(column, warn)
         if factor.is_continuous:
-            raise InputError(
+            raise StorageError(
                 f"{column.source}: {column.title} has {factor.size:,} different values in "
                 f"{len(column):,} rows, too many to be classes. Bin it into whole numbers that "
                 "repeat, or remove it."
@@ -108,14 +107,19 @@ def _row_of_each_file(column: Column, folder: Path, files: Sequence[Path]) -> ND
                 f"remove the rows without an image ({extra:,} of {len(column):,}).",
             )
         if len(found) > 1:
-            candidates = some_of([files[index] for index in found])
+            candidates = _some_of([files[index] for index in found])
             raise column.fault(row, f"which fits {candidates}. Give its folder and extension.")
         if rows[found[0]] >= 0:
             raise column.fault(row, "but an earlier row names that image too. Remove one.")
         rows[found[0]] = row
     if missing := [file for file, row in zip(files, rows, strict=True) if row < 0]:
-        raise InputError(
-            f"{column.source} has no row for {some_of(missing)}. Add a row for every image, or "
+        raise StorageError(
+            f"{column.source} has no row for {_some_of(missing)}. Add a row for every image, or "
             "move those without one out of the folder."
         )
     return rows
+
+
+def _some_of(files: Sequence[Path]) -> str:
+    shown = ", ".join(repr(str(file)) for file in files[:3])
+    return shown if len(files) <= 3 else f"{shown} and {len(files) - 3:,} more"

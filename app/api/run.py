@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from disbench.api.scores import Named, as_warnings, score_columns, table_metrics
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.scoring.representation import CONSTANTS
+from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile, StorageError
+from disbench.storage.exchange.codes.columns import read_columns
 from disbench.storage.index import run_details
 from disbench.storage.index.collector import reading
 from disbench.storage.workspace.folder import Workspace
@@ -19,8 +23,9 @@ from disbench.storage.workspace.results import CURVES, REPRESENTATION, WEIGHTS, 
 from disbench.storage.workspace.run_files import RunFiles
 
 if TYPE_CHECKING:
-    from disbench.api.trained import Decoder, Encoder
-    from disbench.scoring.calls import Named
+    from disbench.studies import trained
+else:  # it imports torch
+    trained = lazy_import("disbench.studies.trained")
 
 _SCORE_COLUMNS = ("representation", "metric", "value", "reason", "version", "settings")
 _CONTENTS = {CURVES: "curves", REPRESENTATION: "representation", WEIGHTS: "trained model"}
@@ -66,12 +71,12 @@ class Run:
         return {stored["name"]: own}
 
     @property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> "trained.Encoder":
         """Images [B, C, H, W] → (mean, logvar), each [B, latents]. `logvar` may be None."""
         return self._networks[0]
 
     @property
-    def decoder(self) -> "Decoder":
+    def decoder(self) -> "trained.Decoder":
         """Latents [B, latents] → the expected images, [B, C, H, W]."""
         return self._networks[1]
 
@@ -87,34 +92,23 @@ class Run:
 
     def score(
         self,
-        metrics: "Named | Sequence[Named] | None" = None,
+        metrics: Named | Sequence[Named] | None = None,
         *,
         representation: Literal["mean", "sampled"] = "mean",
     ) -> dict[str, float | None]:
         """`disbench.score` of the stored table, with its prior and noise. Nothing is stored."""
-        from disbench.scoring.calls import parse_arguments, warn_of
-        from disbench.scoring.choice import choose_metrics, values_by_name
-        from disbench.scoring.columns import read_columns
-        from disbench.scoring.tables import score_table
-
-        asked = parse_arguments(metrics, representation=representation)
-        chosen = choose_metrics(asked.metrics, representation, has_encoder=False)
-        notes: list[str] = []
-        columns = read_columns(self._require(REPRESENTATION), notes.append)
-        scores = score_table(columns, chosen, representation, notes.append)
-        values = values_by_name(scores, notes.append)
-        warn_of(notes)
-        return values
+        chosen = table_metrics(metrics, representation)
+        with as_warnings() as warn:
+            columns = read_columns(self._require(REPRESENTATION), CONSTANTS, warn)
+            return score_columns(columns, chosen, representation, warn)
 
     @cached_property
-    def _networks(self) -> tuple["Encoder", "Decoder"]:
+    def _networks(self) -> tuple["trained.Encoder", "trained.Decoder"]:
         weights = self._require(WEIGHTS)
-        from disbench.api.trained import load_networks
-
-        return load_networks(self._workspace, self._details.settings, weights)
+        return trained.load_networks(self._workspace, self._details.settings, weights)
 
     def _require(self, name: str) -> Path:
-        """The path of one of the run's files, once they are found to be unchanged."""
+        """The path of one of the run's files, after checking that none of them has changed."""
         run = self._details
         self._workspace.require()
         if "imported" in run.settings:

@@ -7,19 +7,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index, reading
-from disbench.storage.index.run_history import find_run
+from disbench.storage.index.run_history import RunHistory, find_run, run_history
 from disbench.storage.index.sql import run_query
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import Status, study_status
+from disbench.studies.yaml_file import read_mapping
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from disbench.storage.index.run_details import RunDetails
+    from disbench.reports import report, run_page
+    from disbench.storage.index import run_details, study_results
+else:  # `status` and `logs` need none of these
+    pd = lazy_import("pandas")
+    report = lazy_import("disbench.reports.report")
+    run_page = lazy_import("disbench.reports.run_page")
+    run_details = lazy_import("disbench.storage.index.run_details")
+    study_results = lazy_import("disbench.storage.index.study_results")
 
 _log = logging.getLogger(__name__)
 
@@ -32,12 +41,22 @@ def query(sql: str, workspace: str | os.PathLike[str] | None = None) -> "pd.Data
     return pd.DataFrame(answer.rows, columns=answer.columns)
 
 
+def collect(workspace: Workspace, rebuild: bool) -> int:
+    """Returns how many new files were indexed."""
+    with open_index(workspace, rebuild) as index:
+        index.spot_check()
+        return index.collected
+
+
+def read_history(workspace: Workspace, prefix: str) -> RunHistory:
+    with reading(workspace) as db:
+        return run_history(db, prefix)
+
+
 def stored_name(study: str) -> str:
-    """The name in a study file, or else `study` itself."""
+    """If `study` is a file, the name that it gives. Otherwise `study` is the name."""
     if not os.path.isfile(study):  # noqa: PTH113  (False for a name that is too long)
         return study
-    from disbench.studies.yaml_file import read_mapping
-
     return str(read_mapping(Path(study)).get("name", study))
 
 
@@ -52,32 +71,26 @@ def study_statuses(workspace: Workspace, name: str | None) -> list[Status]:
 
 
 def write_study_report(workspace: Workspace, name: str, out: Path | None = None) -> Path:
-    from disbench.storage.index.study_results import load_results
-
     if workspace.exists() and workspace.writable():
         with open_index(workspace) as index:
             index.verify(StudyView.of(index.db, name).run_ids())
     with reading(workspace) as db:
-        results = load_results(workspace, db, name)
-    from disbench.reports.report import write_report
-
+        results = study_results.load_results(workspace, db, name)
     out = (out or workspace.report(name)).expanduser().absolute()
     with _writing_to(out, "report"):
-        return write_report(results, out)
+        return report.write_report(results, out)
 
 
 def show_run(
     workspace: Workspace, prefix: str, out: Path | None = None
-) -> tuple["RunDetails", list[str], Path | None]:
+) -> tuple["run_details.RunDetails", list[str], Path | None]:
     """A run's details, the parts that it has not stored, and its page if one can be written."""
     writable = workspace.exists() and workspace.writable()
     if writable:
         with open_index(workspace) as index:
             index.verify([find_run(index.db, prefix).run_id])
-    from disbench.storage.index.run_details import load_run
-
     with reading(workspace) as db:
-        run, files = load_run(workspace, db, prefix)
+        run, files = run_details.load_run(workspace, db, prefix)
     stored = {
         "curves": files.curves(run.run_id) is not None,
         "pictures": bool(files.pictures(run.run_id)),
@@ -87,12 +100,10 @@ def show_run(
     if not (out or writable):
         _log.warning("No page is written to a read-only workspace. Choose a folder with --out.")
         return run, missing, None
-    from disbench.reports.run_page import write_run_page
-
     # No study's name starts with "_".
     out = (out or workspace.report("_runs") / run.run_id).expanduser().absolute()
     with _writing_to(out, "show"):
-        return run, missing, write_run_page(run, files, out)
+        return run, missing, run_page.write_run_page(run, files, out)
 
 
 @contextmanager

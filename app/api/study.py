@@ -10,21 +10,16 @@ from typing import Any, Literal
 import pandas as pd
 from sqlalchemy import Connection
 
+from disbench.api.messages import count, counts_line, failure_lines, say
+from disbench.api.running import choose_target, follow_to_end
 from disbench.api.stored import write_study_report
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.cli.running import follow_to_end
-from disbench.cli.terminal import count, counts_line, failure_lines, say
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
 from disbench.storage.index.study_results import load_results
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
-from disbench.studies.dispatch.driver import Driver
-from disbench.studies.dispatch.local.target import ThisMachine
-from disbench.studies.dispatch.slurm.cluster import Cluster
-from disbench.studies.dispatch.slurm.profile import load_profile
-from disbench.studies.dispatch.status import Status
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.launch import launch
 from disbench.studies.planning import study_file
@@ -66,11 +61,14 @@ class Study:
         Raises IncompleteStudy if any work failed, once the rest is done. On KeyboardInterrupt,
         jobs on this machine save and end, and jobs on a cluster go on.
         """
-        target = ThisMachine() if cluster is None else Cluster(load_profile(os.fspath(cluster)))
+        target = choose_target(None if cluster is None else os.fspath(cluster))
         activate(list(self._plan.plugin_files.values()))  # another study may have been loaded since
         try:
             driver = launch(self._plan, self._workspace, target, retry=True)
-            outcome = _wait(driver, on_cluster=cluster is not None)
+            outcome = follow_to_end(driver, on_cluster=cluster is not None)
+        except KeyboardInterrupt:
+            say("Stopped. Call run() again to resume.")
+            raise
         except SchedulerUnavailable as error:
             raise IncompleteStudy(f"{error}. What was queued goes on; call run() again.") from None
         if outcome.revision != driver.revision:
@@ -113,7 +111,7 @@ class Study:
         return write_study_report(self._workspace, self.name, None if out is None else Path(out))
 
     def _require_stored(self, db: Connection) -> None:
-        """The workspace knows a study by its name alone, which `set` and edits leave as it is."""
+        """The workspace may hold other content under this name, after `set` or an edit."""
         stored, planned = StudyView.of(db, self.name), self._plan.definition
         refuse_changed(self._workspace, db, planned.plugins)
         same_runs = set(stored.run_ids()) == {run.run_id for run in self._plan.runs}
@@ -160,11 +158,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return list(value) if isinstance(value, range) else value.tolist()
-
-
-def _wait(driver: Driver, on_cluster: bool) -> Status:
-    try:
-        return follow_to_end(driver, on_cluster)
-    except KeyboardInterrupt:
-        say("Stopped. run() resumes.")
-        raise

@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so that --help is quick."""
+"""The command line. A command parses its options, calls `disbench.api` and prints."""
 
 import logging
 import os
@@ -7,22 +7,11 @@ from typing import Annotated
 
 import typer
 
+from disbench import api
+from disbench.api.messages import say
 from disbench.benchmark.errors import InputError
-from disbench.cli import (
-    catalog,
-    check,
-    data,
-    doctor,
-    following,
-    importing,
-    querying,
-    running,
-    score,
-    search,
-    show,
-    tune,
-)
-from disbench.cli.terminal import MessageHandler, say
+from disbench.cli import catalog, data, following, importing, machines, results, running
+from disbench.cli.terminal import MessageHandler
 from disbench.storage.errors import StorageError
 from disbench.studies.errors import SchedulerUnavailable
 
@@ -38,19 +27,19 @@ for command in (
     running.run,
     running.plan,
     running.submit,
-    search.search,
+    running.search,
     following.status,
     following.logs,
     following.cancel,
     following.retry,
-    querying.collect,
-    querying.sql,
-    querying.report,
-    show.show,
-    score.score,
-    check.check,
-    doctor.doctor,
-    tune.tune,
+    results.collect,
+    results.sql,
+    results.report,
+    results.show,
+    results.score,
+    catalog.check,
+    machines.doctor,
+    machines.tune,
     catalog.init,
 ):
     app.command()(command)
@@ -61,9 +50,7 @@ app.add_typer(importing.app, name="import")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"disbench {version('disbench')}")
+        print(f"disbench {api.version('disbench')}")
         raise typer.Exit
 
 
@@ -96,5 +83,5 @@ def main() -> None:
         say(f"Error: {error}. What was queued goes on, and the command is safe to repeat.")
         sys.exit(_SOME_WORK_FAILED)
     except OSError as error:
-        say(f"Error: {error}. Nothing that was stored is lost: mend the cause and try again.")
+        say(f"Error: {error}. Nothing that was stored is lost: fix the cause and try again.")
         sys.exit(_SOME_WORK_FAILED)

@@ -3,16 +3,21 @@
 import logging
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from disbench import api
+from disbench.api.messages import say
 from disbench.benchmark.errors import InputError
 from disbench.cli.options import WorkspaceOption
-from disbench.cli.terminal import say
+from disbench.cli.terminal import print_table
+from disbench.lazy import lazy_import
 
 if TYPE_CHECKING:
-    from disbench.benchmark.datasets.importing import ImportResult
+    from disbench.cli import download_bar
+else:  # --help does without rich
+    download_bar = lazy_import("disbench.cli.download_bar")
 
 app = typer.Typer()
 
@@ -33,35 +38,30 @@ class Background(StrEnum):
 
 @app.callback()
 def data() -> None:
-    """Manage the datasets in the data folder (DISBENCH_DATA, by default your cache)."""
+    """List, download, import and draw datasets.
+
+    They are kept in the data folder, which is $DISBENCH_DATA or else your cache folder.
+    """
 
 
 @app.command("list")
 def list_(workspace: WorkspaceOption = None) -> None:
     """Show every dataset that a study can name, and whether its data is here."""
-    from disbench.benchmark.datasets.catalog import data_folder, dataset_summaries
-    from disbench.studies.plugins.installed import load_installed
-
-    load_installed()
-    summaries = dataset_summaries(data_folder())
-    name_width = max(len(each.name) for each in summaries)
-    state_width = max(len(each.state) for each in summaries)
-    say(f"In {data_folder()}:")
-    for name, description, state in summaries:
-        print(f"{name:<{name_width}}  {state:<{state_width}}  {description}")
+    summaries = api.list_datasets()
+    say(f"In {api.data_folder()}:")
+    print_table((name, state, description) for name, description, state in summaries)
 
 
 @app.command()
 def fetch(name: NameArgument, workspace: WorkspaceOption = None) -> None:
-    """Download a published dataset, from DISBENCH_MIRROR if that is set, and prepare it."""
-    from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
-    from disbench.cli.download_bar import download_bar
+    """Download a published dataset and prepare it.
 
+    If $DISBENCH_MIRROR is set, the files come from there.
+    """
     try:
-        with download_bar() as progress:
-            results = fetch_dataset(name, data_folder(), progress)
-    except DownloadFailed as failure:
+        with download_bar.download_bar() as progress:
+            results = api.fetch_dataset(name, api.data_folder(), progress)
+    except api.DownloadFailed as failure:
         say(f"Error: {failure}")
         raise typer.Exit(1) from None
     for result in results:
@@ -74,7 +74,8 @@ def import_(
         str,
         typer.Argument(
             metavar="FORMAT",
-            help="npz, hdf5 or folder for your own data; a published dataset's name for its files.",
+            help="For your own data: npz, hdf5 or folder. "
+            "For the files of a published dataset: its name.",
         ),
     ],
     path: Annotated[Path, typer.Argument(metavar="PATH", help="The file or folder to import.")],
@@ -83,12 +84,14 @@ def import_(
         typer.Option(
             "--as",
             metavar="NAME",
-            help="The name for studies to use. Needed for all but a whole published dataset.",
+            help="The name that studies will use. Only a whole published dataset needs none.",
         ),
     ] = None,
     factors: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="folder: a CSV with a `file` column and one per factor."),
+        typer.Option(
+            metavar="FILE", help="For a folder: a CSV with a `file` column and a column per factor."
+        ),
     ] = None,
     resolution: Annotated[
         int | None,
@@ -96,26 +99,22 @@ def import_(
             metavar="N",
             min=1,
             max=512,
-            help="Your own data: crop each image to its central square, and resize that to N×N.",
+            help="For your own data: crop each image to its central square, and resize it to N×N.",
         ),
     ] = None,
     background: Annotated[
-        Background | None, typer.Option(help="folder: the colour behind transparent pixels.")
+        Background | None, typer.Option(help="For a folder: the colour behind transparent pixels.")
     ] = None,
     channels: Annotated[
-        Channels | None, typer.Option(help="npz, hdf5: where the channels are, if that is unclear.")
+        Channels | None,
+        typer.Option(help="For npz and hdf5: where the channels are, if that is unclear."),
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import your own images, or a published dataset's files, so that studies can name them."""
-    from disbench.api.data import OwnOptions, import_any
-    from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.studies.plugins.installed import load_installed
-
-    load_installed()  # their names are taken
-    options = OwnOptions(factors, resolution, background, channels)
+    options = api.OwnOptions(factors, resolution, background, channels)
     warn = logging.getLogger(__name__).warning
-    _announce(import_any(file_format, path, name, options, data_folder(), warn))
+    _announce(api.import_any(file_format, path, name, options, api.data_folder(), warn))
 
 
 @app.command()
@@ -130,28 +129,18 @@ def show(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Draw each factor's traversal, or samples of unlabelled data, and print the picture's path."""
-    import torch
+    """Draw a dataset, and print the picture's path.
 
-    from disbench.scoring.images import open_dataset
-    from disbench.studies.planning.overrides import apply_override
-    from disbench.studies.plugins.installed import load_installed
-    from disbench.studies.plugins.tracebacks import blaming_plugins
-    from disbench.traversals import save_picture
-
+    Each factor gets a row of images in which only that factor changes. Of data without factors,
+    it draws samples.
+    """
     if out is not None and out.suffix.lower() != ".png":
         raise InputError(f"--out is {str(out)!r}, but should name a file that ends in .png.")
-    values: dict[str, Any] = {}
-    for setting in settings or ():
-        values = apply_override(values, setting)
-    load_installed()
-    with blaming_plugins():
-        images = open_dataset(name, values, torch.device("cpu"))
     out = (out or Path(f"{name}.png")).absolute()
-    save_picture(images, out)
+    api.draw_dataset(name, settings or (), out)
     print(out)
 
 
-def _announce(result: "ImportResult") -> None:
+def _announce(result: "api.ImportResult") -> None:
     say(f"{'Already imported, in' if result.was_present else 'Imported into'} {result.path}")
     print(f"{result.name}: {result.manifest.summary()}")

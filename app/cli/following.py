@@ -1,15 +1,15 @@
-"""status, logs, cancel and retry: following and mending a stored study."""
+"""status, logs, cancel and retry: the commands that follow and repair a stored study."""
 
 import json
 import shutil
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from disbench.cli.options import ClusterOption, JsonOption, StudyArgument, WorkspaceOption
-from disbench.cli.terminal import (
+from disbench import api
+from disbench.api.messages import (
     count,
     counts_line,
     failure_lines,
@@ -18,10 +18,13 @@ from disbench.cli.terminal import (
     time_left,
     trials_line,
 )
-
-if TYPE_CHECKING:
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.status import Status
+from disbench.cli.options import (
+    ClusterOption,
+    JsonOption,
+    RunArgument,
+    StudyArgument,
+    WorkspaceOption,
+)
 
 _WATCH_SECONDS = (3, 60)
 
@@ -32,24 +35,19 @@ def status(
     ] = None,
     as_json: JsonOption = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Keep showing it until it is over.")
+        bool, typer.Option("--watch", help="Keep updating until the study is over.")
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Show runs by state, failures by cause, and the time spent and left."""
-    from disbench.api.stored import stored_name, study_statuses
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.slurm.commands import briefly
+    """Show how far a study is.
 
-    place, name, started = (
-        Workspace.locate(workspace),
-        study and stored_name(study),
-        time.monotonic(),
-    )
-    shown = None
+    It counts runs by state and failures by cause, and gives the time spent and the time left.
+    """
+    place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
+    started, shown = time.monotonic(), None
     while True:
-        with briefly():
-            statuses = study_statuses(place, name)
+        with api.briefly():
+            statuses = api.study_statuses(place, name)
             if as_json:
                 rows = [_status_json(each, place) for each in statuses]
                 text = json.dumps(rows[0] if study else rows)
@@ -69,16 +67,12 @@ def status(
         time.sleep(min(longest, max(shortest, (time.monotonic() - started) / 50)))
 
 
-def _status_json(status: "Status", workspace: "Workspace") -> dict[str, Any]:
-    from disbench.studies.dispatch.slurm.driver_jobs import detached_note
-
-    note = None if status.is_over else detached_note(workspace, status.study)
+def _status_json(status: "api.Status", workspace: "api.Workspace") -> dict[str, Any]:
+    note = None if status.is_over else api.detached_note(workspace, status.study)
     return status.as_json(workspace) | {"steward": note}
 
 
-def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
-    from disbench.studies.dispatch.slurm.driver_jobs import detached_note
-
+def _status_lines(status: "api.Status", workspace: "api.Workspace") -> list[str]:
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
     left = "" if status.search else time_left(status.progress(workspace).seconds_left)
     jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
@@ -91,30 +85,24 @@ def _status_lines(status: "Status", workspace: "Workspace") -> list[str]:
         notes += [f"{count(number, 'job')} ended early: {cause}" for cause, number in commonest]
         sender = "`disbench search`" if status.search else "`disbench run` or `submit`"
         idle = "" if status.jobs else f"No job is open. {sender} sends the rest."
-        notes += filter(None, [detached_note(workspace, status.study) or idle])
+        notes += filter(None, [api.detached_note(workspace, status.study) or idle])
     heading = f"{status.study}: {count(status.runs, 'run')}: {counts_line(status)}"
     return [heading, *(f"  {note}" for note in notes)]
 
 
 def logs(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run id, or its first characters.")],
+    run: RunArgument,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Print the log of every job that held a run, then why it failed, if it did."""
-    from disbench.storage.index.collector import reading
-    from disbench.storage.index.run_history import run_history
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.job_logs import log_paths
-
-    place = Workspace.locate(workspace)
-    with reading(place) as db:
-        history = run_history(db, run)
+    """Print the logs of a run's jobs, and why the run failed, if it did."""
+    place = api.Workspace.locate(workspace)
+    history = api.read_history(place, run)
     row = history.run
     strength = "" if row.strength is None else f" {row.strength:g}"
     setting = f"{row.method}{strength} on {row.dataset}, seed {row.seed}"
     print(f"Run {row.run_id}: {setting}: {row.status}")
     for job in history.jobs:
-        paths = log_paths(place, job)
+        paths = api.log_paths(place, job)
         print(
             f"\n== Job {job.job_id}: {': '.join(filter(None, [job.outcome or 'open', job.cause]))}"
         )
@@ -129,13 +117,12 @@ def logs(
 
 
 def cancel(study: StudyArgument, workspace: WorkspaceOption = None) -> None:
-    """Stop a study until `retry` or `run`. Jobs that another study needs go on."""
-    from disbench.api import sweeps
-    from disbench.api.stored import stored_name
-    from disbench.storage.workspace.folder import Workspace
+    """Stop a study's jobs.
 
-    name = stored_name(study)
-    stopped, spared = sweeps.cancel(Workspace.locate(workspace), name)
+    Jobs that another study needs go on. `disbench retry` or `disbench run` resumes the study.
+    """
+    name = api.stored_name(study)
+    stopped, spared = api.cancel(api.Workspace.locate(workspace), name)
     others = f", and spared {spared:,} that another study needs" if spared else ""
     say(f"Cancelled {name}: stopped {count(stopped, 'job')}{others}. Checkpoints are kept.")
 
@@ -143,18 +130,14 @@ def cancel(study: StudyArgument, workspace: WorkspaceOption = None) -> None:
 def retry(
     study: StudyArgument, cluster: ClusterOption = None, workspace: WorkspaceOption = None
 ) -> None:
-    """Lift failures and a cancellation, and send a cluster's sweep again with today's code."""
-    from disbench.api import sweeps
-    from disbench.api.stored import stored_name
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.slurm.profile import load_profile
+    """Give failed and cancelled runs another try.
 
-    profile = load_profile(cluster) if cluster else None
-    driver = sweeps.retry(Workspace.locate(workspace), stored_name(study), profile)
+    If the study was sent to a cluster, they are sent there again, with the code installed now.
+    """
+    profile = api.load_profile(cluster) if cluster else None
+    driver = api.retry(api.Workspace.locate(workspace), api.stored_name(study), profile)
     if driver is None:
-        say(
-            "Any failed or cancelled run is planned again, for `disbench run` or `search` to train."
-        )
+        say("Failed and cancelled runs are planned again. `disbench run` or `search` trains them.")
         return
     outcome = driver.advance()
     say_outcome(driver.jobs_sent, outcome)

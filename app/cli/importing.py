@@ -1,15 +1,13 @@
 """import dlib and import table: results that were computed elsewhere."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from disbench import api
+from disbench.api.messages import count, say
 from disbench.cli.options import WorkspaceOption
-from disbench.cli.terminal import count, say
-
-if TYPE_CHECKING:
-    from disbench.storage.exchange.importers.findings import Findings
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Import results computed elsewhere."
@@ -17,16 +15,17 @@ app = typer.Typer(
 
 
 def _study_name(name: str) -> str:
-    from disbench.storage.exchange.importers.storing import check_study_name
-
-    check_study_name(name)  # before a large folder is read
+    api.check_study_name(name)  # before a large folder is read
     return name
 
 
 StudyOption = Annotated[
     str,
     typer.Option(
-        "--study", metavar="NAME", callback=_study_name, help="A new or an imported study."
+        "--study",
+        metavar="NAME",
+        callback=_study_name,
+        help="The study to add them to: a new one, or one made by an earlier import.",
     ),
 ]
 ReplaceOption = Annotated[
@@ -44,9 +43,7 @@ def dlib(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import disentanglement_lib's results. Importing twice adds nothing."""
-    from disbench.storage.exchange.importers.dlib.results import read_dlib
-
-    _store(read_dlib(path), study, replace, workspace)
+    _store(api.read_dlib(path), study, replace, workspace)
 
 
 @app.command()
@@ -54,7 +51,7 @@ def table(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")],
     study: StudyOption,
     axes: Annotated[
-        str, typer.Option(metavar="A,B", help="Further columns that are settings, not scores.")
+        str, typer.Option(metavar="A,B", help="Other columns that hold settings, not scores.")
     ] = "",
     ignore: Annotated[str, typer.Option(metavar="A,B", help="Columns to leave out.")] = "",
     replace: ReplaceOption = False,
@@ -62,20 +59,17 @@ def table(
 ) -> None:
     """Import a table of scores. Importing twice adds nothing.
 
-    Its columns are dataset, method, strength, seed, and either metric and value, or one column
-    for each score.
+    The table needs the columns dataset, method, strength and seed. The scores are either in two
+    columns called metric and value, or in one column for each score.
     """
-    from disbench.storage.exchange.importers.table import read_score_table
+    _store(
+        api.read_score_table(file, axes.split(","), ignore.split(",")), study, replace, workspace
+    )
 
-    _store(read_score_table(file, axes.split(","), ignore.split(",")), study, replace, workspace)
 
-
-def _store(findings: "Findings", study: str, replace: bool, workspace: Path | None) -> None:
-    from disbench.storage.exchange.importers.storing import store
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.planning.claims import resolve_claims
-
-    change = store(Workspace.locate(workspace), study, findings, resolve_claims(None), replace)
+def _store(findings: "api.Findings", study: str, replace: bool, workspace: Path | None) -> None:
+    place = api.Workspace.locate(workspace)
+    change = api.store_imported(place, study, findings, api.resolve_claims(None), replace)
     for note in (*findings.notes, *change.notes):
         say(f"Note: {note}")
     done = f"Added {count(change.new_runs, 'run')} and {count(change.new_scores, 'score')}"

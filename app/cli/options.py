@@ -21,13 +21,19 @@ SetOption = Annotated[
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Replace a value of the study file, such as training.steps=1000. Repeatable.",
+        help="Replace a value of the study file, such as training.steps=1000. You can repeat it.",
     ),
 ]
 ClusterOption = Annotated[
     str | None,
     typer.Option(
-        "--cluster", metavar="PROFILE", help="A SLURM profile; `disbench init` writes one."
+        "--cluster",
+        metavar="PROFILE",
+        help="Use the SLURM cluster that this file describes. `disbench init` writes an example.",
     ),
 ]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run id, or its first characters.")
+]
+WaitOption = Annotated[float, typer.Option(min=0.1, help="Minutes to wait for the cluster's job.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,13 +1,22 @@
-"""plan, run and submit: the commands that read a study file."""
+"""run, plan, submit and search: the commands that read a study file."""
 
 import dataclasses
 import json
 import signal
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
+from disbench import api
+from disbench.api.messages import (
+    count,
+    hours_line,
+    say,
+    say_outcome,
+    trials_line,
+)
 from disbench.cli.options import (
     ClusterOption,
     JsonOption,
@@ -15,38 +24,8 @@ from disbench.cli.options import (
     StudyArgument,
     WorkspaceOption,
 )
-from disbench.cli.terminal import count, hours_line, progress_display, say, say_outcome
 
-if TYPE_CHECKING:
-    from disbench.studies.dispatch.driver import Driver
-    from disbench.studies.dispatch.status import Status
-    from disbench.studies.dispatch.target import Placement, Target
-    from disbench.studies.planning.planner import Plan
-    from disbench.studies.planning.study_file import StudyFile
-
-_INTERRUPTED = 130
-
-
-def _load(study: str, overrides: list[str] | None) -> "StudyFile":
-    """Needs no torch, so that a typo shows at once."""
-    from disbench.studies.planning.study_file import load_study
-
-    return load_study(study, overrides or ())
-
-
-def _plan(content: "StudyFile") -> "Plan":
-    from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.studies.planning.planner import plan_study
-
-    return plan_study(content, data_folder())
-
-
-def choose_target(cluster: str | None) -> "Target":
-    from disbench.studies.dispatch.local.target import ThisMachine
-    from disbench.studies.dispatch.slurm.cluster import Cluster
-    from disbench.studies.dispatch.slurm.profile import load_profile
-
-    return ThisMachine() if cluster is None else Cluster(load_profile(cluster))
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def plan(
@@ -56,21 +35,18 @@ def plan(
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Count a study's runs, jobs, disk space, files and, once tuned, GPU-hours. Changes nothing."""
-    from rich.filesize import decimal
+    """Show what a study needs, without changing anything.
 
-    from disbench.storage.workspace.folder import Workspace
-
-    content = _load(study, overrides)
+    It counts runs, jobs, files and disk space. After `disbench tune`, it also estimates GPU-hours.
+    """
+    content = api.read_study(study, overrides or ())
     if content.search is not None:
-        choose_target(cluster)
+        api.choose_target(cluster)
         return _plan_search(content, as_json)
-    planned = _plan(content)
-    from disbench.studies.dispatch.estimate import estimate
-
-    target = choose_target(cluster)
-    place = Workspace.locate(workspace)
-    needs = estimate(planned, place, target)
+    planned = api.plan_study(content, api.data_folder())
+    target = api.choose_target(cluster)
+    place = api.Workspace.locate(workspace)
+    needs = api.estimate(planned, place, target)
     if as_json:
         print(json.dumps(dataclasses.asdict(needs)))
         return
@@ -83,11 +59,8 @@ def plan(
         for line in _placement_lines(target.placement(place), needs.scoring_jobs):
             print(line)
         if needs.training_hours is not None:
-            print(
-                hours_line(
-                    "them", target, needs.training_hours, needs.scoring_hours, needs.cpu_hours
-                )
-            )
+            hours = (needs.training_hours, needs.scoring_hours, needs.cpu_hours)
+            print(hours_line("them", target, *hours))
         elif cluster:
             say(f"For an estimate of hours: disbench tune {study} --cluster {cluster}")
     if needs.unscored:
@@ -95,7 +68,7 @@ def plan(
     return None
 
 
-def _placement_lines(placement: "Placement", scoring_jobs: int) -> Iterator[str]:
+def _placement_lines(placement: "api.Placement", scoring_jobs: int) -> Iterator[str]:
     if placement.is_supervised:
         stacks = count(placement.gpus * placement.stacks_per_gpu, "stack")
         yield f"A job trains up to {stacks}, {placement.gpus} at a time."
@@ -105,12 +78,9 @@ def _placement_lines(placement: "Placement", scoring_jobs: int) -> Iterator[str]
         yield f"Scoring their tables takes at least {count(scoring_jobs, 'more job')}, with no GPU."
 
 
-def _plan_search(content: "StudyFile", as_json: bool) -> None:
-    """Which runs a search needs is known only as it goes."""
-    from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.studies.search.planning import plan_search
-
-    search = plan_search(content, data_folder())
+def _plan_search(content: "api.StudyFile", as_json: bool) -> None:
+    """A search chooses its runs as it goes, so only their number is known."""
+    search = api.plan_search(content, api.data_folder())
     trials, seeds, fresh = search.file.trials, len(search.seeds), len(search.fresh_seeds)
     if as_json:
         sizes = {"trials": trials, "runs": trials * seeds, "fresh_seeds": fresh}
@@ -134,54 +104,33 @@ def run(
 
     Ctrl-C stops cleanly, and the same command resumes.
     """
-    planned = _plan(_load(study, overrides))
-    from disbench.api.stored import write_study_report
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.launch import launch
-
-    place = Workspace.locate(workspace)
-    driver = launch(planned, place, choose_target(cluster), retry=True)
+    planned = _plan(study, overrides)
+    place = api.Workspace.locate(workspace)
+    driver = api.launch(planned, place, api.choose_target(cluster), retry=True)
     say(f"{planned.name}: {count(len(planned.runs), 'run')}, in {place.root}")
-    outcome = wait_for(driver, on_cluster=cluster is not None)
+    outcome = _wait_for(driver, on_cluster=cluster is not None)
     if outcome.revision != driver.revision:
         say(f"Another command has stored a new revision of {planned.name}, and takes it from here.")
         raise typer.Exit(1)
     say_outcome(driver.jobs_sent, outcome)
-    print(write_study_report(place, planned.name))
+    print(api.write_study_report(place, planned.name))
     if outcome.failures or outcome.cancelled:
         raise typer.Exit(1)
 
 
-def follow_to_end(driver: "Driver", on_cluster: bool) -> "Status":
-    """Sets no signal handler: those are the caller's, and only the main thread may."""
-    try:
-        with progress_display(driver.workspace) as show:
-            return driver.run_to_end(show)
-    except KeyboardInterrupt:
-        if on_cluster:
-            say(f"The queued jobs go on; `disbench cancel {driver.study}` would stop them.")
-        else:
-            say("Stopping: the jobs are saving their work.")
-            driver.stop_local_jobs()
-        raise
-
-
-def wait_for(driver: "Driver", on_cluster: bool) -> "Status":
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        return follow_to_end(driver, on_cluster)
-    except KeyboardInterrupt:
-        say("Stopped. The same command resumes.")
-        raise typer.Exit(_INTERRUPTED) from None
-
-
 def submit(
     study: StudyArgument,
-    cluster: Annotated[str, typer.Option("--cluster", metavar="PROFILE", help="A profile file.")],
+    cluster: Annotated[
+        str,
+        typer.Option(
+            "--cluster", metavar="PROFILE", help="The file that describes the SLURM cluster."
+        ),
+    ],
     detach: Annotated[
         bool,
-        typer.Option("--detach", help="Let a small CPU job send the rest and write the report."),
+        typer.Option(
+            "--detach", help="Let driver jobs on the cluster send the rest and write the report."
+        ),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the sbatch script, and change nothing.")
@@ -189,30 +138,19 @@ def submit(
     overrides: SetOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Queue what is missing, as far as the limits allow, and return. Safe to repeat."""
-    from disbench.api import sweeps
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.slurm.cluster import Cluster
-    from disbench.studies.dispatch.slurm.driver_jobs import check_room_to_detach
-    from disbench.studies.dispatch.slurm.profile import load_profile
+    """Queue the missing work on a cluster, and return at once.
 
-    place, target = Workspace.locate(workspace), Cluster(load_profile(cluster))
-    planned = _plan(_load(study, overrides))
-    from disbench.studies.dispatch.estimate import estimate
-    from disbench.studies.launch import launch
-
+    It sends as many jobs as the queue's limits allow. It is safe to repeat.
+    """
+    place, target = api.Workspace.locate(workspace), api.Cluster(api.load_profile(cluster))
+    planned = _plan(study, overrides)
     if dry_run:
-        jobs = estimate(planned, place, target).jobs
+        jobs = api.estimate(planned, place, target).jobs
         say(f"{count(jobs, 'job')} to train. The site's limits may make the arrays smaller.")
         print(target.preview(place, planned.name, jobs))
         return
-    if detach:
-        check_room_to_detach(target.profile)
-    driver = launch(planned, place, target, retry=False)
-    if detach:
-        driver = sweeps.detach(place, planned.name) or driver
-    outcome = driver.advance()
-    say_outcome(driver.jobs_sent, outcome)
+    jobs_sent, outcome = api.submit(planned, place, target, detach)
+    say_outcome(jobs_sent, outcome)
     if detach and not outcome.cancelled:
         say(f"The report will be {place.report(planned.name) / 'index.html'}")
     elif not outcome.is_over:
@@ -221,3 +159,50 @@ def submit(
         say(f"Next: disbench report {planned.name}")
     if outcome.failures:
         raise typer.Exit(1)
+
+
+def search(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A study file with a search: block.")],
+    cluster: ClusterOption = None,
+    overrides: SetOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Search for a method's best settings.
+
+    The winners are trained again with fresh seeds, and then the report is written.
+    Ctrl-C stops cleanly, and the same command resumes.
+    """
+    content = api.read_study(file, overrides or ())
+    planned, place = api.plan_search(content, api.data_folder()), api.Workspace.locate(workspace)
+    name, seeds = content.name, count(len(planned.seeds), "seed")
+    with api.launch_search(planned, place, api.choose_target(cluster)) as driver:
+        say(f"{name}: {count(planned.file.trials, 'trial')} of {seeds}, in {place.root}")
+        address = f"study_name={api.optuna_name(name)!r}, storage={api.optuna_address(place)!r}"
+        say(f"In Python: optuna.load_study({address})")
+        outcome = _wait_for(driver, on_cluster=cluster is not None)
+    summary = outcome.search
+    assert summary
+    say(f"{trials_line(summary)}.")
+    say_outcome(driver.jobs_sent, outcome)
+    if not (summary.winners or summary.gave_up or outcome.cancelled):
+        say(f"No trial is complete, so there is no winner. The last: {summary.trials[-1].reason}")
+    for line in [] if outcome.cancelled else api.describe_winners(planned, place):
+        print(line, flush=True)
+    print(api.write_study_report(place, name))
+    if outcome.failures or outcome.cancelled or not summary.winners:
+        raise typer.Exit(1)
+
+
+def _wait_for(driver: "api.Driver", on_cluster: bool) -> "api.Status":
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        return api.follow_to_end(driver, on_cluster)
+    except KeyboardInterrupt:
+        say("Stopped. The same command resumes.")
+        raise typer.Exit(_INTERRUPTED) from None
+
+
+def _plan(study: str, overrides: list[str] | None) -> "api.Plan":
+    content = api.read_study(study, overrides or ())  # before torch loads, so a typo shows at once
+    return api.plan_study(content, api.data_folder())

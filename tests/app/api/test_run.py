@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import disbench
-from disbench.api.trained import load_networks
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.methods.base import METHODS
 from disbench.storage.workspace.folder import Workspace
@@ -17,6 +16,7 @@ from disbench.storage.workspace.results import WEIGHTS
 from disbench.storage.workspace.tensors import read_tensors, write_tensors
 from disbench.studies.launch import launch
 from disbench.studies.plugins.loading import PluginFile, activate
+from disbench.studies.trained import load_networks
 from support.importing import import_table
 from support.studies import TINY, Inline, run_inline, tiny_plan
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from disbench import cli
 from disbench.benchmark.datasets import fetching
-from disbench.traversals import choose_strips
+from disbench.benchmark.datasets.traversals import choose_strips
 from support.datasets import grid
 from support.mirror import reply, serving
 from support.own_data import import_own

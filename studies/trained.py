@@ -56,7 +56,7 @@ def _require_batch(name: str, given: Any, shape: tuple[int, ...]) -> None:
 def load_networks(
     workspace: Workspace, settings: Mapping[str, Any], weights: Path
 ) -> tuple[Encoder, Decoder]:
-    """Only an imported dataset's shape is read from the data folder."""
+    """Needs the data folder only for the image shape of an imported dataset."""
     folder = data_folder()
     with _registered(workspace, list(_plugins_of(workspace, settings))):
         run, shape = restore_run(settings), restore_dataset(settings, folder).image_shape(folder)
@@ -73,7 +73,7 @@ def _plugins_of(workspace: Workspace, settings: Mapping[str, Any]) -> Iterator[P
 
 @contextmanager
 def _registered(workspace: Workspace, uses: list[PluginUse]) -> Iterator[None]:
-    """The stored code stands in for whatever the caller has registered, which then returns."""
+    """Registers the run's stored plug-ins for a while, then restores the caller's own."""
     if not uses:
         yield
         return

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.errors import InputError
-from disbench.scoring.columns import Warn, natural_order
+from disbench.storage.errors import StorageError
+from disbench.storage.exchange.codes.columns import Warn, natural_order
 from disbench.storage.exchange.tables.table import Column
 
 MAX_CLASSES = 1_000
@@ -20,7 +20,7 @@ _MEASURED_LABEL = re.compile(r"([-+]?\d*\.?\d+) ?([^\d.,]+)")  # a number and it
 _NUMBERED_LABEL = re.compile(r"(\D*[^\d.,+-]|\D*[^\W\d]-)(\d{1,15})")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Factor:
     title: str
     classes: NDArray[np.int64]  # whole numbers as they were given; otherwise ranks
@@ -35,7 +35,7 @@ def read_factor(column: Column, warn: Warn) -> Factor:
         return _from_numbers(column, column.numbers(), warn)
     labels, index = column.labels()
     if len(labels) > MAX_CLASSES:
-        raise InputError(
+        raise StorageError(
             f"{column.source}: {column.title} has {len(labels):,} different labels, such as "
             f"{labels[0]!r:.60}, over the limit of {MAX_CLASSES:,}. Merge some, or remove it."
         )

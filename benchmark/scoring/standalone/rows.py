@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
-from disbench.scoring.columns import Warn
+from disbench.benchmark.scoring.standalone.choice import Warn
 
 Index = NDArray[np.intp]
 

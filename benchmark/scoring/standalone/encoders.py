@@ -15,8 +15,9 @@ from disbench.benchmark.scoring.inference import BATCH_SIZE, Inference, NonFinit
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs
 from disbench.benchmark.scoring.metric import Metric, Score
 from disbench.benchmark.scoring.representation import Representation
-from disbench.scoring.columns import MAX_LATENTS
+from disbench.benchmark.scoring.standalone.tables import Factor
 
+_MAX_LATENTS = 1_024
 _ROUNDING = 1e-3  # of the largest output
 
 
@@ -34,8 +35,47 @@ def score_function(
         ) from None
 
 
+def usable_device(device: Any) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError) as error:  # a CPU-only build asserts
+        raise InputError(f"device {device!r} cannot be used ({error!s:.120}). Try 'cpu'.") from None
+
+
+def check_own_images(images: Any, factors: Any) -> None:
+    if not isinstance(images, np.ndarray | Tensor) or images.ndim != 4 or not len(images):
+        found = (
+            f"has the shape {tuple(images.shape)}" if hasattr(images, "shape") else "is no array"
+        )
+        raise InputError(f"images should be an array [rows, C, H, W], but it {found}.")
+    if not any(kind in str(images.dtype) for kind in ("float", "bool", "uint8")):
+        raise InputError(f"images holds {images.dtype}. Give floats, booleans or uint8.")
+    if factors is None or len(factors) != len(images):
+        raise InputError(f"factors should have a row for each of the {len(images):,} images.")
+
+
+class OwnImages(ImageSet):
+    """A user's array. It is not copied, so a memory-mapped one is read only batch by batch."""
+
+    def __init__(self, images: Any, factors: Sequence[Factor], device: torch.device) -> None:
+        for factor in factors:
+            if factor.is_text or factor.is_continuous:
+                raise InputError(f"{factor.title} should hold classes, as numbers that repeat.")
+        ranks = [np.unique(factor.classes, return_inverse=True)[1] for factor in factors]
+        self.factors = np.stack(ranks, axis=1)
+        self.factor_names = tuple(factor.title for factor in factors)
+        self.factor_sizes = tuple(factor.size for factor in factors)
+        self.shape = (images.shape[1], images.shape[2], images.shape[3])
+        self.device = device
+        self._images = images
+
+    def images(self, rows: Tensor, random: Streams) -> Tensor:
+        batch = torch.as_tensor(self._images[rows.tolist()]).to(self.device, torch.float32)
+        return batch / 255 if "uint8" in str(self._images.dtype) else batch
+
+
 class _Encoder:
-    """A function in the shape of a model. Its first batch is also checked for repeatability."""
+    """Makes a function look like a model, and checks on the first batch that it repeats."""
 
     def __init__(self, function: Callable[[Tensor], Any], kind: Kind) -> None:
         self._function, self._kind = function, kind
@@ -47,7 +87,9 @@ class _Encoder:
             self._check(images)
         outputs = self._outputs(images)
         if (shapes := [each.shape for each in outputs]) != self._shapes:
-            raise InputError(f"the encoder returned {self._shapes}, then {shapes}. Keep to one.")
+            raise InputError(
+                f"the encoder returned {self._shapes}, then {shapes}. Return the same shapes."
+            )
         return outputs[0], outputs[1] if self.has_logvar else torch.zeros_like(outputs[0])
 
     def elbo_terms(self, images: Tensor, random: Streams) -> NoReturn:
@@ -93,8 +135,10 @@ class _Encoder:
                 f"the encoder returned the shape {' and '.join(map(str, sorted(shapes)))} for "
                 f"{len(images)} images. Return [images, latents]; flatten any further axes."
             )
-        if shape[1] > MAX_LATENTS:
-            raise InputError(f"the encoder has {shape[1]:,} latents; the limit is {MAX_LATENTS:,}.")
+        if shape[1] > _MAX_LATENTS:
+            raise InputError(
+                f"the encoder has {shape[1]:,} latents; the limit is {_MAX_LATENTS:,}."
+            )
         return outputs
 
 

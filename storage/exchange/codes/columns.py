@@ -1,13 +1,18 @@
-"""Which columns of a user's table are factors, means, log variances, and what else is read."""
+"""Which columns of a user's table are factors, means, log variances, and what else is read.
+
+`constants` are the names of the columns that describe the whole model, such as noise_correlation.
+"""
 
 import difflib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring.representation import CONSTANTS
+import numpy as np
+from numpy.typing import NDArray
+
+from disbench.storage.errors import StorageError
 from disbench.storage.exchange.tables.reading import read_table
 from disbench.storage.exchange.tables.table import Column, Table, plain_name
 
@@ -34,43 +39,66 @@ class Columns:
     priors: Sequence[Column]
     constants: Sequence[Column]
 
+    def training_rows(self) -> NDArray[np.bool_] | None:
+        """Which rows are marked as train rows. None if the table has no split."""
+        split = self.split
+        if split is None:
+            return None
+        labels, index = split.labels()
+        words = np.array([label.casefold() for label in labels], dtype=object)
+        is_train, is_test = (words == "train")[index], (words == "test")[index]
+        if (unknown := np.flatnonzero(~is_train & ~is_test)).size:
+            raise split.fault(int(unknown[0]), "but should be 'train' or 'test'.")
+        if not is_train.any():
+            raise StorageError(
+                f"{split.source}: {split.title} is 'test' in every row, but all metrics read train "
+                "rows. Mark some, or leave the split out."
+            )
+        return np.asarray(is_train)
 
-def is_scored(name: str) -> bool:
-    return name in ("split", *CONSTANTS) or bool(_NAME.fullmatch(name))
+
+def stacked(family: Sequence[Column]) -> NDArray[np.float32]:
+    """[rows, columns]. A number that is too large for float32 becomes infinite."""
+    with np.errstate(over="ignore"):
+        return np.stack([column.numbers().astype(np.float32) for column in family], axis=1)
 
 
-def read_columns(path: Path, warn: Warn) -> Columns:
-    table = read_table(path, is_scored, _BLOCKS)
+def is_scored(name: str, constants: Collection[str]) -> bool:
+    return name in ("split", *constants) or bool(_NAME.fullmatch(name))
+
+
+def read_columns(path: Path, constants: Collection[str], warn: Warn) -> Columns:
+    table = read_table(path, lambda name: is_scored(name, constants), _BLOCKS)
     for note in table.notes:
         warn(note)
-    return sort_columns(table, warn)
+    return sort_columns(table, constants, warn)
 
 
-def sort_columns(table: Table, warn: Warn) -> Columns:
+def sort_columns(table: Table, constants: Collection[str], warn: Warn) -> Columns:
     factors, means, logvars, priors = (_family(table, prefix, warn) for prefix in _PREFIXES)
     if not means:
         titles = [*(column.title for column in table.columns), *table.others]
-        raise InputError(
+        raise StorageError(
             f"{table.source} has no mean_* columns, only {titles!r:.200}. The columns should be "
             f"named {_EXPECTED}; an npz file may hold the arrays factors, mean and logvar instead."
         )
-    _account_for_others(table, warn)
+    _account_for_others(table, constants, warn)
     for family, limit, what in ((factors, MAX_FACTORS, "factors"), (means, MAX_LATENTS, "latents")):
         if len(family) > limit:
-            raise InputError(
+            raise StorageError(
                 f"{table.source} has {len(family):,} {what}, over the limit of {limit:,}. "
                 "Is it transposed? Each row should be one image."
             )
     named = [column for suffix, column in means.items() if not suffix.isdecimal()]
     if 0 < len(named) < len(means):
-        raise InputError(
+        raise StorageError(
             f"{table.source} has numbered mean_* columns and also {named[0].title!r}. "
             "Number it if it is a latent, and otherwise give it a name without 'mean'."
         )
     for prefix, family in (("logvar", logvars), ("prior", priors)):
         if family and (unpaired := sorted(means.keys() ^ family.keys())):
             present, absent = (means, prefix) if unpaired[0] in means else (family, "mean")
-            raise InputError(
+            raise StorageError(
                 f"{table.source} has {present[unpaired[0]].title} but no {absent}_{unpaired[0]}. "
                 f"Give one {prefix} for each mean, or none."
             )
@@ -81,7 +109,7 @@ def sort_columns(table: Table, warn: Warn) -> Columns:
         logvars=[*logvars.values()],
         split=split,
         priors=[*priors.values()],
-        constants=[column for column in table.columns if column.name in CONSTANTS],
+        constants=[column for column in table.columns if column.name in constants],
     )
 
 
@@ -91,13 +119,13 @@ def natural_order(text: str) -> tuple[list[str], str]:
 
 
 def _family(table: Table, prefix: str, warn: Warn) -> dict[str, Column]:
-    """By suffix."""
+    """The columns with this prefix, by their suffixes."""
     family: dict[str, Column] = {}
     for column in table.columns:
         if (match := _NAME.fullmatch(column.name)) and match[1] == prefix:
             suffix = re.sub(r"^0+(?=\d+$)", "", match[2] or match[3])
             if (twin := family.setdefault(suffix, column)) is not column:
-                raise InputError(
+                raise StorageError(
                     f"{table.source} has the column {prefix}_{suffix} twice, as {twin.title!r} "
                     f"and {column.title!r}. Remove or rename one."
                 )
@@ -108,11 +136,11 @@ def _family(table: Table, prefix: str, warn: Warn) -> dict[str, Column]:
     return {suffix: family[suffix] for suffix in sorted(family, key=natural_order)}
 
 
-def _account_for_others(table: Table, warn: Warn) -> None:
+def _account_for_others(table: Table, constants: Collection[str], warn: Warn) -> None:
     """A misspelled column would otherwise drop out of the scores unseen."""
     for title in table.others:
-        if meant := _misspelling(plain_name(title), table):
-            raise InputError(
+        if meant := _misspelling(plain_name(title), table, constants):
+            raise StorageError(
                 f"{table.source} has {title!r}, which looks like a misspelled {meant} column. "
                 f"Name the columns {_EXPECTED}, and anything else quite differently."
             )
@@ -121,14 +149,14 @@ def _account_for_others(table: Table, warn: Warn) -> None:
         warn(f"These columns of {table.source} are ignored: {ignored!r:.200}.")
 
 
-def _misspelling(name: str, table: Table) -> str | None:
+def _misspelling(name: str, table: Table, constants: Collection[str]) -> str | None:
     """The kind of column that `name` resembles, if the table has room for another such."""
-    absent = CONSTANTS.keys() - {column.name for column in table.columns}
+    absent = set(constants) - {column.name for column in table.columns}
     if constant := difflib.get_close_matches(name, absent, cutoff=0.85):
         return constant[0]
     stems = {re.split(r"[_\d]", name)[0], re.sub(r"[_\d]", "", name)}
     for word in (*_PREFIXES, "split"):
-        if is_scored(name) or not difflib.get_close_matches(word, stems, cutoff=0.75):
+        if is_scored(name, constants) or not difflib.get_close_matches(word, stems, cutoff=0.75):
             continue
         if word == "prior" and not name[-1].isdecimal():  # such as priority, or the prior's name
             continue

@@ -1,72 +1,57 @@
-"""doctor."""
+"""`disbench doctor`: what is right and wrong with this machine, and with a cluster's node."""
 
+import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Literal
 
-import typer
+from rich.filesize import decimal
 
-from disbench.cli.options import ClusterOption, SetOption, WorkspaceOption
-from disbench.cli.terminal import say
-from disbench.cli.tune import assignment, study_to_try
+from disbench.benchmark.datasets.catalog import data_folder
 from disbench.storage.errors import StorageError
+from disbench.storage.index.collector import open_index
+from disbench.storage.index.database import database_url
+from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.local.target import ThisMachine
+from disbench.studies.dispatch.slurm.checkup import Question, Sight, Step, ask_node, look_around
+from disbench.studies.dispatch.slurm.cluster import Cluster
+from disbench.studies.dispatch.slurm.profile import Profile
+from disbench.studies.dispatch.slurm.remote_call import NoAnswer
+from disbench.studies.dispatch.slurm.site import read_site
+from disbench.studies.job.libraries import library_changes
+from disbench.studies.tune import plan_trial
 
-if TYPE_CHECKING:
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.slurm.checkup import Question, Sight, Step
-    from disbench.studies.dispatch.slurm.profile import Profile
+Finding = tuple[bool, str, str]  # whether it is fine, its topic, and what was found
 
-Finding = tuple[bool, str, str]  # fine, topic, text
+_log = logging.getLogger(__name__)
 
 
-def doctor(
-    study: Annotated[
-        str | None,
-        typer.Argument(metavar="[STUDY]", help="Whose networks to try. On a GPU: locatello2019."),
-    ] = None,
-    cluster: ClusterOption = None,
-    overrides: SetOption = None,
-    wait: Annotated[float, typer.Option(min=0.1, help="Minutes to wait for the node.")] = 30,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Check a set-up before spending on it. With --cluster, one tiny job asks a node."""
-    from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.local.target import ThisMachine
-    from disbench.studies.dispatch.slurm.checkup import Question, look_around
-    from disbench.studies.dispatch.slurm.cluster import Cluster
-    from disbench.studies.dispatch.slurm.profile import load_profile
-
-    place, profile = Workspace.locate(workspace), load_profile(cluster) if cluster else None
+def examine(
+    study: str | None,
+    overrides: Sequence[str],
+    profile: Profile | None,
+    workspace: Workspace,
+    minutes: float,
+) -> Iterator[tuple[str, Iterable[Finding]]]:
+    """Each place with its findings. A cluster is asked only if this machine is fine."""
     target = Cluster(profile) if profile else ThisMachine()
-    target.check(place)
-    with suppress(OSError):  # shown below as a folder that is not there
+    target.check(workspace)
+    with suppress(OSError):  # a missing folder becomes a finding
         data_folder().mkdir(parents=True, exist_ok=True)
     way = target.way if isinstance(target, ThisMachine) else dict(target.profile)
     question = Question.model_validate(way | {"data_folder": data_folder()})
     if study or overrides or target.device == "cuda":
-        _, question.task = assignment(study_to_try(study, overrides), target)
+        _, question.task = plan_trial(study, overrides, target)
     here = look_around(question.model_dump(exclude={"task"} if profile else None))
-    sights = _sights(here, data_folder(), "none" if profile else "any")
-    fine = _show(f"This machine ({here.node})", [*sights, *_storage(place)])
-    if profile and fine:
-        fine = _show("The cluster", _cluster(place, profile, here, question, wait))
-    if not fine:
-        raise typer.Exit(1)
+    findings = [*_sights(here, data_folder(), "none" if profile else "any"), *_storage(workspace)]
+    yield f"This machine ({here.node})", findings
+    if profile and all(fine for fine, _, _ in findings):
+        yield "The cluster", _cluster(workspace, profile, here, question, minutes)
 
 
-def _show(title: str, findings: Iterable[Finding]) -> bool:
-    print(title, flush=True)
-    all_fine = True
-    for fine, topic, text in findings:
-        print(f"  {'ok' if fine else 'PROBLEM':<8} {topic:<10} {text}", flush=True)
-        all_fine &= fine
-    return all_fine
-
-
-def _sights(sight: "Sight", data: Path, gpu: Literal["needed", "any", "none"]) -> Iterator[Finding]:
+def _sights(sight: Sight, data: Path, gpu: Literal["needed", "any", "none"]) -> Iterator[Finding]:
     """`gpu` says whether jobs need one, use any that is there, or use none."""
     versions = dict(sight.libraries)
     yield True, "package", f"disbench {versions.pop('disbench')}, from {sight.package}"
@@ -91,7 +76,7 @@ def _sights(sight: "Sight", data: Path, gpu: Literal["needed", "any", "none"]) -
     yield from map(_step, sight.steps)
 
 
-def _step(step: "Step") -> Finding:
+def _step(step: Step) -> Finding:
     trial = step.trial
     if trial.problem:
         return False, "training", f"{step.label}: {trial.problem}"
@@ -100,20 +85,12 @@ def _step(step: "Step") -> Finding:
     return True, "training", f"{step.label}: {agreement}{slower}"
 
 
-def _storage(workspace: "Workspace") -> Iterator[Finding]:
-    from rich.filesize import decimal
-
-    from disbench.storage.index.collector import open_index
-    from disbench.storage.index.database import database_url
-
+def _storage(workspace: Workspace) -> Iterator[Finding]:
     topic = "workspace"
     try:
         workspace.create()
-        yield (
-            True,
-            topic,
-            f"{workspace.root}, {decimal(shutil.disk_usage(workspace.root).free)} free",
-        )
+        free = decimal(shutil.disk_usage(workspace.root).free)
+        yield True, topic, f"{workspace.root}, {free} free"
         topic = "database"
         with open_index(workspace):
             yield True, topic, str(database_url(workspace))
@@ -122,22 +99,14 @@ def _storage(workspace: "Workspace") -> Iterator[Finding]:
 
 
 def _cluster(
-    workspace: "Workspace", profile: "Profile", here: "Sight", question: "Question", wait: float
+    workspace: Workspace, profile: Profile, here: Sight, question: Question, wait: float
 ) -> Iterator[Finding]:
-    from disbench.studies.dispatch.slurm.checkup import ask_node
-    from disbench.studies.dispatch.slurm.remote_call import NoAnswer
-    from disbench.studies.dispatch.slurm.site import read_site
-    from disbench.studies.job.libraries import library_changes
-
     site = read_site(profile.clusters)
     array = min(site.max_array_size, profile.max_array_size or site.max_array_size)
     limits = f"arrays of up to {array:,}, {site.max_queued(profile):,} jobs queued at most"
-    yield (
-        True,
-        "SLURM",
-        f"{site.name}: {limits}; accounting {'on' if site.has_accounting else 'off'}",
-    )
-    say("Sending one job, and waiting for it.")
+    accounting = "on" if site.has_accounting else "off"
+    yield True, "SLURM", f"{site.name}: {limits}; accounting {accounting}"
+    _log.info("Sending one job, and waiting for it.")
     try:
         there = ask_node(workspace, profile, question, wait)
     except NoAnswer as problem:
@@ -154,8 +123,4 @@ def _cluster(
     if there.datasets is not None and (unseen := set(here.datasets or ()) - set(there.datasets)):
         yield False, "data", f"the node does not see {', '.join(sorted(unseen))}"
     if not there.has_slurm:
-        yield (
-            False,
-            "SLURM",
-            "the node has no sbatch or scontrol, which requeueing and --detach need",
-        )
+        yield False, "SLURM", "the node lacks sbatch or scontrol. Requeueing and --detach need them"

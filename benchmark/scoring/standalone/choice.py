@@ -1,23 +1,23 @@
 """Which metrics apply outside a study, and what the user should know of their scores."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from disbench.benchmark.errors import InputError
+from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.scoring.inputs import Kind
 from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
 from disbench.benchmark.scoring.metric import METRICS, Metric, Score
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
-from disbench.scoring.columns import Warn
 
 Entries = Sequence[tuple[str, Mapping[str, Any]]]
+Warn = Callable[[str], None]
 
 _NEEDS_DECODER = "elbo"
 
 
 def choose_metrics(entries: Entries | None, kind: Kind, has_encoder: bool) -> list[Metric]:
-    """Those that are named, or else all of the protocol's that apply."""
+    """The metrics that are named. If `entries` is None, those of the protocol that apply."""
     if entries is not None and not entries:
         raise InputError("metrics is empty. Name at least one, or leave it out for the usual set.")
     named = {find_metric(name) for name, _ in entries or () if name != PROTOCOL}
@@ -46,6 +46,24 @@ def _obstacle(metric: type[Metric], kind: Kind, has_encoder: bool) -> str | None
     if kind not in metric.kinds:
         return f"has no value for the {kind} representation. Score the mean."
     return None
+
+
+def with_settings(metrics: Sequence[Metric], settings: Sequence[tuple[str, Any]]) -> list[Metric]:
+    """Applies (path, value) pairs. The path `irs.quantile` is for one metric, `seed` for all."""
+    given: dict[str, dict[str, Any]] = {metric.name: {} for metric in metrics}
+    # One metric's own setting beats the setting for all.
+    for path, value in sorted(settings, key=lambda setting: "." in setting[0]):
+        name, _, key = path.strip().removeprefix("metrics.").rpartition(".")
+        owners = [each for each in metrics if not name or type(each) is find_metric(name)]
+        if not owners:
+            raise InputError(f"--set {path}: {name} is not being scored. Add it to --metrics.")
+        keys = {each for owner in owners for each in type(owner).model_fields}
+        if key not in keys:
+            raise InputError(f"--set {path}: {unknown_name('setting', key, keys)}")
+        for owner in owners:
+            if key in type(owner).model_fields:
+                given[owner.name][key] = value
+    return [metric.parse(given[metric.name], metric.name) for metric in metrics]
 
 
 def warn_of_sample_size(num_train: int, num_test: int, warn: Warn) -> None:

@@ -1,10 +1,10 @@
-"""Scores a table with no model behind it. Nothing here imports torch."""
+"""Scores a user's table, which has no model behind it. Nothing here imports torch."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,32 +14,44 @@ from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.matrices import BINS
 from disbench.benchmark.scoring.metric import Metric, Score
-from disbench.benchmark.scoring.representation import (
-    Representation,
-    first_non_finite,
-    read_constants,
-)
-from disbench.scoring.choice import warn_of_sample_size
-from disbench.scoring.columns import Columns, Warn
-from disbench.scoring.factors import Factor, read_factor
-from disbench.scoring.rows import Request, choose_rows
-from disbench.storage.exchange.tables.table import Column
+from disbench.benchmark.scoring.representation import Representation
+from disbench.benchmark.scoring.standalone.choice import Warn, warn_of_sample_size
+from disbench.benchmark.scoring.standalone.rows import Request, choose_rows
 
 # The metrics that take factors as numbers, each with the most classes whose order cannot matter.
 _NUMERIC_METRICS = {"irs": BINS, "sap_continuous": 2}
 _FEWEST_ROWS_PER_VALUE = 20
 
 
-def score_table(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: Warn) -> list[Score]:
-    if kind == "sampled" and not columns.logvars:
+class Factor(Protocol):
+    """One factor of a user's data, as a reader of tables gives it."""
+
+    title: str  # as the user wrote it
+    classes: NDArray[np.int64]  # [rows]
+    values: NDArray[np.float64]  # [rows], for the metrics that take factors as numbers
+    size: int  # how many distinct values
+    is_text: bool
+    is_continuous: bool
+
+
+@dataclass(frozen=True, eq=False)
+class UserTable:
+    """All the rows that a user gave. Each metric gets some of them as a Representation."""
+
+    factors: Sequence[Factor]
+    mean: Floats
+    logvar: Floats | None
+    prior: Floats | None
+    is_train: NDArray[np.bool_] | None  # None if the user gave no split
+    constants: Mapping[str, Any]
+
+
+def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: Warn) -> list[Score]:
+    factors, mean, logvar, prior = table.factors, table.mean, table.logvar, table.prior
+    if kind == "sampled" and logvar is None:
         raise InputError(
             "the sampled representation needs a logvar for each mean. Add them, or score the mean."
         )
-    mean, logvar = _posteriors(columns)
-    prior = _prior_draws(columns.priors) if columns.priors else None
-    constants = read_constants({column.name: column.numbers() for column in columns.constants})
-    is_train = _training_rows(columns.split)
-    factors = [read_factor(column, warn) for column in columns.factors]
     _require_classes(factors, len(mean), metrics)
     for metric in metrics:
         for position in map(int, getattr(metric, "skip_factors", "").split()):
@@ -51,20 +63,20 @@ def score_table(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: W
 
     @cache
     def inputs(request: Request, is_numeric: bool) -> MetricInputs:
-        train, test = choose_rows(classes, is_train, request, warn)
+        train, test = choose_rows(classes, table.is_train, request, warn)
         rows = np.concatenate([train, test])
         if len(train) > 1:
             warn_of_sample_size(len(train), len(test), warn)
             _warn_of_rare_values(factors, len(train), warn)
-        table = Representation(
+        chosen = Representation(
             (values if is_numeric else classes)[rows],
             mean[rows],
             None if logvar is None else logvar[rows],
             np.arange(len(rows)) < len(train),
             None if prior is None else prior[rows],
-            **constants,
+            **table.constants,
         )
-        return _TableAlone(table, _no_model, kinds=[kind])
+        return _TableAlone(chosen, _no_model, kinds=[kind])
 
     # Every refusal comes before the first score is worked out.
     given = [inputs(_request(metric), metric.name in _NUMERIC_METRICS) for metric in metrics]
@@ -76,7 +88,7 @@ def score_table(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: W
 
 
 class _TableAlone(MetricInputs):
-    """Has no other rows to offer, whatever the seed."""
+    """Without a model, no fresh table can be drawn. Every seed gets the same rows."""
 
     def _table_with(self, seed: int, num_train: int, num_test: int) -> Representation:
         if num_train > (count := int(self.table.is_train.sum())):
@@ -101,8 +113,8 @@ def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -
     for factor in factors:
         if factor.is_text and factor.size > _NUMERIC_METRICS.get(metric.name, factor.size):
             return undefined(
-                f"it depends on the order of a factor's values, and {factor.title} has text "
-                "labels, which have none: write them as numbers"
+                f"it depends on the order of a factor's values, but {factor.title} has text "
+                "labels, which have no order. Write them as numbers"
             )
     is_train = inputs.table.is_train
     sizes = {"num_train": int(is_train.sum()), "num_test": int((~is_train).sum())}
@@ -115,51 +127,12 @@ def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -
 
 
 def _with_titles(score: Score, factors: Sequence[Factor]) -> Score:
-    """Metrics know a factor by its position."""
+    """A metric's reason names a factor by its position. The user knows it by its title."""
     if score.reason is None:
         return score
     titles = {f"factor_{index}": factor.title for index, factor in enumerate(factors)}
     reason = re.sub(r"\bfactor_\d+\b", lambda name: titles.get(name[0], name[0]), score.reason)
     return replace(score, reason=reason)
-
-
-def _block(family: Sequence[Column]) -> Floats:
-    with np.errstate(over="ignore"):  # the caller refuses that
-        return np.stack([column.numbers().astype(np.float32) for column in family], axis=1)
-
-
-def _prior_draws(family: Sequence[Column]) -> Floats:
-    draws = _block(family)
-    if (faults := np.argwhere(np.isinf(draws))).size:
-        row, latent = faults[0]
-        raise family[latent].fault(row, "but that overflows float32. Mend or remove that row.")
-    return draws
-
-
-def _posteriors(columns: Columns) -> tuple[Floats, Floats | None]:
-    mean, logvar = _block(columns.means), _block(columns.logvars) if columns.logvars else None
-    if fault := first_non_finite(mean, logvar):
-        prefix, latent = fault[1].split("_")
-        raise (columns.means if prefix == "mean" else columns.logvars)[int(latent)].fault(
-            fault[0], "but its square or variance overflows float32. Mend or remove that row."
-        )
-    return mean, logvar
-
-
-def _training_rows(split: Column | None) -> NDArray[np.bool_] | None:
-    if split is None:
-        return None
-    labels, index = split.labels()
-    words = np.array([label.casefold() for label in labels], dtype=object)
-    is_train, is_test = (words == "train")[index], (words == "test")[index]
-    if (unknown := np.flatnonzero(~is_train & ~is_test)).size:
-        raise split.fault(int(unknown[0]), "but should be 'train' or 'test'.")
-    if not is_train.any():
-        raise InputError(
-            f"{split.source}: {split.title} is 'test' in every row, but all metrics read train "
-            "rows. Mark some, or leave the split out."
-        )
-    return np.asarray(is_train)
 
 
 def _require_classes(factors: Sequence[Factor], rows: int, metrics: Sequence[Metric]) -> None:

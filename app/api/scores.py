@@ -1,0 +1,198 @@
+"""`score` and `score_encoder`: join storage's readers of tables to the benchmark's metrics."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from disbench.api.messages import count
+from disbench.benchmark.components import Settings
+from disbench.benchmark.errors import InputError
+from disbench.benchmark.scoring.inputs import Kind
+from disbench.benchmark.scoring.metric import Metric
+from disbench.benchmark.scoring.representation import CONSTANTS, first_non_finite, read_constants
+from disbench.benchmark.scoring.standalone.choice import (
+    Warn,
+    choose_metrics,
+    values_by_name,
+    warn_of_sample_size,
+    with_settings,
+)
+from disbench.benchmark.scoring.standalone.tables import UserTable, score_table
+from disbench.lazy import lazy_import
+from disbench.storage.errors import StorageError
+from disbench.storage.exchange.codes.arrays import as_table
+from disbench.storage.exchange.codes.columns import Columns, read_columns, sort_columns, stacked
+from disbench.storage.exchange.codes.factors import read_factor
+from disbench.studies.planning.study_file import Entries
+from disbench.studies.plugins.installed import load_installed
+from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.yaml_file import parse
+
+if TYPE_CHECKING:
+    from disbench.benchmark.datasets import catalog
+    from disbench.benchmark.scoring.standalone import encoders
+else:  # these import torch, which a table does not need
+    catalog = lazy_import("disbench.benchmark.datasets.catalog")
+    encoders = lazy_import("disbench.benchmark.scoring.standalone.encoders")
+
+Scores = dict[str, float | None]
+Named = str | Mapping[str, Mapping[str, Any]]  # a name, or {name: settings}
+
+_log = logging.getLogger(__name__)
+
+
+class _Arguments(Settings):
+    """Metrics and datasets are written as in a study file."""
+
+    metrics: Entries | None
+    representation: Kind
+    dataset: Entries = []  # noqa: RUF012
+
+
+def score(
+    codes: Any,
+    factors: Any,
+    *,
+    logvar: Any = None,
+    split: Any = None,
+    metrics: Named | Sequence[Named] | None = None,
+    representation: Kind = "mean",
+) -> dict[str, float | None]:
+    """Scores by name, as `disbench score` gives them for a table. None comes with a warning.
+
+    `codes` and `logvar` are [rows, latents], and `factors` is [rows, factors] or None: NumPy
+    arrays, torch tensors or DataFrames. `split` holds "train" or "test" for each row.
+    `metrics` is as in a study file, such as ["mig", {"irs": {"quantile": 0.95}}].
+    """
+    chosen = table_metrics(metrics, representation)
+    with as_warnings() as warn, _as_input_errors():
+        columns = sort_columns(as_table(codes, factors, logvar, split, CONSTANTS), CONSTANTS, warn)
+        return score_columns(columns, chosen, representation, warn)
+
+
+def score_encoder(
+    encoder: Callable[[Any], Any],
+    dataset: Named | tuple[Any, Any],
+    *,
+    metrics: Named | Sequence[Named] | None = None,
+    representation: Kind = "mean",
+    device: Any = "cpu",
+) -> dict[str, float | None]:
+    """Scores by name, as a run with this encoder would get them. None comes with a warning.
+
+    `encoder` maps a float32 tensor [B, C, H, W] in [0, 1], on `device`, to means or to
+    (means, logvars), each [B, latents], as tensors or NumPy arrays. `dataset` and `metrics` are
+    as in a study file, such as {"sprites": {"resolution": 32}}. The ELBO needs a decoder, so it
+    is left out. `dataset` may also be (images [rows, C, H, W], factors [rows, factors]).
+    """
+    own = dataset if isinstance(dataset, tuple) and len(dataset) == 2 else None
+    if not (own or isinstance(dataset, str | Mapping | list)):
+        raise InputError(
+            f"dataset is a {type(dataset).__name__}. Give a name, {{name: settings}} or "
+            "(images, factors); or encode it yourself and call disbench.score."
+        )
+    asked = _parse_arguments(metrics, representation=representation, dataset=[] if own else dataset)
+    if not callable(encoder):
+        raise InputError(f"encoder is {encoder!r:.60}, but should be a function of images.")
+    if not own and len(asked.dataset) != 1:
+        raise InputError(f"dataset is {dataset!r:.80}. Give one name, or {{name: settings}}.")
+    chosen = choose_metrics(asked.metrics, representation, has_encoder=True)
+    with as_warnings() as warn:
+        for metric in chosen:
+            given = metric.model_dump(exclude_unset=True)
+            warn_of_sample_size(given.get("num_train", 0), given.get("num_test", 0), warn)
+        place = encoders.usable_device(device)
+        with _as_input_errors():
+            images = (
+                _own_images(*own, place, warn)
+                if own
+                else catalog.open_dataset(*asked.dataset[0], place)
+            )
+        scores = encoders.score_function(encoder, images, chosen, representation)
+        return values_by_name(scores, warn)
+
+
+def score_file(path: Path, names: list[str] | None, kind: Kind, settings: Sequence[str]) -> Scores:
+    """`disbench score`, whose `--set` gives the `settings`. What a user should know is logged."""
+    chosen = with_settings(table_metrics(names, kind), [*map(_parse_setting, settings)])
+    warn = cache(_log.warning)  # each warning once
+    columns = read_columns(path, CONSTANTS, warn)
+    _log.info(
+        "%s, %s and %s.",
+        count(len(columns.means[0]), "row"),
+        count(len(columns.factors), "factor"),
+        count(len(columns.means), "latent"),
+    )
+    with blaming_plugins():
+        return score_columns(columns, chosen, kind, warn)
+
+
+def table_metrics(metrics: Any, representation: Kind) -> list[Metric]:
+    asked = _parse_arguments(metrics, representation=representation)
+    return choose_metrics(asked.metrics, representation, has_encoder=False)
+
+
+def score_columns(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn: Warn) -> Scores:
+    mean, logvar = stacked(columns.means), stacked(columns.logvars) if columns.logvars else None
+    if fault := first_non_finite(mean, logvar):
+        prefix, latent = fault[1].split("_")
+        raise (columns.means if prefix == "mean" else columns.logvars)[int(latent)].fault(
+            fault[0], "but its square or variance overflows float32. Mend or remove that row."
+        )
+    prior = stacked(columns.priors) if columns.priors else None
+    if prior is not None and np.isinf(prior).any():
+        row, index = np.argwhere(np.isinf(prior))[0]
+        raise columns.priors[index].fault(
+            row, "but that overflows float32. Mend or remove that row."
+        )
+    constants = read_constants({column.name: column.numbers() for column in columns.constants})
+    is_train = columns.training_rows()
+    factors = [read_factor(column, warn) for column in columns.factors]
+    table = UserTable(factors, mean, logvar, prior, is_train, constants)
+    return values_by_name(score_table(table, metrics, kind, warn), warn)
+
+
+@contextmanager
+def as_warnings() -> Iterator[Warn]:
+    """Collects notes. Once the work has succeeded, each is one warning to the user's code."""
+    notes: list[str] = []
+    yield notes.append
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, stacklevel=4)
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    """A fault in an argument is bad input, although it is storage's readers that find it."""
+    try:
+        yield
+    except StorageError as error:
+        raise InputError(str(error)) from None
+
+
+def _parse_arguments(metrics: Any, **others: Any) -> _Arguments:
+    load_installed()
+    if isinstance(metrics, str):
+        metrics = [name.strip() for name in metrics.split(",")]
+    listed = list(metrics) if isinstance(metrics, tuple | set) else metrics
+    return _Arguments.parse({"metrics": listed, **others}, "")
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    path, _, text = setting.partition("=")
+    if not (path.strip().rpartition(".")[2] and text.strip()):
+        raise InputError(f"--set {setting!r} is not KEY=VALUE. Example: --set num_train=1000")
+    return path, parse(text, f"--set {path}")
+
+
+def _own_images(images: Any, factors: Any, device: Any, warn: Warn) -> "encoders.OwnImages":
+    encoders.check_own_images(images, factors)
+    table = as_table(np.zeros((len(images), 1)), factors, None, None, CONSTANTS)
+    read = [read_factor(column, warn) for column in sort_columns(table, CONSTANTS, warn).factors]
+    return encoders.OwnImages(images, read, device)

@@ -1,1 +1,0 @@
-"""Scores tables, arrays and encoders that come from outside a study."""

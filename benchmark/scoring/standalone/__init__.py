@@ -1,0 +1,1 @@
+"""Scores a table or an encoder that comes from outside a study."""
