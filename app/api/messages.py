@@ -72,7 +72,7 @@ def failure_lines(status: "Status") -> list[str]:
         lines += ["The search is cancelled. `disbench search` resumes it."] * status.cancelled
     elif status.cancelled:
         lines.append(
-            f"The study is cancelled. To resume: `disbench retry {status.study}` or `disbench run`."
+            f"The study is cancelled until `disbench retry {status.study}` or `disbench run`."
         )
     elif lines:
         lines.append(f"Fix the cause, then run: disbench retry {status.study}")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import disbench
+from disbench.api import running
 from disbench.api import study as study_handle
 from disbench.api.sweeps import cancel
 from disbench.benchmark.methods.beta_vae import BetaVae
@@ -20,7 +21,7 @@ from support.studies import Inline, rows, write_study
 
 @pytest.fixture
 def load(tmp_path, workspace, monkeypatch):
-    monkeypatch.setattr(study_handle, "ThisMachine", Inline)
+    monkeypatch.setattr(running, "ThisMachine", Inline)
     path = write_study(tmp_path)
     return lambda changes=None: disbench.load_study(path, set=changes, workspace=workspace.root)
 
@@ -137,7 +138,7 @@ def test_an_interrupt_saves_the_work_and_reaches_the_caller(tmp_path, workspace,
 
 @pytest.mark.slow
 def test_the_documented_examples(tmp_path, monkeypatch):
-    monkeypatch.setattr(study_handle, "ThisMachine", Inline)
+    monkeypatch.setattr(running, "ThisMachine", Inline)
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/guides/python.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
