@@ -1,18 +1,19 @@
 """From a plan to a study that a driver can work on."""
 
 import logging
+from typing import TYPE_CHECKING
 
 import torch
 
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.training.precision import is_native
+from disbench.lazy import lazy_import
 from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Retry, Revision
 from disbench.storage.workspace.results import published_ids
-from disbench.studies.dispatch.cancelling import stop_unneeded_jobs
-from disbench.studies.dispatch.closing import close_ended_jobs
+from disbench.studies.dispatch.closing import close_ended_jobs, stop_unneeded_jobs
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.sweep import pin_sweep
@@ -21,6 +22,11 @@ from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
 from disbench.studies.plugins.tracebacks import blaming_plugins
 from disbench.studies.plugins.versions import record, refuse_changed
+
+if TYPE_CHECKING:
+    from disbench.studies.planning import plugin_trial
+else:  # it loads Lightning
+    plugin_trial = lazy_import("disbench.studies.planning.plugin_trial")
 
 _log = logging.getLogger(__name__)
 
@@ -36,9 +42,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
     with blaming_plugins():
         plan.prepare_data(folder)
     if plan.definition.plugins:
-        from disbench.studies.planning.plugin_trial import try_plugins
-
-        try_plugins(plan, folder)
+        plugin_trial.try_plugins(plan, folder)
     workspace.create()
     with open_index(workspace) as index:
         close_ended_jobs(index)

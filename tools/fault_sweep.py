@@ -3,7 +3,7 @@
     eval "$(tools/local-slurm start /tmp/slurm; tools/local-postgres start /tmp/postgres)"
     python tools/fault_sweep.py /tmp/faults --faults 110
 
-Every kind of fault is used equally often. A fault counts only once it is seen to have struck, and
+Every kind of fault is used equally often. A fault counts only once it is seen to have hit, and
 further small studies are run until all have. With --gpus 2 or more, the stacks share allocations
 of a whole node, and are compared with a sweep of one stack to a job.
 """
@@ -69,7 +69,7 @@ class Sweep:
                     busy.append((job, node))
         return busy
 
-    def strike_job(self, command: Callable[[str, str], list[str]]) -> bool:
+    def hit_job(self, command: Callable[[str, str], list[str]]) -> bool:
         if not (self.wait_for(self.busy_jobs) and (busy := self.busy_jobs())):
             return False
         job, node = self.chance.choice(busy)
@@ -77,22 +77,22 @@ class Sweep:
         return done.returncode == 0 and "error" not in done.stderr
 
     def signal(self, name: str) -> bool:
-        return self.strike_job(lambda job, _: ["scancel", f"--signal={name}", f"{job}.0"])
+        return self.hit_job(lambda job, _: ["scancel", f"--signal={name}", f"{job}.0"])
 
     def scancel(self) -> bool:
-        return self.strike_job(lambda job, _: ["scancel", job])
+        return self.hit_job(lambda job, _: ["scancel", job])
 
     def preempt(self) -> bool:
-        return self.strike_job(lambda _, node: ["srun", "-p", "urgent", "-w", node, "-c2", "true"])
+        return self.hit_job(lambda _, node: ["srun", "-p", "urgent", "-w", node, "-c2", "true"])
 
     def node_down(self) -> bool:
-        struck = self.strike_job(
+        hit = self.hit_job(
             lambda _, node: ["scontrol", "update", f"nodename={node}", "state=down", "reason=test"]
         )
         time.sleep(2)
         for node in set(output("sinfo", "-h", "-N", "-t", "down", "-o", "%N").split()):
             output("scontrol", "update", f"nodename={node}", "state=resume")
-        return struck
+        return hit
 
     def reject_sbatch(self) -> bool:
         """A draining partition refuses new jobs, and a cancelled job makes the driver need one."""
@@ -121,12 +121,12 @@ class Sweep:
             return self.kill_under_lease(collector, 0.3)
 
     def kill_driver(self) -> bool:
-        struck = self.kill_under_lease(self.driver, 0.1)
-        if struck:
+        hit = self.kill_under_lease(self.driver, 0.1)
+        if hit:
             self.driver = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
             self.wait_for(lambda: lease_holder() == self.driver.pid)
             self.wait_for(lambda: lease_holder() != self.driver.pid)
-        return struck
+        return hit
 
     def restart_database(self) -> bool:
         """While the driver is in a round."""
@@ -218,7 +218,7 @@ def main() -> None:
 
     studies: list[str] = []
     first_seen: dict[str, str] = {}
-    struck: Counter[str] = Counter()
+    hit: Counter[str] = Counter()
     while schedule:
         studies.append(
             write_study(f"faults-{len(studies)}", arguments.steps, [len(studies)], methods)
@@ -229,8 +229,8 @@ def main() -> None:
             while schedule and sweep.driver.poll() is None:
                 kind = schedule.pop(0)
                 if FAULTS[kind](sweep):
-                    struck[kind] += 1
-                    print(f"Fault {struck.total()}: {kind}", flush=True)
+                    hit[kind] += 1
+                    print(f"Fault {hit.total()}: {kind}", flush=True)
                 else:
                     schedule.append(kind)
                 check_finished(first_seen, arguments.steps)
@@ -253,7 +253,7 @@ def main() -> None:
     same = disturbed.sort_values(list(disturbed)[:3]).to_numpy().tolist()
     require(same == disbench.query(SCORES, "calm").to_numpy().tolist(), "the scores are equal")
     require(weight_checksums("calm") == weight_checksums(str(WORKSPACE)), "the weights are equal")
-    print(f"{struck.total()} faults: {dict(struck)}\nAttempts: {dict(Counter(attempts))}")
+    print(f"{hit.total()} faults: {dict(hit)}\nAttempts: {dict(Counter(attempts))}")
     print(f"{runs} runs: none lost, doubled or done early; scores and weights equal bit for bit.")
 
 

@@ -23,9 +23,9 @@ from disbench.benchmark.training.gpus import find_gpus
 from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.process import processor_name, tune_process
 from disbench.benchmark.training.replay import default_replay
-from disbench.studies.dispatch.tuning.scoring_time import time_scoring
 from disbench.studies.dispatch.tuning.timings import ScoringTime
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Way, run_trial
+from disbench.studies.dispatch.tuning.tuner import time_scoring
 from disbench.studies.identity import restore_run
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import StudyFile

@@ -1,4 +1,4 @@
-"""One link of a detached sweep's steward, on a compute node."""
+"""One driver job of a detached sweep, on a compute node."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.slurm.cluster import Cluster
-from disbench.studies.dispatch.slurm.driver_jobs import MAX_FAILED_LINKS, Role, Steward
+from disbench.studies.dispatch.slurm.driver_jobs import DRIVER, MAX_FAILED_ROUNDS, DriverJobs, Role
 from disbench.studies.dispatch.slurm.sweep import Sweep, load_sweep
 from disbench.studies.dispatch.status import study_status
 from disbench.studies.errors import SchedulerUnavailable
@@ -25,51 +25,53 @@ _log = logging.getLogger(__name__)
 
 
 def sweep_driver(workspace: Workspace, sweep: Sweep) -> Driver:
-    steward = Steward(workspace, sweep.study)
-    spare = steward.places_to_keep_free(sweep.profile) if sweep.detached else 0
+    drivers = DriverJobs(workspace, sweep.study)
+    spare = drivers.places_to_keep_free(sweep.profile) if sweep.detached else 0
     target = Cluster(sweep.profile, sweep.software, spare)
     return Driver(workspace, sweep.study, target, Path(sweep.data_folder), sweep.revision)
 
 
-def steward_link(workspace_root: str, study: str, role: Role) -> None:
+def run_driver_job(workspace_root: str, study: str, role: Role) -> None:
+    """What submitit calls. Its arguments never change: older driver jobs queue it too."""
     log_to_job_output()
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # the next link takes over if time runs out
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # the next driver job takes over if time runs out
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    tend(Workspace.locate(workspace_root), study, role)
+    drive(Workspace.locate(workspace_root), study, role)
 
 
-def tend(workspace: Workspace, study: str, role: Role) -> None:
-    steward, sweep = Steward(workspace, study), load_sweep(workspace, study)
+def drive(workspace: Workspace, study: str, role: Role) -> None:
+    """Queue the next jobs. Then, unless this is a backup job, do one round of dispatch."""
+    drivers, sweep = DriverJobs(workspace, study), load_sweep(workspace, study)
     if sweep is None or not sweep.detached:
         return
-    failed = steward.failed_links()
-    if failed >= MAX_FAILED_LINKS:
+    failed = drivers.failed_rounds()
+    if failed >= MAX_FAILED_ROUNDS:
         _log.error("The last %d rounds failed, so the sweep is left as it is.", failed)
         return
     with suppress(OSError):  # relative paths in `setup` mean what they meant at the first wave
         os.chdir(sweep.working_folder)
-    steward.note_running(sweep.profile, role)
-    _queue_next(steward, sweep)
-    if role == "steward":
-        steward.note_failed_links(failed + 1)
-        steward.drop_old_files()
+    drivers.note_running(sweep.profile, role)
+    _queue_next(drivers, sweep)
+    if role == DRIVER:
+        drivers.note_failed_rounds(failed + 1)
+        drivers.drop_old_files()
         _choose_database(workspace)
-        _round(steward, sweep)
-        steward.note_failed_links(0)
+        _round(drivers, sweep)
+        drivers.note_failed_rounds(0)
 
 
-def _queue_next(steward: Steward, sweep: Sweep) -> None:
-    """Tried for as long as the job lasts."""
+def _queue_next(drivers: DriverJobs, sweep: Sweep) -> None:
+    """Keeps trying for as long as this job lasts."""
     while True:
         try:
-            return steward.keep_next_queued(sweep, steward_link)
+            return drivers.keep_next_queued(sweep)
         except (SchedulerUnavailable, OSError) as error:
             _log.warning("%s. Trying again.", error)
             time.sleep(10)
 
 
 def _choose_database(workspace: Workspace) -> None:
-    """Any index of the files will do, and a node may have no way to the server."""
+    """Use SQLite if this node cannot reach the server. Any index of the files will do."""
     url = database_url(workspace)
     if not sqlite_file(url):
         try:
@@ -80,8 +82,8 @@ def _choose_database(workspace: Workspace) -> None:
             del os.environ["DISBENCH_DB"]
 
 
-def _round(steward: Steward, sweep: Sweep) -> None:
-    workspace, study = steward.workspace, steward.study
+def _round(drivers: DriverJobs, sweep: Sweep) -> None:
+    workspace, study = drivers.workspace, drivers.study
     driver = sweep_driver(workspace, sweep)
     status = driver.advance()
     _log.info("Sent %d jobs. %s", driver.jobs_sent, status.counts)
@@ -95,4 +97,4 @@ def _round(steward: Steward, sweep: Sweep) -> None:
         if load_sweep(workspace, study) == sweep and not revived:
             sweep.detached = status.cancelled or bool(status.failures)  # for `retry`
             sweep.save(workspace)
-            steward.dismiss()
+            drivers.cancel_queued()

@@ -5,28 +5,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from disbench.api.driver_job import steward_link, sweep_driver
+from disbench.api.driver_job import sweep_driver
 from disbench.benchmark.errors import InputError
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.study_view import StudyView, refuse_if_imported
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Cancellation, Retry
 from disbench.studies.dispatch.allocations import allocations_of
-from disbench.studies.dispatch.cancelling import stop_unneeded_jobs
-from disbench.studies.dispatch.closing import close_ended_jobs, open_jobs, stop_jobs
+from disbench.studies.dispatch.closing import (
+    close_ended_jobs,
+    open_jobs,
+    stop_jobs,
+    stop_unneeded_jobs,
+)
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.slurm.cluster import Cluster
-from disbench.studies.dispatch.slurm.driver_jobs import Steward
+from disbench.studies.dispatch.slurm.driver_jobs import DriverJobs
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sweep import load_sweep, pin_sweep
 from disbench.studies.errors import SchedulerUnavailable
 
 
 def detach(workspace: Workspace, study: str, anew: bool = False) -> Driver | None:
-    """Hand a sweep to its steward. Repeating this starts no second one.
+    """Hand a sweep to a chain of driver jobs. Repeating this starts no second chain.
 
-    Returns a driver that leaves the steward its places, unless the study is cancelled. With
-    `anew`, the site is asked again whether it runs CPU-only jobs.
+    Returns a driver that leaves room in the queue for them, or None if the study is cancelled.
+    With `anew`, the site is asked again whether it runs CPU-only jobs.
     """
     with open_index(workspace) as index:
         sweep = load_sweep(workspace, study)
@@ -34,15 +38,15 @@ def detach(workspace: Workspace, study: str, anew: bool = False) -> Driver | Non
             return None
         sweep.detached = True
         sweep.save(workspace)
-        steward = Steward(workspace, study)
-        steward.note_failed_links(0)
+        drivers = DriverJobs(workspace, study)
+        drivers.note_failed_rounds(0)
         try:
-            steward.settle_resources(sweep.profile, anew)
-            steward.keep_next_queued(sweep, steward_link)
+            drivers.settle_resources(sweep.profile, anew)
+            drivers.keep_next_queued(sweep)
         except SchedulerUnavailable as error:
-            if not steward.links():
+            if not drivers.in_queue():
                 raise SchedulerUnavailable(
-                    f"no steward could be started, so nothing will carry the sweep on ({error})"
+                    f"no driver job could be queued, so nothing will carry the sweep on ({error})"
                 ) from None
     return sweep_driver(workspace, sweep)
 
@@ -58,17 +62,17 @@ def cancel(workspace: Workspace, study: str) -> tuple[int, int]:
         counts = stop_unneeded_jobs(index, study, f"{study} was cancelled")
         sweep = load_sweep(workspace, study)
         if sweep and sweep.detached:
-            with suppress(SchedulerUnavailable):  # its next link would end the chain anyway
-                Steward(workspace, study).dismiss()
+            with suppress(SchedulerUnavailable):  # the next driver job would end the chain anyway
+                DriverJobs(workspace, study).cancel_queued()
     return counts
 
 
 def _stop_unrecorded(workspace: Workspace, study: str) -> NoReturn:
-    """On a full disk the jobs are all the more worth stopping."""
+    """Stop the jobs even though the workspace is full or read-only, and then say so."""
     with reading(workspace) as db:
         jobs = [job for job in open_jobs(db) if job.study == StudyView.of(db, study).name]
     if load_sweep(workspace, study):
-        Steward(workspace, study).dismiss()
+        DriverJobs(workspace, study).cancel_queued()
     stop_jobs(jobs)
     raise OSError(
         f"stopped the {len(allocations_of(jobs))} jobs that {study} had sent, but could not "

@@ -168,7 +168,7 @@ def open_index(workspace: Workspace, rebuild: bool = False) -> Iterator[Index]:
         if rebuild:
             set_aside_if_damaged(workspace, url)
         with connect(url) as db:
-            migrate(db)
+            migrate(db, workspace)
             _check_owner(db, workspace, may_change=rebuild and not os.environ.get("DISBENCH_DB"))
             if rebuild:
                 t.metadata.create_all(db)  # any table that the database lacks

@@ -13,14 +13,24 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from sqlalchemy import URL, Connection
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import DatabaseUnavailable, StorageError
-from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.files import writing
+from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
+
+_alembic_command = lazy_import("alembic.command")
+_alembic_config = lazy_import("alembic.config")
 
 SCHEMA_VERSION = 1
 VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
 # nolock=1 would still ask for a lock when a killed writer has left a journal, and unix-dotfile
 # would keep that writer's lock for ever.
 UNLOCKED_VFS = "unix-none"
+_MIGRATIONS = Path(__file__).with_name("migrations")  # each is versions/v<number>_<name>.py
+_OWN_INDEX = b"""
+import os
+os.environ["DISBENCH_DB"] = "sqlite:///" + os.path.dirname(__file__) + "/../index.sqlite"
+"""
 _LOCK_WAIT_SECONDS = 60
 _CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -151,7 +161,8 @@ def schema_version(connection: Connection) -> int:
     return int(version)
 
 
-def migrate(connection: Connection) -> None:
+def migrate(connection: Connection, workspace: Workspace) -> None:
+    """Bring the database to this version's schema. Call it under the lease."""
     version = schema_version(connection)
     if version == SCHEMA_VERSION:
         return
@@ -160,10 +171,19 @@ def migrate(connection: Connection) -> None:
             "the database already has a table `runs` that disbench did not make. "
             "Point DISBENCH_DB at an empty database."
         )
-    from alembic import command
-    from alembic.config import Config
+    _give_older_code_its_own_index(workspace)
+    config = _alembic_config.Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    _alembic_command.upgrade(config, "head")
 
-    config = Config(attributes={"connection": connection})
-    folder = Path(__file__).with_name("migrations")
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    command.upgrade(config, "head")
+
+def _give_older_code_its_own_index(workspace: Workspace) -> None:
+    """Let the driver jobs of older sweeps go on, although their code refuses a newer database.
+
+    Their frozen copy is told to keep an index of its own, which it builds from the same files.
+    """
+    for path in workspace.root.glob(f"code/*/{DRIVER_JOB_FILE}"):
+        source = path.read_bytes()
+        if _OWN_INDEX not in source and not any(path.parent.rglob(f"v{SCHEMA_VERSION}_*.py")):
+            with writing(path) as file:
+                file.write(source + _OWN_INDEX)

@@ -7,9 +7,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
 from disbench.storage.workspace.folder import Workspace
+
+_psycopg_numeric = lazy_import("psycopg.types.numeric")
+_psycopg_string = lazy_import("psycopg.types.string")
 
 _READ_ACTIONS = (
     sqlite3.SQLITE_SELECT,
@@ -69,16 +73,13 @@ def _on_sqlite(db: Connection, query: str) -> Answer:
 
 
 def _on_postgres(db: Connection, query: str) -> Answer:
-    from psycopg.types.numeric import FloatLoader
-    from psycopg.types.string import TextLoader
-
     connection = db.connection.driver_connection
     assert connection is not None
     # A named cursor takes exactly one query, so nothing can end the read-only transaction.
     with connection.cursor(name="answer") as cursor:
         for kind in ("json", "jsonb"):
-            cursor.adapters.register_loader(kind, TextLoader)
-        cursor.adapters.register_loader("numeric", FloatLoader)
+            cursor.adapters.register_loader(kind, _psycopg_string.TextLoader)
+        cursor.adapters.register_loader("numeric", _psycopg_numeric.FloatLoader)
         return _answer(cursor.execute(query))
 
 

@@ -8,10 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile, StorageError
 
 if TYPE_CHECKING:
     import pyarrow as pa
+else:
+    pa = lazy_import("pyarrow")
+pq = lazy_import("pyarrow.parquet")
 
 FORMAT_VERSION = 1
 _METADATA_KEY = b"disbench"
@@ -67,8 +71,6 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_parquet(
     path: Path, table: "pa.Table", header: Mapping[str, Any] | None = None, **options: Any
 ) -> None:
-    import pyarrow.parquet as pq
-
     metadata = json.dumps({"format_version": FORMAT_VERSION, **(header or {})})
     options.setdefault("compression", "zstd")
     with writing(path) as file:
@@ -78,9 +80,6 @@ def write_parquet(
 
 def read_parquet(path: Path) -> tuple["pa.Table", dict[str, Any]]:
     """The table and its header. An OSError means the file system failed, not the content."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     content = pa.BufferReader(path.read_bytes())
     try:
         table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)

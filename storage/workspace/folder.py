@@ -11,6 +11,7 @@ from pathlib import Path
 from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.workspace.files import read_json, token, write_json
 
+DRIVER_JOB_FILE = "disbench/steward.py"  # in each code/<hash>/: what its driver jobs import first
 _MARKER = "disbench.json"
 
 

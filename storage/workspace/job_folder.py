@@ -50,6 +50,8 @@ class Pause(BaseModel):
 
 
 class JobSpec(BaseModel):
+    """Everything that a job needs to know, so that it never opens the database."""
+
     runs: list[RunRow]
     trains: bool
     metrics: list[MetricVariant]
@@ -92,21 +94,21 @@ class JobFolder:
         return self.path.with_suffix(".log")
 
     @property
-    def _order(self) -> Path:
-        return self.path / "order.json"
+    def _spec_file(self) -> Path:
+        return self.path / "order.json"  # the stored name, which older sweeps read
 
-    def write_spec(self, order: JobSpec) -> None:
-        write_json(self._order, order.model_dump(mode="json"))
+    def write_spec(self, spec: JobSpec) -> None:
+        write_json(self._spec_file, spec.model_dump(mode="json"))
 
     def read_spec(self) -> JobSpec | None:
         """None once the job is closed."""
         with suppress(FileNotFoundError):
             if self.is_open():
-                return JobSpec.model_validate(read_json(self._order))
+                return JobSpec.model_validate(read_json(self._spec_file))
         return None
 
     def is_open(self) -> bool:
-        return is_there(self._order)
+        return is_there(self._spec_file)
 
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
 from disbench.storage.text import FreeText
 from disbench.storage.workspace.definition import Definition, Member
@@ -23,6 +24,8 @@ from disbench.storage.workspace.files import (
     write_parquet,
 )
 from disbench.storage.workspace.folder import Workspace
+
+pa = lazy_import("pyarrow")
 
 
 def now() -> datetime:
@@ -69,7 +72,7 @@ class Job(BaseModel):
     peer_variants: dict[str, list[str]]  # by run id: those that depend on the run's peers
     threads: int
     stack_limit: int | None = None  # set once a larger stack of these runs ran out of memory
-    strikes: int = 0  # how many jobs in a row failed these runs without progress
+    strikes: int = 0  # failures in a row: jobs that had these runs, and saved nothing
 
 
 class Submission(Record):
@@ -260,8 +263,6 @@ def _write(folder: Path, stem: str, record: Record) -> str:
     if rows is None:
         write_json(path, content)
     else:
-        import pyarrow as pa
-
         write_parquet(path, pa.Table.from_pylist(_convert(rows, json.dumps)), content)
     return path.name
 

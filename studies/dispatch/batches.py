@@ -4,26 +4,30 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import TypeVar
 
 import sqlalchemy as sa
+from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import WAITING, Query, Row, StudyView
 from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause
-from disbench.studies.dispatch.bad_nodes import bad_nodes
-from disbench.studies.dispatch.target import Batch, Placement, Target
+from disbench.storage.workspace.records import now
+from disbench.studies.dispatch.target import LOCAL, Batch, Placement, Target
 
 T = TypeVar("T")
 RUNS_SCORED_TOGETHER = 32
+_MEMORY = timedelta(hours=6)
+_FAULTS_IN_A_ROW = 3
 _COLUMNS = (t.runs.c.run_id, t.runs.c.job_id, t.study_runs.c.stack_key)
 _LAST_JOB = (t.jobs.c.strikes, t.jobs.c.threads)
 
 
 def pending_batches(workspace: Workspace, study: StudyView, target: Target) -> list[Batch]:
-    """Those that share an allocation are next to each other."""
+    """The batches to send next. Those that share an allocation are next to each other."""
     placement = target.placement(workspace)
     apart = placement.scoring == "cpu_jobs"
     batches = [*_scoring(study, target, apart), *_training(workspace, study, target, apart)]
@@ -93,7 +97,9 @@ def _training(
             size = target.stack_size(study.definition.stack_sizes[key], workload)
             threads = target.threads(workload)
         for stack in _even_parts(members, min(size, limits.get(key, size))):
-            batch = Batch(_ids(stack), True, metrics, threads, _strikes(stack), limits.get(key))
+            batch = Batch(
+                _ids(stack), True, metrics, threads, _failures_in_a_row(stack), limits.get(key)
+            )
             yield dataclasses.replace(batch, pause=_pause(study, stop_at))
 
 
@@ -136,7 +142,9 @@ def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[B
         for part in _even_parts(members, target.stack_size(preferred, len(rows), cpu_only)):
             # A model keeps its threads, since the encoder's rounding depends on them.
             threads = (key and part[0].threads) or target.threads(len(rows), cpu_only)
-            yield Batch(_ids(part), False, metrics, threads, _strikes(part), cpu_only=cpu_only)
+            yield Batch(
+                _ids(part), False, metrics, threads, _failures_in_a_row(part), cpu_only=cpu_only
+            )
 
 
 def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
@@ -152,5 +160,32 @@ def _ids(rows: Sequence[Row]) -> list[str]:
     return [row.run_id for row in rows]
 
 
-def _strikes(rows: Sequence[Row]) -> int:
+def _failures_in_a_row(rows: Sequence[Row]) -> int:
     return max(row.strikes or 0 for row in rows)
+
+
+def bad_nodes(db: Connection, host: str, trains: bool) -> tuple[str, ...]:
+    """Nodes whose last jobs all failed at once, while another node did such jobs well.
+
+    A broken node ends each job in seconds. So it is always free, and would get most of a sweep.
+    """
+    attempt = t.attempts.c
+    query = (
+        sa.select(attempt.gpus, attempt.node, attempt.outcome, attempt.advanced)
+        .join(t.jobs, t.jobs.c.job_id == attempt.job_id)
+        .where(t.jobs.c.trains == trains, attempt.started_at > now() - _MEMORY)
+        .where(t.jobs.c.scheduler != LOCAL, t.jobs.c.host == host)
+        .order_by(attempt.started_at)
+    )
+    faults: dict[tuple[int, str], int] = defaultdict(int)
+    others = set()
+    for gpus, node, outcome, advanced in db.execute(query):
+        if outcome == "fault" and not advanced:
+            faults[gpus, node] += 1
+        elif advanced:
+            faults[gpus, node] = 0
+        if advanced or outcome is None:  # one that has not ended is going well, too
+            others.add((gpus, node))
+    bad = {key for key, count in faults.items() if count >= _FAULTS_IN_A_ROW}
+    served = {gpus for gpus, _ in others - bad}
+    return tuple(sorted({node for gpus, node in bad if gpus in served}))

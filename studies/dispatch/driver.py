@@ -18,10 +18,9 @@ from disbench.studies.dispatch.closing import (
     stop_and_close,
     stop_jobs,
 )
-from disbench.studies.dispatch.local.target import LocalScheduler
 from disbench.studies.dispatch.sending import send_missing
 from disbench.studies.dispatch.status import Status, study_status
-from disbench.studies.dispatch.target import Ending, Target
+from disbench.studies.dispatch.target import LOCAL, Ending, Target
 from disbench.studies.errors import SchedulerUnavailable
 
 _POLLS_PER_ROUND = 8  # a round also follows whenever one of the study's jobs ends
@@ -90,7 +89,7 @@ class Driver:
 
     def stop_local_jobs(self) -> None:
         """Let this study's jobs on this machine save and end. Jobs on a cluster go on."""
-        mine = (self.study, LocalScheduler.name, process_scope())
+        mine = (self.study, LOCAL, process_scope())
         with open_index(self.workspace) as index:
             jobs = [
                 job for job in open_jobs(index.db) if (job.study, job.scheduler, job.host) == mine

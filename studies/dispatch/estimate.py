@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from disbench.benchmark.run import STANDARD_NORMAL, model_weights
+from disbench.benchmark.run import STANDARD_NORMAL, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
@@ -21,8 +21,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.batches import RUNS_SCORED_TOGETHER
 from disbench.studies.dispatch.target import Target
-from disbench.studies.dispatch.tuning.samples import workload_of
-from disbench.studies.dispatch.tuning.timings import metrics_key, training_hours
+from disbench.studies.dispatch.tuning.timings import Workload, metrics_key, training_hours
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Setting
 from disbench.studies.plugins.versions import refuse_changed
@@ -100,6 +99,21 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         scoring_hours=scoring_hours,
         cpu_hours=cpu_hours,
         gpu_hours=gpu_hours,
+    )
+
+
+def workload_of(setting: Setting) -> Workload:
+    run = setting.run
+    parts = (run.method, run.architecture, setting.shape)
+    choices = [f"{key}={value}" for key, value in run.method if isinstance(value, str | bool)]
+    return Workload(
+        method=run.method.name,
+        choices=" ".join([run.prior.name, *choices]),
+        architecture=run.architecture.name,
+        precision=run.training.precision,
+        batch_size=run.training.batch_size,
+        pixels=math.prod(setting.shape),
+        weights=model_weights(*parts) + auxiliary_weights(*parts),
     )
 
 

@@ -13,7 +13,7 @@ from disbench.storage.workspace.records import ClosedJob, Failure
 from disbench.studies.dispatch.job_logs import log_tail
 from disbench.studies.dispatch.target import Ending, OpenJob
 
-MAX_STRIKES = 5  # jobs in a row that achieve nothing, before their runs count as failed
+MAX_FAILURES_IN_A_ROW = 5  # after this many jobs that save nothing, their runs count as failed
 _SIGNALS = {
     "SIGUSR2": "the job was warned to stop before it got anywhere: is time_minutes too short?",
     "SIGTERM": "the job was terminated: cancelled, pre-empted or out of time",
@@ -21,7 +21,8 @@ _SIGNALS = {
 _log = logging.getLogger(__name__)
 
 
-def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
+def review_job(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
+    """Whether the job's unfinished work is sent again, in a smaller stack, or counts as failed."""
     of_job = sa.select(t.attempts).where(t.attempts.c.job_id == job.job_id)
     of_job = of_job.where(t.attempts.c.stack_size > 0)  # the others stand for idle GPUs
     attempts = index.db.execute(of_job.order_by(t.attempts.c.started_at)).all()
@@ -31,9 +32,9 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     last = attempts[-1] if attempts and attempts[-1].outcome else None
     held = sa.select(t.job_runs.c.run_id).where(t.job_runs.c.job_id == job.job_id)
     run_ids = list(index.db.scalars(held))
-    order = JobFolder(index.workspace, job.job_id).read_spec()
-    if last and last.outcome == "fault":  # it may have met a damaged result
-        peers = order.peers.values() if order else ()
+    spec = JobFolder(index.workspace, job.job_id).read_spec()
+    if last and last.outcome == "fault":  # the cause may be a damaged result
+        peers = spec.peers.values() if spec else ()
         index.verify(set(run_ids).union(*peers), checksums=True)
 
     # A supervised job trains in one attempt, and scores its tables in a later one.
@@ -49,7 +50,7 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
         killed=killed,
     )
     explained = {(failure.run_id, failure.variant) for failure in closed.failures}
-    explained |= {(run_id, None) for run_id in _paused(index.db, order, run_ids)}
+    explained |= {(run_id, None) for run_id in _paused(index.db, spec, run_ids)}
     left = [pair for pair in _work_left(index.db, job, run_ids) if pair not in explained]
     if not left:
         return closed
@@ -65,11 +66,12 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
 
     # The kernel's out-of-memory killer leaves no trace, so a second silent death is taken for it.
     suspect = closed.outcome == "killed" and ending.maybe_out_of_memory and closed.strikes > 0
-    if (closed.outcome == "out_of_memory" or suspect) and job.trains and len(run_ids) > 1:
+    untrained = any(variant is None for _, variant in left)  # else it was scoring that ran out
+    if (closed.outcome == "out_of_memory" or suspect) and untrained and len(run_ids) > 1:
         closed.stack_limit = len(run_ids) // 2
     elif not advanced:
         closed.strikes += len(attempts) if cause == _SIGNALS["SIGUSR2"] else 1
-    if closed.outcome == "refused" or closed.strikes >= MAX_STRIKES:
+    if closed.outcome == "refused" or closed.strikes >= MAX_FAILURES_IN_A_ROW:
         detail = log_tail(index.workspace, job)
         closed.failures += [
             Failure(run_id=r, variant=v, cause=cause, detail=detail) for r, v in left
@@ -80,7 +82,7 @@ def judge(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
 
 
 def _outcome(last: Row | None, ending: Ending) -> tuple[str, str]:
-    """The job's own word if it lived to give it, else the scheduler's."""
+    """The outcome and its cause: from the job's own record if it left one, else the scheduler's."""
     if ending.excused:
         return ending.excused, ending.cause
     if last is None:
@@ -90,12 +92,12 @@ def _outcome(last: Row | None, ending: Ending) -> tuple[str, str]:
     return last.outcome, _SIGNALS.get(last.error, last.error)
 
 
-def _paused(db: Connection, order: JobSpec | None, run_ids: list[str]) -> list[str]:
+def _paused(db: Connection, spec: JobSpec | None, run_ids: list[str]) -> list[str]:
     """The runs that have got as far as the job was to take them."""
-    if order is None or order.pause is None:
+    if spec is None or spec.pause is None:
         return []
     early = t.intermediate_scores.c
-    reached = (early.step >= order.pause.step) & (early.variant == order.pause.metric.variant)
+    reached = (early.step >= spec.pause.step) & (early.variant == spec.pause.metric.variant)
     return list(db.scalars(sa.select(early.run_id).where(early.run_id.in_(run_ids), reached)))
 
 

@@ -104,10 +104,10 @@ def _send(index: Index, study: StudyView, target: Target, data_folder: Path, wav
                 for run_id in set(run_ids) & set(batch.run_ids)
             },
             threads=resources.threads,
-            strikes=batch.strikes,
+            strikes=batch.failures_in_a_row,
             stack_limit=batch.stack_limit,
         )
-        order = JobSpec(
+        spec = JobSpec(
             runs=_run_rows(study, batch.run_ids),
             trains=batch.trains,
             metrics=batch.metrics,
@@ -118,7 +118,7 @@ def _send(index: Index, study: StudyView, target: Target, data_folder: Path, wav
             plugins=study.definition.plugins,
             pause=batch.pause,
         )
-        JobFolder(index.workspace, job.job_id).write_spec(order)
+        JobFolder(index.workspace, job.job_id).write_spec(spec)
         jobs.append(job)
         batches[job.job_id] = batch
     index.decide(

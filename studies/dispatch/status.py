@@ -1,4 +1,4 @@
-"""Where a study stands."""
+"""Where a study stands, and why its open jobs are not running."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,13 +13,66 @@ from disbench.storage.index.study_view import WAITING, StudyView
 from disbench.storage.workspace.checkpoints import checkpointed_ids
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
-from disbench.storage.workspace.records import Heartbeat
+from disbench.storage.workspace.records import Heartbeat, now
 from disbench.storage.workspace.searches import SearchSummary
 from disbench.studies.dispatch.allocations import allocations_of
-from disbench.studies.dispatch.pending import Pending, find_pending
-from disbench.studies.dispatch.target import OpenJob
+from disbench.studies.dispatch.closing import by_host
+from disbench.studies.dispatch.target import LOCAL, OpenJob, PendingKind
+from disbench.studies.errors import SchedulerUnavailable
 
 _START_UP_SECONDS = 15  # a younger attempt says little of its speed
+LONG_SECONDS = 300
+_SENTENCES: dict[PendingKind, str] = {
+    "waiting": "SLURM has kept {jobs} waiting for up to {minutes:,.0f} min ({reason}).",
+    "held": "SLURM holds {jobs} ({reason}). Whoever set the hold can lift it, as with "
+    "`scontrol release {example}`.",
+    "never_starts": "SLURM will never start {jobs} ({reason}). Correct the profile, then "
+    "`disbench cancel` and `disbench retry --cluster` the study.",
+    "unknown": "Nothing is known of {jobs} for now ({reason}).",
+}
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The scheduler's jobs that wait for one reason."""
+
+    kind: PendingKind
+    reason: str
+    scheduler_ids: list[str]
+    seconds: float  # the longest wait, since a job was sent or last ran
+
+    @property
+    def is_notable(self) -> bool:
+        return self.kind != "waiting" or self.seconds > LONG_SECONDS
+
+    def __str__(self) -> str:
+        count = len(self.scheduler_ids)
+        return _SENTENCES[self.kind].format(
+            jobs=f"{count:,} job{'s' * (count != 1)}",
+            reason=self.reason,
+            minutes=self.seconds / 60,
+            example=self.scheduler_ids[0],
+        )
+
+
+def find_pending(workspace: Workspace, jobs: Sequence[OpenJob]) -> list[Pending]:
+    """The waiting jobs, grouped by reason. The commonest reason comes first."""
+    waits: dict[tuple[PendingKind, str], dict[str, float]] = defaultdict(dict)
+    for scheduler, own in by_host([job for job in jobs if job.scheduler_id]):
+        try:
+            reasons = scheduler.pending(own)
+        except SchedulerUnavailable as error:
+            reasons = {job.job_id: ("unknown", str(error)) for job in own}
+        for job in (job for job in own if job.job_id in reasons):
+            seconds, found = _seconds_waited(workspace, job), waits[reasons[job.job_id]]
+            found[job.scheduler_id] = min(seconds, found.get(job.scheduler_id, seconds))
+    pending = [Pending(*why, list(found), max(found.values())) for why, found in waits.items()]
+    return sorted(pending, key=lambda each: -len(each.scheduler_ids))
+
+
+def _seconds_waited(workspace: Workspace, job: OpenJob) -> float:
+    beats = JobFolder(workspace, job.job_id).heartbeats()
+    return (now() - (beats[-1].last_seen if beats else job.submitted_at)).total_seconds()
 
 
 @dataclass(frozen=True)
@@ -75,7 +128,7 @@ class Status:
         settled = [beat for beat in beats if _age(beat) > _START_UP_SECONDS]
         seconds = self.seconds_spent + sum(map(_age, settled))
         work = self.work_done + sum(beat.work for beat in settled)
-        workers = len(pacing) if self.jobs and self.jobs[0].scheduler == "local" else len(beats)
+        workers = len(pacing) if self.jobs and self.jobs[0].scheduler == LOCAL else len(beats)
         eta = left * seconds / work / workers if work > 0 and workers else None
         return Progress(self.runs - left, eta)
 

@@ -1,10 +1,11 @@
 """What dispatch needs from a place that runs jobs."""
 
 import math
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from disbench.storage.index.study_view import Row
 from disbench.storage.workspace.definition import MetricVariant
@@ -14,6 +15,25 @@ from disbench.studies.dispatch.tuning.timings import Tuned
 
 OpenJob = Row  # a row of `jobs`
 PendingKind = Literal["waiting", "held", "never_starts", "unknown"]
+LOCAL = "local"
+# A job is stored with its scheduler's name. Any later command finds the class here, to follow it.
+SCHEDULERS = {
+    LOCAL: "disbench.studies.dispatch.local.target:LocalScheduler",
+    "slurm": "disbench.studies.dispatch.slurm.scheduler:SlurmScheduler",
+}
+
+
+@dataclass(frozen=True)
+class ByName:
+    """Stands for a function when a job is pickled. The job's own code then looks the name up."""
+
+    name: str  # as "module:function"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self.name,)
+
+    def __call__(self, *arguments: object) -> None:
+        pkgutil.resolve_name(self.name)(*arguments)
 
 
 @dataclass(frozen=True)
@@ -24,7 +44,7 @@ class Batch:
     trains: bool
     metrics: list[MetricVariant]
     threads: int
-    strikes: int
+    failures_in_a_row: int  # earlier jobs that had these runs, and saved nothing
     stack_limit: int | None = None
     cpu_only: bool = False  # for the target's scoring queue
     avoid: tuple[str, ...] = ()  # nodes
@@ -94,7 +114,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
-        """By job id. A job is left out unless it is known to be over."""
+        """The endings, by job id, of those jobs that are known to be over."""
 
     def pending(self, jobs: Sequence[OpenJob]) -> dict[str, tuple[PendingKind, str]]:
         """Why jobs are not running, by job id. It changes nothing."""
@@ -114,16 +134,16 @@ class Target(ABC):
     @property
     @abstractmethod
     def device(self) -> Literal["cpu", "cuda"]:
-        """Of the jobs that train."""
+        """The device on which its jobs train."""
 
     @property
     def gpus_per_job(self) -> int:
-        """That one stack holds while it trains: 1 or 0."""
+        """How many GPUs one stack holds while it trains: 1 or 0."""
         return int(self.device == "cuda")
 
     @abstractmethod
     def placement(self, workspace: Workspace) -> Placement:
-        """From what is known already: it asks no scheduler, and the workspace need not exist."""
+        """Where its work would go. It asks no scheduler, and the workspace need not exist."""
 
     def unstartable(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> list[OpenJob]:
         """Open jobs that will never start, and whose work it would now send in another way."""
@@ -135,10 +155,11 @@ class Target(ABC):
 
     @abstractmethod
     def host(self, cpu_only: bool = False) -> str:
-        """Where, and as whom, its jobs can be looked up."""
+        """The machine or cluster, and the user, under which its jobs can be looked up."""
 
     @abstractmethod
-    def poll_seconds(self) -> float: ...
+    def poll_seconds(self) -> float:
+        """How long a driver waits before it asks the scheduler again."""
 
     @abstractmethod
     def check(self, workspace: Workspace) -> None:
@@ -155,13 +176,14 @@ class Target(ABC):
         """Runs per job, given the sizes that suit each device type."""
 
     @abstractmethod
-    def threads(self, workload: int, cpu_only: bool = False) -> int: ...
+    def threads(self, workload: int, cpu_only: bool = False) -> int:
+        """How many threads each job computes with."""
 
     @abstractmethod
     def waves(
         self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
     ) -> list[Wave]:
-        """As many of the batches as there is room for."""
+        """The batches that there is room for now, in groups that are sent together."""
 
     @abstractmethod
     def send(

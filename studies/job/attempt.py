@@ -19,11 +19,11 @@ _SHARES = {None: (0, 1), "training": (0, TRAINING_SHARE), "scoring": (TRAINING_S
 
 class Attempt:
     def __init__(
-        self, folder: JobFolder, order: JobSpec, stop: StopRequest, began: datetime
+        self, folder: JobFolder, spec: JobSpec, stop: StopRequest, began: datetime
     ) -> None:
         self.workspace = folder.workspace
         self.folder = folder
-        self.order = order
+        self.spec = spec
         self.stop = stop
         self.id = f"{folder.job_id}-{token()}"
         self.failures: list[records.Failure] = []
@@ -37,17 +37,17 @@ class Attempt:
             attempt_id=self.id,
             job_id=folder.job_id,
             node=node_name(),
-            device=order.resources.device,
-            gpus=order.resources.allocated_gpus,
-            processor=processor_name(order.resources.device),
-            threads=order.resources.threads,
-            stack_size=len(order.runs),
-            libraries=_libraries(order),
+            device=spec.resources.device,
+            gpus=spec.resources.allocated_gpus,
+            processor=processor_name(spec.resources.device),
+            threads=spec.resources.threads,
+            stack_size=len(spec.runs),
+            libraries=_libraries(spec),
         )
 
     def begin(self) -> None:
-        if self.order.stage == "scoring":
-            for run in self.order.runs:
+        if self.spec.stage == "scoring":
+            for run in self.spec.runs:
                 self.progress(run.run_id, TRAINING_SHARE)
         records.write_work(self.workspace, self.start)
         self._beat()
@@ -55,7 +55,7 @@ class Attempt:
 
     def progress(self, run_id: str, share: float) -> None:
         """The first call for a run gives what earlier attempts had done."""
-        least, most = _SHARES[self.order.stage]
+        least, most = _SHARES[self.spec.stage]
         share = min(most, max(least, share))
         if run_id not in self._done:
             self._inherited += share
@@ -101,7 +101,7 @@ class Attempt:
                 self.stop.reason = "the job was closed"
 
     def _keep_beating(self) -> None:
-        while not self._ended.wait(self.order.resources.heartbeat_seconds):
+        while not self._ended.wait(self.spec.resources.heartbeat_seconds):
             self._beat()
 
 
@@ -115,8 +115,8 @@ def cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
 
 
-def _libraries(order: JobSpec) -> dict[str, str]:
+def _libraries(spec: JobSpec) -> dict[str, str]:
     versions = library_versions()
-    if software := order.software:
+    if software := spec.software:
         versions["disbench"] = f"{software.libraries['disbench']}+{software.code}"
     return versions

@@ -27,6 +27,16 @@ def score_in_parallel(
 
     A run stays in one process, where its metrics share their classifiers.
     """
+    try:
+        return _score(attempt, scorer, run_ids, cores)
+    except NodeFault as fault:  # most often the workers together need too much memory
+        _log.warning("Scoring goes on with one process, after this failure: %s", fault)
+    _score(attempt, scorer, run_ids, lambda: 1)
+
+
+def _score(
+    attempt: Attempt, scorer: Scorer, run_ids: Sequence[str], cores: Callable[[], int]
+) -> None:
     waiting = deque(run_ids)
     processes: list[BaseProcess] = []
     idle: list[Connection] = []  # a process is used again, since metrics are slow to load

@@ -47,7 +47,7 @@ class Scorer:
     def __init__(self, attempt: Attempt, data: Callable[[], ImageSet]) -> None:
         self._attempt = attempt
         self._data = data
-        self._metrics = [(variant, restore_metric(variant)) for variant in attempt.order.metrics]
+        self._metrics = [(variant, restore_metric(variant)) for variant in attempt.spec.metrics]
         earlier = attempt.folder.read_scored()
         self._tried = self._flushed = earlier.variants
         attempt.failures += earlier.failures
@@ -78,8 +78,8 @@ class Scorer:
 
     def score_paused(self, run_id: str, step: int, inference: Inference) -> None:
         """A metric that fails leaves the score undefined: only the final one can fail the run."""
-        assert self._attempt.order.pause
-        chosen = self._attempt.order.pause.metric
+        assert self._attempt.spec.pause
+        chosen = self._attempt.spec.pause.metric
         mark, tried = f"{chosen.variant}@{step}", self._tried.get(run_id, set())
         if mark in tried:
             return
@@ -108,7 +108,7 @@ class Scorer:
         self._flush_if_due()
 
     def _flush_if_due(self) -> None:
-        if time.monotonic() - self._last_flush > self._attempt.order.resources.checkpoint_seconds:
+        if time.monotonic() - self._last_flush > self._attempt.spec.resources.checkpoint_seconds:
             self.flush()
 
     def evaluate(self, run_id: str, inference: Inference | None = None) -> Iterator[Evaluation]:
@@ -158,14 +158,14 @@ class Scorer:
             yield Evaluation(run_id, variant, rows, failure)
 
     def _peers_of(self, run_id: str) -> tuple[str, list[str]]:
-        for group, run_ids in self._attempt.order.peers.items():
+        for group, run_ids in self._attempt.spec.peers.items():
             if run_id in run_ids:
                 return group, [each for each in run_ids if each != run_id]
         return "", []
 
     def _read_group(self, group: str) -> dict[str, Representation]:
         """Diverged seeds have no table."""
-        workspace, run_ids = self._attempt.workspace, self._attempt.order.peers.get(group, [])
+        workspace, run_ids = self._attempt.workspace, self._attempt.spec.peers.get(group, [])
         done = [each for each in run_ids if read_result(workspace, each).status == "done"]
         return {run_id: self._read_table(run_id) for run_id in done}
 

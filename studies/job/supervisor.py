@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -30,9 +30,7 @@ from disbench.storage.workspace.records import (
     write_work,
 )
 from disbench.storage.workspace.results import is_published
-from disbench.studies.job.entry import make_attempt
-from disbench.studies.job.requeueing import WARNING, requeue
-from disbench.studies.job.stopping import StopRequest
+from disbench.studies.job.stopping import WARNING, StopRequest, requeue
 
 # A fork keeps the signal handlers, so no process is ever without them.
 _FORK = multiprocessing.get_context("fork")
@@ -45,30 +43,30 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Job:
     folder: JobFolder
-    order: JobSpec
+    spec: JobSpec
 
     @property
     def has_table_metrics(self) -> bool:
-        return not all(metric.needs_model for metric in self.order.metrics)
+        return not all(metric.needs_model for metric in self.spec.metrics)
 
     @property
     def needs_model(self) -> bool:
-        return self.order.trains or any(metric.needs_model for metric in self.order.metrics)
+        return self.spec.trains or any(metric.needs_model for metric in self.spec.metrics)
 
     def on_gpu(self, gpu: str) -> JobSpec:
-        metrics = [metric for metric in self.order.metrics if metric.needs_model]
+        metrics = [metric for metric in self.spec.metrics if metric.needs_model]
         return self._part({"gpu": gpu}, metrics=metrics, stage="training")
 
     def on_cpus(self) -> JobSpec:
         resources = {"gpu": "", "allocated_gpus": 0, "device": "cpu", "threads": 1}
-        metrics = [metric for metric in self.order.metrics if not metric.needs_model]
+        metrics = [metric for metric in self.spec.metrics if not metric.needs_model]
         return self._part(resources, metrics=metrics, stage="scoring", trains=False)
 
     def _part(self, resources: dict[str, Any], **changes: Any) -> JobSpec:
-        changes["resources"] = self.order.resources.model_copy(update=resources)
+        changes["resources"] = self.spec.resources.model_copy(update=resources)
         if not (self.needs_model and self.has_table_metrics):  # this part is all of the job
             changes["stage"] = None
-        return self.order.model_copy(update=changes)
+        return self.spec.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,15 @@ class _Process:
 
 class Supervisor:
     def __init__(
-        self, workspace: Workspace, job_ids: Sequence[str], gpus: int, cpus: int, stop: StopRequest
+        self,
+        workspace: Workspace,
+        job_ids: Sequence[str],
+        gpus: int,
+        cpus: int,
+        stop: StopRequest,
+        make_attempt: Callable[..., AttemptEnd],
     ) -> None:
+        self._make_attempt = make_attempt
         self._workspace, self._job_ids, self._cpus, self._stop = workspace, job_ids, cpus, stop
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         entries = visible.split(",") if visible else map(str, range(gpus))
@@ -114,10 +119,10 @@ class Supervisor:
         """After a requeue, each job goes on from its stage."""
         for job_id in self._job_ids:
             folder = JobFolder(self._workspace, job_id)
-            order, state = folder.read_spec(), folder.read_state()
-            if order is None or (state and state.stage == "over"):
+            spec, state = folder.read_spec(), folder.read_state()
+            if spec is None or (state and state.stage == "over"):
                 continue
-            job = _Job(folder, order)
+            job = _Job(folder, spec)
             if state is None:
                 folder.write_state(JobState(stage="waiting"))
             is_trained = state and state.stage in ("trained", "scoring")
@@ -128,7 +133,7 @@ class Supervisor:
             if job := _next_open(self._to_train):
                 del self._idle_since[gpu]
                 self._start(job, gpu)
-        training = [each.job.order.resources for each in self._running if each.gpu is not None]
+        training = [each.job.spec.resources for each in self._running if each.gpu is not None]
         # A process that drives a GPU keeps one core busy, whatever its threads.
         spare = self._cpus - sum(1 if each.device == "cuda" else each.threads for each in training)
         spare = max(1, spare)
@@ -138,16 +143,25 @@ class Supervisor:
             spare -= _allot(self._start(job, None), spare)
 
     def _start(self, job: _Job, gpu: str | None) -> _Process:
-        order = job.on_cpus() if gpu is None else job.on_gpu(gpu)
+        spec = job.on_cpus() if gpu is None else job.on_gpu(gpu)
         job.folder.write_state(JobState(stage="scoring" if gpu is None else "training"))
         cores = _FORK.RawValue(ctypes.c_int, 1)
-        arguments = job.folder, order, self._stop, cores if gpu is None else None
-        process = _FORK.Process(target=_attempt, args=arguments)
+        arguments = job.folder, spec, cores if gpu is None else None
+        process = _FORK.Process(target=self._attempt, args=arguments)
         process.start()
         place = "scoring on the CPUs" if gpu is None else f"started on GPU {gpu}"
         _log.info("Job %s: %s. Its log is %s.", job.folder.job_id, place, job.folder.log.name)
         self._running.append(started := _Process(job, process, gpu, cores))
         return started
+
+    def _attempt(self, folder: JobFolder, spec: JobSpec, cores: ctypes.c_int | None) -> None:
+        """Runs in the new process, whose exit code gives the outcome."""
+        with folder.log.open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        allotted = None if cores is None else lambda: cores.value
+        end = self._make_attempt(folder, spec, self._stop, now(), allotted)
+        sys.exit(next(code for code, outcome in _OUTCOMES.items() if outcome == end.outcome))
 
     def _follow_up(self, ended: _Process) -> None:
         job, code = ended.job, ended.process.exitcode
@@ -155,7 +169,9 @@ class Supervisor:
         _log.info("Job %s: %s.", job.folder.job_id, outcome or f"died with exit code {code}")
         if ended.gpu is not None:
             self._idle_since[ended.gpu] = now()
-            self._faults[ended.gpu] = self._faults[ended.gpu] + 1 if outcome == "fault" else 0
+            # A broken card also shows as a lack of memory, or as a process that dies.
+            failed = outcome in ("fault", "out_of_memory", None) and not self._stop.reason
+            self._faults[ended.gpu] = self._faults[ended.gpu] + 1 if failed else 0
         if self._stop.reason and outcome in ("stopped", None):
             self._stopped.append(job)
         elif outcome == "finished" and ended.gpu is not None and self._has_tables_to_score(job):
@@ -165,7 +181,7 @@ class Supervisor:
             job.folder.write_state(JobState(stage="over", exit_code=None if outcome else code))
 
     def _has_tables_to_score(self, job: _Job) -> bool:
-        published = (is_published(self._workspace, run.run_id) for run in job.order.runs)
+        published = (is_published(self._workspace, run.run_id) for run in job.spec.runs)
         return job.has_table_metrics and any(published)
 
     def _pass_on(self, number: signal.Signals) -> None:
@@ -175,7 +191,7 @@ class Supervisor:
                 os.kill(each.process.pid, number)
 
     def _record_idle_gpus(self) -> None:
-        """As attempts with no runs, so that GPU-hours count all that the allocation held."""
+        """Idle time is stored as attempts with no runs, so that GPU-hours include it."""
         for since in self._idle_since.values():
             start = AttemptStart(
                 created_at=since,
@@ -202,15 +218,5 @@ def _next_open(jobs: deque[_Job]) -> _Job | None:
 
 
 def _allot(scoring: _Process, spare: int) -> int:
-    scoring.cores.value = max(1, min(spare, len(scoring.job.order.runs)))
+    scoring.cores.value = max(1, min(spare, len(scoring.job.spec.runs)))
     return scoring.cores.value
-
-
-def _attempt(
-    folder: JobFolder, order: JobSpec, stop: StopRequest, cores: ctypes.c_int | None
-) -> None:
-    with folder.log.open("ab") as log:
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
-    end = make_attempt(folder, order, stop, now(), None if cores is None else lambda: cores.value)
-    sys.exit(next(code for code, outcome in _OUTCOMES.items() if outcome == end.outcome))

@@ -1,4 +1,7 @@
-"""Trains one stack to its end, saving as it goes, and stopping between steps when asked."""
+"""Takes a job's untrained runs from their checkpoints to their results and scores.
+
+A stack saves as it trains, and stops between two steps when the job is asked to stop.
+"""
 
 import logging
 import time
@@ -10,14 +13,17 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.stack import Stack
 from disbench.storage.errors import StorageError
 from disbench.storage.workspace.results import RunRow
 from disbench.studies.identity import restore_run
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
-from disbench.studies.job.checkpointing import ParquetCheckpoints
+from disbench.studies.job.checkpointing import ParquetCheckpoints, resume_points
 from disbench.studies.job.faults import is_fault, is_unsupported
+from disbench.studies.job.publishing import publish_run
+from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import Stopped
 
 _LOOK_SECONDS = 0.5
@@ -25,10 +31,42 @@ _MAX_SAVING_SHARE = 0.05
 _log = logging.getLogger(__name__)
 
 
+def finish_runs(attempt: Attempt, runs: Sequence[RunRow], data: ImageSet, scorer: Scorer) -> None:
+    by_id = {run.run_id: run for run in runs}
+    for step, run_ids in resume_points(attempt.workspace, list(by_id)).items():
+        _finish_stack(attempt, [by_id[run_id] for run_id in run_ids], step, data, scorer)
+
+
+def _finish_stack(
+    attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet, scorer: Scorer
+) -> None:
+    try:
+        stack = train(attempt, runs, step, data)
+    except (Stopped, InputError, StorageError):
+        raise
+    except Exception as error:
+        if is_fault(error):
+            raise
+        _log.exception("Training failed.")
+        for run in runs:
+            attempt.fail(run.run_id, None, error)
+        return
+    diverged_at = stack.history.diverged_at(stack.step)
+    for index, run in enumerate(runs):
+        attempt.stop.check()
+        if stack.step < stack.settings.steps and diverged_at[index] is None:
+            weights = {name: each.cpu() for name, each in stack.final_weights(index).items()}
+            scorer.score_paused(
+                run.run_id, stack.step, Inference.of(stack.runs[index], weights, data)
+            )
+        else:
+            scorer.score(run.run_id, publish_run(attempt, run, stack, index, data))
+
+
 def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -> Stack:
     """Returns once the stack is finished, paused or wholly diverged; else raises Stopped."""
     _log.info("Training from step %d: %s", step, " ".join(run.run_id for run in runs))
-    restored, resources = [restore_run(run.settings) for run in runs], attempt.order.resources
+    restored, resources = [restore_run(run.settings) for run in runs], attempt.spec.resources
     run_ids = [run.run_id for run in runs]
     checkpoints = ParquetCheckpoints(attempt.workspace, attempt.id, run_ids, step)
     stack = Stack(restored, data, resources.stacking, resources.layout)
@@ -40,8 +78,10 @@ def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -
         is_plain = stack.stacking == "sequential" and not resources.layout
         if is_plain or (is_fault(error) and not is_unsupported(error)):
             raise
+        failed = "Stacking" if stack.stacking == "batched" else f"The layout {resources.layout}"
         _log.warning(
-            "Stacking failed, so the runs are trained one at a time, from step %d. %s",
+            "%s failed, so the runs are trained one at a time, from step %d. %s",
+            failed,
             checkpoints.step,
             cause(error),
         )
@@ -52,28 +92,30 @@ def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -
 def _train(attempt: Attempt, stack: Stack, checkpoints: ParquetCheckpoints) -> Stack:
     if step := checkpoints.step:
         stack.restore(checkpoints.load_checkpoint()["runs"])
-    if pause := attempt.order.pause:  # another study may have taken the runs further
+    if pause := attempt.spec.pause:  # another study may have taken the runs further
         stack.stop_step = max(step, min(pause.step, stack.settings.steps))
-    supervisor = _Supervisor(attempt, stack, checkpoints)
-    supervisor.report()
-    if not supervisor.is_over():
+    callback = _SaveAndStop(attempt, stack, checkpoints)
+    callback.report()
+    if not callback.is_over():
         attempt.stop.check()
         try:
-            fit(stack, [supervisor], checkpoints, attempt.order.resources.replay)
+            fit(stack, [callback], checkpoints, attempt.spec.resources.replay)
         except SIGTERMException:  # Lightning adds its own handler, which raises after a step
             attempt.stop.reason = attempt.stop.reason or "SIGTERM"
-    if not supervisor.is_over():
+    if not callback.is_over():
         attempt.stop.check()
         raise RuntimeError(f"training ended early, at step {stack.step}")
     return stack
 
 
-class _Supervisor(Callback):
+class _SaveAndStop(Callback):
+    """Reports progress, saves checkpoints, and ends the training when it is over or must stop."""
+
     def __init__(self, attempt: Attempt, stack: Stack, checkpoints: ParquetCheckpoints) -> None:
         self.attempt = attempt
         self.stack = stack
         self.checkpoints = checkpoints
-        self._interval = attempt.order.resources.checkpoint_seconds
+        self._interval = attempt.spec.resources.checkpoint_seconds
         self._next_look = 0.0
         self._next_save = time.monotonic() + self._interval
 

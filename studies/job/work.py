@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.training.process import tune_process
+from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.workspace.checkpoints import drop_checkpoints
 from disbench.storage.workspace.folder import Workspace
@@ -27,20 +29,25 @@ from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import Stopped, StopRequest
 from disbench.studies.plugins.versions import activate_stored
 
+if TYPE_CHECKING:
+    from disbench.studies.job import training
+else:  # Lightning takes seconds to load, and a job that only scores does not need it
+    training = lazy_import("disbench.studies.job.training")
+
 _log = logging.getLogger(__name__)
 
 
 def carry_out(
     folder: JobFolder,
-    order: JobSpec,
+    spec: JobSpec,
     stop: StopRequest,
     began: datetime,
     cores: Callable[[], int] | None = None,
 ) -> AttemptEnd:
-    """With `cores`, an order of table metrics alone is scored by that many processes."""
-    tune_process(order.resources.threads)
+    """Make one attempt at a job. With `cores`, that many processes score its stored tables."""
+    tune_process(spec.resources.threads)
     threadpool_limits(1, "blas")  # submitit has already imported NumPy
-    attempt = Attempt(folder, order, stop, began)
+    attempt = Attempt(folder, spec, stop, began)
     attempt.begin()
     try:
         _train_and_score(attempt, cores)
@@ -57,39 +64,37 @@ def carry_out(
 
 
 def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
-    order, workspace = attempt.order, attempt.workspace
-    if order.software:
-        _check_software(order.software, workspace)
-    if order.plugins:
-        activate_stored(workspace, order.plugins)
-    training = order.runs[0].settings["training"]
-    check_device(order.resources.device, training["precision"] if order.trains else "float32")
+    spec, workspace = attempt.spec, attempt.workspace
+    if spec.software:
+        _check_software(spec.software, workspace)
+    if spec.plugins:
+        activate_stored(workspace, spec.plugins)
+    precision = spec.runs[0].settings["training"]["precision"]
+    check_device(spec.resources.device, precision if spec.trains else "float32")
 
     @functools.cache
     def data() -> ImageSet:
-        folder = Path(order.data_folder)
+        folder = Path(spec.data_folder)
         try:
-            dataset = restore_dataset(order.runs[0].settings, folder)
-            return dataset.open(folder, torch.device(order.resources.device))
+            dataset = restore_dataset(spec.runs[0].settings, folder)
+            return dataset.open(folder, torch.device(spec.resources.device))
         except InputError as error:  # it was there at the launch, so another node may see it
             raise NodeFault(f"the node cannot use the data: {error}") from error
 
     scorer = Scorer(attempt, data)
-    untrained = {run.run_id: run for run in order.runs if not is_published(workspace, run.run_id)}
-    published = [run.run_id for run in order.runs if run.run_id not in untrained]
+    untrained = {run.run_id: run for run in spec.runs if not is_published(workspace, run.run_id)}
+    published = [run.run_id for run in spec.runs if run.run_id not in untrained]
     for run_id in published:
         drop_checkpoints(workspace, run_id)
-        attempt.progress(run_id, 1 if scorer.is_scored(run_id) else TRAINING_SHARE * order.trains)
+        attempt.progress(run_id, 1 if scorer.is_scored(run_id) else TRAINING_SHARE * spec.trains)
     try:
         if cores:
             score_in_parallel(attempt, scorer, published, cores)
         else:
             for run_id in published:
                 scorer.score(run_id)
-        if order.trains and untrained:
-            from disbench.studies.job.stacks import finish_runs  # Lightning takes seconds to load
-
-            finish_runs(attempt, list(untrained.values()), data(), scorer)
+        if spec.trains and untrained:
+            training.finish_runs(attempt, list(untrained.values()), data(), scorer)
     finally:
         scorer.flush()
 

@@ -5,11 +5,12 @@ import json
 import subprocess
 import time
 
-from disbench.studies.dispatch.slurm import accounting, commands, site, snapshot, sweep
+from disbench.studies.dispatch.slurm import commands, site, sweep
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.errors import TooManyJobs
+from disbench.studies.job import stopping
 from disbench.studies.launch import launch
 from support.studies import disbench, tiny_plan
 
@@ -25,27 +26,28 @@ class ScriptedSlurm:
         )
         self.queue = {}  # id → [state, reason, name]
         self.requests = []  # (request, tasks) of each accepted submission
-        self.tasks = {}  # id → the function and its arguments
+        self.tasks = {}  # id → the function's name and its arguments
         self.commands = []
         self.failing = set()
         self.refuses = lambda script: None  # what `sbatch --test-only` has against it
         self.unpublished_limit = None
         self._numbers = itertools.count(1)
-        monkeypatch.setattr(commands, "subprocess", self)
+        for module in (commands, stopping):
+            monkeypatch.setattr(module, "subprocess", self)
         monkeypatch.setattr(Request, "submit", lambda *call: self._submit(*call))
         monkeypatch.setattr(Cluster, "check", lambda *_: None)
-        for module in (snapshot, sweep):  # no scripted job imports the copy, which is slow to write
-            monkeypatch.setattr(module, "package_files", lambda: {snapshot.SUPERVISOR: b""})
+        # No scripted job imports the copy, which is slow to write.
+        monkeypatch.setattr(sweep, "package_files", lambda: {sweep.SUPERVISOR: b""})
         self.forget()
 
     TimeoutExpired = subprocess.TimeoutExpired
 
     def forget(self):
         site.read_site.cache_clear()
-        accounting.read_limits.cache_clear()
-        accounting.read_partition.cache_clear()
+        site.read_limits.cache_clear()
+        site.read_partition.cache_clear()
 
-    def run(self, command, input, **_):
+    def run(self, command, input="", **_):
         self.commands.append(command)
         problem = self.refuses(input) if command[0] == "sbatch" else None
         asked = [each.partition("=")[2] for each in command if each.startswith("--clusters=")]

@@ -52,7 +52,8 @@ class Inline(ThisMachine):
     def __init__(self, hold=False):
         super().__init__()
         self.cores, self.gpus, self.hold = 1, [], hold
-        self.held, self.orders = [], []
+        self.held, self.specs = [], []
+        self.orders = self.specs
 
     def poll_seconds(self):
         return 0
@@ -60,7 +61,7 @@ class Inline(ThisMachine):
     def send(self, workspace, study, submission_id, jobs):
         for job_id in jobs:
             folder = JobFolder(workspace, job_id)
-            self.orders.append(folder.read_spec())
+            self.specs.append(folder.read_spec())
             if self.hold:
                 self.held.append(folder)
             else:
@@ -68,18 +69,18 @@ class Inline(ThisMachine):
         return ["ended"] * len(jobs)
 
 
-def do_job(folder, order=None, stop=None):
+def do_job(folder, spec=None, stop=None):
     try:
-        return carry_out(folder, order or folder.read_spec(), stop or StopRequest(), now())
+        return carry_out(folder, spec or folder.read_spec(), stop or StopRequest(), now())
     finally:
         torch.set_flush_denormal(False)
 
 
 def run_inline(workspace, target=None, retry=True, **changes):
-    """Returns the final status and the orders of the jobs that were sent."""
+    """Returns the final status and the specs of the jobs that were sent."""
     target = target or Inline()
     driver = launch(tiny_plan(**changes), workspace, target, retry)
-    return driver.run_to_end(lambda status: None), target.orders
+    return driver.run_to_end(lambda status: None), target.specs
 
 
 def rows(workspace, query):

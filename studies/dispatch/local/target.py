@@ -1,5 +1,6 @@
 """Jobs on this machine, through submitit's local executor."""
 
+import logging
 import math
 import os
 import shlex
@@ -7,18 +8,21 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import psutil
 
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.lazy import lazy_import
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, Layout, Replay, Resources, Stacking
 from disbench.storage.workspace.lease import server_time
 from disbench.storage.workspace.processes import find_process, is_alive, process_scope, process_tag
-from disbench.studies.dispatch.local.machine import usable_cores, usable_gpus
 from disbench.studies.dispatch.target import (
+    LOCAL,
     Batch,
+    ByName,
     Ending,
     OpenJob,
     Placement,
@@ -26,7 +30,16 @@ from disbench.studies.dispatch.target import (
     Target,
     Wave,
 )
-from disbench.studies.job.entry import run_job
+from disbench.studies.job.entry import RUN_JOB
+
+if TYPE_CHECKING:
+    import submitit
+
+    from disbench.benchmark.training import gpus as cards
+else:
+    submitit = lazy_import("submitit")
+    cards = lazy_import("disbench.benchmark.training.gpus")
+
 
 _SILENCE_SECONDS = 180  # after which a job on another host counts as dead
 _MAX_THREADS = 8  # these networks gain nothing from more
@@ -34,7 +47,7 @@ _NO_TIME_LIMIT_MINUTES = 10**7
 
 
 class LocalScheduler(Scheduler):
-    name = "local"
+    name = LOCAL
 
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
         ending = Ending(
@@ -117,8 +130,8 @@ class ThisMachine(Target):
     ) -> list[Wave]:
         machine = process_scope().partition("/")[0]
         here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
-        orders = filter(None, (JobFolder(workspace, job.job_id).read_spec() for job in here))
-        taken = [order.resources for order in orders]
+        specs = filter(None, (JobFolder(workspace, job.job_id).read_spec() for job in here))
+        taken = [spec.resources for spec in specs]
         busy = {each.gpu for each in taken if each.gpu is not None}
         free = [gpu for gpu in self.gpus if gpu not in busy]
         on_gpus = [
@@ -150,8 +163,6 @@ class ThisMachine(Target):
     def send(
         self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
     ) -> list[str]:
-        import submitit
-
         # -P keeps files in the current folder from shadowing modules.
         python = f"{shlex.quote(sys.executable)} -P"
         executor = submitit.LocalExecutor(workspace.submission(submission_id), python=python)
@@ -161,7 +172,9 @@ class ThisMachine(Target):
         # second; instead the driver asks the job to save first.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            sent = [executor.submit(run_job, str(workspace.root), job_id) for job_id in jobs]
+            sent = [
+                executor.submit(ByName(RUN_JOB), str(workspace.root), job_id) for job_id in jobs
+            ]
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._sent += sent
@@ -195,3 +208,26 @@ def _checkpoint_seconds() -> float:
         if 0 < float(given) < math.inf:
             return float(given)
     raise InputError(f"DISBENCH_CHECKPOINT_SECONDS is {given!r}, but should be a positive number.")
+
+
+def usable_cores() -> int:
+    """Honours taskset and a container's CPU quota."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or "max"
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def usable_gpus() -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES."""
+    gpus, visible = cards.find_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",") if visible else map(str, range(len(gpus.cards)))
+    usable = [name for name, card in zip(names, gpus.cards, strict=False) if card.is_usable]
+    if gpus.problem:
+        instead = "the other GPUs" if usable else "the CPU"
+        logging.getLogger(__name__).warning(
+            "%s. Until then, runs train on %s.", gpus.problem, instead
+        )
+    return usable

@@ -12,22 +12,21 @@ from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Resources, Software
 from disbench.studies.dispatch.slurm.commands import require_clients
-from disbench.studies.dispatch.slurm.cpu_jobs import queue_hash
 from disbench.studies.dispatch.slurm.placement import (
     choose_placement,
+    queue_hash,
     settle_placement,
     unstartable_scoring,
 )
 from disbench.studies.dispatch.slurm.profile import Profile, Queue
 from disbench.studies.dispatch.slurm.sbatch import Request
-from disbench.studies.dispatch.slurm.scheduler import SlurmScheduler, host_of, job_name
+from disbench.studies.dispatch.slurm.scheduler import SlurmScheduler, host_of, job_name, read_queue
 from disbench.studies.dispatch.slurm.site import DEFAULT_MAX_QUEUED, read_site, user
-from disbench.studies.dispatch.slurm.snapshot import code_hash, has_supervisor, package_files
-from disbench.studies.dispatch.slurm.squeue import read_queue
+from disbench.studies.dispatch.slurm.sweep import code_hash, has_supervisor, package_files
 from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
 from disbench.studies.dispatch.tuning.timings import Tuned
 from disbench.studies.errors import SchedulerUnavailable
-from disbench.studies.job.entry import run_allocation, run_job
+from disbench.studies.job.entry import RUN_ALLOCATION, RUN_JOB
 
 _log = logging.getLogger(__name__)
 
@@ -157,10 +156,10 @@ class Cluster(Target):
         else:
             is_supervised = self.placement(workspace).is_supervised
         if not is_supervised:
-            return request.submit(run_job, [(root, job_id) for job_id in jobs])
+            return request.submit(RUN_JOB, [(root, job_id) for job_id in jobs])
         shared = [list(ids) for _, ids in itertools.groupby(jobs, lambda j: jobs[j].allocation)]
         sent = request.submit(
-            run_allocation, [(root, ids, queue.gpus, queue.cpus) for ids in shared]
+            RUN_ALLOCATION, [(root, ids, queue.gpus, queue.cpus) for ids in shared]
         )
         return [scheduler_id for scheduler_id, ids in zip(sent, shared, strict=True) for _ in ids]
 

@@ -1,21 +1,83 @@
-"""Where a profile's table metrics are scored: in CPU-only jobs, unless the site is against them."""
+"""Where a profile's table metrics are scored: in CPU-only jobs, unless the site refuses those.
 
+A refusal is kept in sweeps/refused/, one file for each kind of job. So all commands and driver
+jobs act on the same answer.
+"""
+
+import hashlib
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from disbench.storage.errors import DamagedFile
+from disbench.storage.workspace.files import is_there, read_json, write_json
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
-from disbench.studies.dispatch.slurm.cpu_jobs import ask_site, known_refusal, learn_from, queue_hash
-from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.dispatch.slurm.scheduler import host_of
+from disbench.studies.dispatch.slurm.profile import Profile, Queue
+from disbench.studies.dispatch.slurm.sbatch import Request
+from disbench.studies.dispatch.slurm.scheduler import Entry, host_of, read_queue
 from disbench.studies.dispatch.slurm.site import read_site, user
-from disbench.studies.dispatch.slurm.squeue import read_queue
 from disbench.studies.dispatch.target import OpenJob, Placement
 from disbench.studies.errors import SchedulerUnavailable
 
+_ASKED_OF_SLURM = {"clusters", "partition", "account", "qos", "constraint", "sbatch"}
+_ASKED_OF_SLURM |= {"cpus", "memory_gb", "time_minutes"}
 STACKS_PER_GPU = 4
 _log = logging.getLogger(__name__)
+
+
+def queue_hash(queue: Queue) -> str:
+    """Kept with each CPU-only job, since the profile may change while the job is queued."""
+    return hashlib.sha256(queue.model_dump_json(include=_ASKED_OF_SLURM).encode()).hexdigest()[:12]
+
+
+def _path(workspace: Workspace, queue: Queue) -> Path:
+    return workspace.root / "sweeps" / "refused" / f"{queue_hash(queue)}.json"
+
+
+def known_refusal(workspace: Workspace, queue: Queue) -> str | None:
+    with suppress(FileNotFoundError, DamagedFile, KeyError):
+        if is_there(path := _path(workspace, queue)):
+            return str(read_json(path)["reason"])
+    return None
+
+
+def ask_site(workspace: Workspace, profile: Profile, queue: Queue, anew: bool = False) -> None:
+    """Look for a reason why `queue`, the profile's CPU-only one, cannot be used, and keep it."""
+    if anew:
+        _path(workspace, queue).unlink(missing_ok=True)
+    if not known_refusal(workspace, queue) and (reason := _refusal(workspace, profile, queue)):
+        write_json(_path(workspace, queue), {"reason": reason})
+
+
+def learn_from(workspace: Workspace, profile: Profile, queue: Queue, entry: Entry) -> bool:
+    """Whether a job that was sent with `queue` shows that the site runs none. If so, that is kept.
+
+    In a `scoring:` block, a limit that it exceeds is the user's to mend, and is only reported.
+    """
+    if not entry.never_starts or (profile.scoring and not entry.reason.startswith("QOSMin")):
+        return False
+    if not known_refusal(workspace, queue):
+        write_json(_path(workspace, queue), {"reason": f"one was left pending as {entry.reason}"})
+    return True
+
+
+def _refusal(workspace: Workspace, profile: Profile, queue: Queue) -> str | None:
+    site = read_site(queue.clusters)
+    # SLURM accepts a job below the minimum, even in a test, unless the QOS has DenyOnLimit.
+    for demand in site.limits(queue).minimum.split(","):
+        resource, _, least = demand.partition("=")
+        asked = 0 if resource.startswith("gres/gpu") else queue.cpus if resource == "cpu" else None
+        if asked is not None and least.isdigit() and asked < int(least):
+            return f"the QOS demands at least {demand} of every job"
+    if not profile.scoring and site.gives_whole_nodes(queue):
+        return "each would be given a whole GPU node"
+    cpu_only, training = (
+        Request(each, "disbench.test", workspace.root, workspace.root) for each in (queue, profile)
+    )
+    # A partition that refuses both, as while it drains, has nothing against CPU-only jobs.
+    return refusal if (refusal := cpu_only.refusal()) and not training.refusal() else None
 
 
 def _prefers_cpu_jobs(profile: Profile) -> bool:
@@ -79,5 +141,5 @@ def unstartable_scoring(
 
 
 def _queue_of(workspace: Workspace, job: OpenJob) -> str | None:
-    order = JobFolder(workspace, job.job_id).read_spec()
-    return order.resources.cpu_queue if order else None
+    spec = JobFolder(workspace, job.job_id).read_spec()
+    return spec.resources.cpu_queue if spec else None

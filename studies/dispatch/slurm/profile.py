@@ -115,7 +115,10 @@ class Queue(Settings):
     @classmethod
     def _not_in_sbatchs_notation(cls, value: Any) -> Any:
         if isinstance(value, str) and re.search("[A-DF-Za-df-z]", value):
-            raise ValueError("should be a plain number; a kind of GPU goes in `sbatch: {gres: …}`")
+            raise ValueError(
+                "should be a plain number. To choose a kind of GPU, write both `gpus: 4` and "
+                '`sbatch: {gres: "gpu:a100:4"}`'
+            )
         return value
 
     @field_validator("setup", mode="before")
@@ -229,7 +232,25 @@ def load_profile(given: str) -> Profile:
             profile.cpus,
             2 * profile.gpus,
         )
+    if (asked := _gpus_in_sbatch(profile)) not in (None, profile.gpus):
+        _log.warning(
+            "The profile's sbatch options give each job %d GPUs, but gpus is %d, and that decides "
+            "how many stacks train at once. Give both the same number.",
+            asked,
+            profile.gpus,
+        )
     return profile
+
+
+def _gpus_in_sbatch(queue: Queue) -> int | None:
+    """The number in options such as `gres: gpu:a100:4` or `gpus: 4`. None if there is none."""
+    wanted = [
+        each for each in str(queue.sbatch.get("gres")).split(",") if each.split(":")[0] == "gpu"
+    ]
+    if own := queue.sbatch.get("gpus") or queue.sbatch.get("gpus-per-task"):
+        wanted = str(own).split(",")
+    counts = [each.rpartition(":")[2] for each in wanted]
+    return sum(int(count) if count.isdecimal() else 1 for count in counts) if counts else None
 
 
 def _cluster_from_environment() -> str | None:

@@ -13,14 +13,13 @@ from pydantic import BaseModel
 from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.files import is_there, read_json, token, write_json
 from disbench.storage.workspace.folder import Workspace
-from disbench.studies.dispatch.pending import LONG_SECONDS
 from disbench.studies.dispatch.sending import new_submission_id
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
-from disbench.studies.dispatch.slurm.scheduler import cancel_by_name, job_name
+from disbench.studies.dispatch.slurm.scheduler import cancel_by_name, job_name, read_queue
 from disbench.studies.dispatch.slurm.site import user
-from disbench.studies.dispatch.slurm.snapshot import take_snapshot
-from disbench.studies.dispatch.slurm.squeue import read_queue
+from disbench.studies.dispatch.slurm.sweep import take_snapshot
+from disbench.studies.dispatch.status import LONG_SECONDS
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.job.entry import log_to_job_output
 
@@ -53,7 +52,7 @@ class RemoteCall:
     ) -> dict[str, Any]:
         write_json(self.folder / _QUESTION, question)
         try:
-            (job,) = self._request.submit(_answer, [(function, str(self.folder))])
+            (job,) = self._request.submit(f"{__name__}:_answer", [(function, str(self.folder))])
             self._log = self.folder / f"{job}_0_log.out"
             self._wait(job, minutes)
             return read_json(self.folder / _ANSWER)
@@ -93,7 +92,7 @@ class RemoteCall:
         deadline = time.monotonic() + delay
         while not is_there(self.folder / _ANSWER):
             if time.monotonic() > deadline:
-                raise NoAnswer(self._autopsy())
+                raise NoAnswer(self._why_no_answer())
             time.sleep(1)
 
     def setup_errors(self) -> list[str]:
@@ -105,7 +104,7 @@ class RemoteCall:
         is_written = self._log != self.folder and is_there(self._log)
         return self._log.read_text(errors="replace") if is_written else None
 
-    def _autopsy(self) -> str:
+    def _why_no_answer(self) -> str:
         if (text := self._log_text()) is None:
             return "the job left no log, so the node probably cannot write to the workspace"
         lines = text.splitlines()

@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,7 @@ from disbench.benchmark.errors import InputError
 from disbench.studies.dispatch.slurm.commands import neutral_environment, one_line, slurm
 from disbench.studies.dispatch.slurm.profile import Queue
 from disbench.studies.dispatch.slurm.site import longest_minutes
+from disbench.studies.dispatch.target import ByName
 from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
 
 _LIMIT = re.compile(r"MaxSubmit|GrpSubmit|SubmitJob|Invalid job array specification")
@@ -83,12 +84,12 @@ class Request:
             if not (refusal := self.refusal()):
                 return
         raise InputError(
-            f"SLURM refuses {label} ({refusal}). Mend the profile; "
+            f"SLURM refuses {label} ({refusal}). Correct the profile. "
             "`disbench submit --dry-run` prints the script."
         )
 
     def refusal(self) -> str | None:
-        """What `sbatch --test-only` has against the request, other than what will pass."""
+        """Why `sbatch --test-only` refuses the request. Full queues and outages do not count."""
         try:
             slurm("sbatch", "--test-only", script=self.script())
         except SchedulerUnavailable as error:
@@ -107,16 +108,14 @@ class Request:
                 f"is {longest:.0f}. Lower it: a longer run goes on in the next allocation."
             )
 
-    def submit(
-        self, function: Callable[..., None], arguments: Sequence[tuple[object, ...]]
-    ) -> list[str]:
-        """One array task for each tuple of arguments. Returns SLURM's ids."""
+    def submit(self, function: str, arguments: Sequence[tuple[object, ...]]) -> list[str]:
+        """Call the named function in one array task for each tuple. Returns the tasks' ids."""
         parameters = self._parameters(len(arguments))
         try:
             with neutral_environment(), redirect_stderr(io.StringIO()):  # it prints what it raises
                 executor = SlurmExecutor(self.folder, python=self._python)
                 executor.update_parameters(**parameters)
-                jobs = executor.map_array(function, *zip(*arguments, strict=True))
+                jobs = executor.map_array(ByName(function), *zip(*arguments, strict=True))
         except (FailedJobError, FailedSubmissionError) as error:
             for draft in self.folder.glob("[0-9a-f]" * 32 + ".pkl"):  # one for each task
                 draft.unlink(missing_ok=True)

@@ -1,6 +1,13 @@
-"""sweeps/<study>.json: how a study's jobs are sent, so that later commands send them alike."""
+"""A sweep: a study on a cluster, with the profile and the frozen code that it began with.
 
+sweeps/<study>.json says how its jobs are sent, so that later commands send them alike.
+code/<hash>/disbench/ is the copy of the package that its jobs import.
+"""
+
+import hashlib
+import importlib.util
 import logging
+import shutil
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -11,20 +18,21 @@ from pydantic import BaseModel, ValidationError
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import DamagedFile
 from disbench.storage.index.study_view import StudyView
-from disbench.storage.workspace.files import is_there, read_json, write_json
-from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.files import is_there, read_json, token, write_json, writing
+from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
 from disbench.storage.workspace.job_folder import Software
 from disbench.storage.workspace.records import now
 from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.dispatch.slurm.snapshot import (
-    code_hash,
-    has_supervisor,
-    package_files,
-    take_snapshot,
-)
 from disbench.studies.job.libraries import library_changes, library_versions
 
-# The steward of an older sweep ends without a word if `profile` holds any key but these.
+SUPERVISOR = "disbench/studies/job/supervisor.py"
+# Every copy offers the driver job under the first release's name. So a command can queue one for
+# an older copy, and after `retry` an older driver job can queue one for a newer copy.
+DRIVER_JOB = "disbench.steward:steward_link"
+_DRIVER_JOB_SOURCE = b"from disbench.api.driver_job import run_driver_job as steward_link\n"
+# In a checkout these lie in separate folders.
+_PACKAGES = ("", ".benchmark", ".reports", ".storage", ".studies")
+# An older sweep's driver job ends without a word if `profile` holds any key but these.
 _FIRST_KEYS = """partition account qos constraint gpus cpus memory_gb time_minutes device stack_size
     max_array_size max_queued checkpoint_seconds setup sbatch replay"""
 _log = logging.getLogger(__name__)
@@ -41,7 +49,7 @@ class Sweep(BaseModel):
     detached: bool = False
 
     def save(self, workspace: Workspace) -> None:
-        """Even after `retry`, a link that was queued before it may be the next to read this."""
+        """Older code must be able to read it: an older driver job may run even after `retry`."""
         content = self.model_dump(mode="json")
         profiles = {"profile": _first_keys(content["profile"]), "full_profile": content["profile"]}
         write_json(_path(workspace, self.study), content | profiles)
@@ -99,12 +107,12 @@ def pin_sweep(
 
 
 def _for_older_code(profile: Profile, study: str) -> Profile:
-    """All of a sweep's senders must agree, above all on its cluster."""
+    """Drop the keys that the sweep's own code ignores, so that all its jobs are sent alike."""
     given = profile.model_dump(mode="json", exclude_none=True, exclude={"tuned"})
     kept = _first_keys(given)
     if unknown := sorted(given.keys() - kept.keys()):
         _log.warning(
-            "This sweep runs code that is older than the profile's %s, and goes on without. "
+            "This sweep runs older code, which ignores these keys of the profile: %s. "
             "`disbench retry %s --cluster PROFILE` moves it to what is installed now.",
             ", ".join(unknown),
             study,
@@ -118,3 +126,45 @@ def _compare_with_installation(software: Software, study: str) -> None:
         raise InputError(f"{changes}. Restore them; or {way_out}")
     if code_hash(package_files()) != software.code:
         _log.info("disbench has changed, but this sweep keeps the code it began with. %s", way_out)
+
+
+def package_files() -> dict[str, bytes]:
+    """The files of a frozen copy, by their path: those of a wheel, and the driver job's module."""
+    files = {DRIVER_JOB_FILE: _DRIVER_JOB_SOURCE}
+    for package in (f"disbench{suffix}" for suffix in _PACKAGES):
+        spec = importlib.util.find_spec(package)
+        assert spec and spec.origin
+        folder = Path(spec.origin).parent
+        for path in folder.rglob("*"):
+            parts = path.relative_to(folder).parts
+            if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
+                files["/".join([*package.split("."), *parts])] = path.read_bytes()
+    return dict(sorted(files.items()))
+
+
+def code_hash(files: dict[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for name, content in files.items():
+        digest.update(f"{name}\0{len(content)}\0".encode() + content)
+    return digest.hexdigest()[:12]
+
+
+def has_supervisor(workspace: Workspace, code: str) -> bool:
+    """The copy that an older sweep runs can do only one job in an allocation, on one GPU."""
+    return is_there(workspace.code(code) / SUPERVISOR)
+
+
+def take_snapshot(workspace: Workspace) -> str:
+    """Freeze the installed code, and return the hash of the copy. Call it under the lease."""
+    files = package_files()
+    target = workspace.code(code_hash(files))
+    if not is_there(target):
+        draft = target.with_name(f".{token()}")
+        try:
+            for name, content in files.items():
+                with writing(draft / name) as file:
+                    file.write(content)
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return target.name

@@ -10,14 +10,13 @@ import torch
 from pydantic import BaseModel
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.run import auxiliary_weights, model_weights
 from disbench.benchmark.training.process import tune_process
 from disbench.storage.workspace.definition import MetricVariant
+from disbench.studies.dispatch.estimate import workload_of
 from disbench.studies.dispatch.tuning.timings import Workload
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.faults import check_device
 from disbench.studies.planning.planner import Plan
-from disbench.studies.planning.resolver import Setting
 from disbench.studies.plugins.loading import PluginFile, activate
 
 MAX_STACK_SIZE = 256
@@ -57,21 +56,6 @@ class Assignment(BaseModel):
     def images(self, sample: Sample, device: str | None = None) -> ImageSet:
         dataset = restore_dataset(sample.runs[0], self.data_folder)
         return dataset.open(self.data_folder, torch.device(device or self.device))
-
-
-def workload_of(setting: Setting) -> Workload:
-    run = setting.run
-    parts = (run.method, run.architecture, setting.shape)
-    choices = [f"{key}={value}" for key, value in run.method if isinstance(value, str | bool)]
-    return Workload(
-        method=run.method.name,
-        choices=" ".join([run.prior.name, *choices]),
-        architecture=run.architecture.name,
-        precision=run.training.precision,
-        batch_size=run.training.batch_size,
-        pixels=math.prod(setting.shape),
-        weights=model_weights(*parts) + auxiliary_weights(*parts),
-    )
 
 
 def samples_of(plan: Plan) -> list[Sample]:

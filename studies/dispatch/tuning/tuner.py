@@ -4,6 +4,7 @@ import functools
 import itertools
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_args
 
@@ -13,15 +14,17 @@ from pydantic import BaseModel
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import Precision, RunSpec, is_shipped
+from disbench.benchmark.scoring.inference import Inference
+from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.process import processor_name
 from disbench.benchmark.training.ways import default_layout, default_stacking, has_convolutions
+from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
 from disbench.studies.dispatch.tuning.samples import Assignment, Sample
-from disbench.studies.dispatch.tuning.scoring_time import time_scoring
-from disbench.studies.dispatch.tuning.timings import Timing, Tuned
+from disbench.studies.dispatch.tuning.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
-from disbench.studies.identity import restore_run
+from disbench.studies.identity import restore_metric, restore_run
 
 # A larger stack or another way has to save this share of the time: timings are no more exact.
 _MIN_GAIN = 0.05
@@ -157,4 +160,23 @@ def choose(
     raise InputError(
         f"no way of training this study passed its check ({'; '.join(causes)}). "
         "Try `disbench run` with a few steps, to see what the runs themselves do."
+    )
+
+
+def time_scoring(run: RunSpec, data: ImageSet, metrics: Sequence[MetricVariant]) -> ScoringTime:
+    """Times the scoring of an untrained model. Metrics that compare seeds are left out."""
+    weights = run.initial_model(data.shape).state_dict()
+    kept = {name: each for name, each in weights.items() if not name.startswith("auxiliary.")}
+    began = time.perf_counter()
+    inference = Inference.of(run, kept, data)
+    inputs = MetricInputs(inference.table(), lambda: inference)
+    seconds = {True: time.perf_counter() - began, False: 0.0}  # by whether it needs the model
+    for variant in (each for each in metrics if not each.needs_peers):
+        began = time.perf_counter()
+        restore_metric(variant).evaluate(inputs)
+        seconds[variant.needs_model] += time.perf_counter() - began
+    return ScoringTime(
+        metrics=metrics_key(metrics),
+        model_seconds=float(f"{seconds[True]:.3g}"),
+        table_seconds=float(f"{seconds[False]:.3g}"),
     )

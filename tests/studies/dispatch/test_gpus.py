@@ -164,8 +164,8 @@ def test_a_stack_that_fails_late_goes_on_run_by_run_from_its_checkpoint(
         update(stack)
 
     monkeypatch.setattr(Stack, "update", failing)
-    status, orders = run_inline(workspace)
-    assert status.counts["done"] == 4 and len(orders) == 1
+    status, specs = run_inline(workspace)
+    assert status.counts["done"] == 4 and len(specs) == 1
     assert seen == [
         (n, "batched" if n < 4 else "sequential") for n in range(TINY["training"]["steps"])
     ]

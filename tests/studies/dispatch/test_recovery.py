@@ -15,7 +15,7 @@ from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS
 from disbench.studies.dispatch.batches import _even_parts
-from disbench.studies.dispatch.retries import MAX_STRIKES
+from disbench.studies.dispatch.retries import MAX_FAILURES_IN_A_ROW
 from disbench.studies.job import checkpointing, publishing, training
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.launch import launch
@@ -87,9 +87,9 @@ def test_a_resumed_stack_keeps_its_mates_and_threads(workspace, monkeypatch):
     larger = Inline(hold=True)
     larger.cores = 64
     launch(tiny_plan(seeds=3), workspace, larger, retry=True).advance()
-    resumed, *fresh = larger.orders
+    resumed, *fresh = larger.specs
     assert [run.run_id for run in resumed.runs] == run_ids and resumed.resources.threads == 1
-    assert [(len(order.runs), order.resources.threads) for order in fresh] == [(1, 8), (1, 8)]
+    assert [(len(spec.runs), spec.resources.threads) for spec in fresh] == [(1, 8), (1, 8)]
 
 
 def test_a_damaged_checkpoint_costs_only_its_own_run(workspace, monkeypatch):
@@ -103,24 +103,24 @@ def test_a_damaged_checkpoint_costs_only_its_own_run(workspace, monkeypatch):
 
 def test_a_late_job_cannot_replace_a_result(workspace, monkeypatch):
     late = held_job(workspace)
-    order = late.read_spec()
+    spec = late.read_spec()
     run_inline(workspace)
     query = "SELECT run_id, attempt_id, value FROM results ORDER BY 1, 3"
     before = rows(workspace, query), all_weights(workspace)
     # As if it had been training all along, to other weights, and had not noticed its closure.
     monkeypatch.setattr("disbench.studies.job.work.is_published", lambda *_: False)
-    late.write_spec(order)
-    for run in order.runs:
+    late.write_spec(spec)
+    for run in spec.runs:
         run.settings["seed"] += 10
-    assert do_job(late, order).outcome == "finished"
+    assert do_job(late, spec).outcome == "finished"
     assert (rows(workspace, query), all_weights(workspace)) == before
 
 
 def test_a_closed_job_stops_by_itself(workspace):
     folder = held_job(workspace)
-    order = folder.read_spec()
+    spec = folder.read_spec()
     folder.close()
-    assert do_job(folder, order).outcome == "stopped"
+    assert do_job(folder, spec).outcome == "stopped"
     assert not workspace.runs.exists()
 
 
@@ -128,8 +128,10 @@ def test_a_full_disk_fails_visibly_and_keeps_the_checkpoint(workspace, undisturb
     with monkeypatch.context() as patch:
         full = OSError(errno.ENOSPC, "No space left on device")
         break_call(patch, checkpointing, "write_tensors", full, range(10, 1000))
-        status, orders = run_inline(workspace)
-    assert len(orders) == 1 + MAX_STRIKES  # the first job got somewhere, so it is not counted
+        status, specs = run_inline(workspace)
+    assert (
+        len(specs) == 1 + MAX_FAILURES_IN_A_ROW
+    )  # the first job got somewhere, so it is not counted
     ((cause, run_ids),) = status.failures.items()
     assert "No space left on device" in cause and status.counts["failed"] == 4
     assert list(checkpointing.resume_points(workspace, run_ids)) == [2]
@@ -146,8 +148,8 @@ def test_out_of_memory_halves_the_stack(workspace, monkeypatch):
         update(self)
 
     monkeypatch.setattr(stack.Stack, "update", limited)
-    status, orders = run_inline(workspace)
-    assert [len(order.runs) for order in orders] == [4, 2, 1, 1, 1, 1]
+    status, specs = run_inline(workspace)
+    assert [len(spec.runs) for spec in specs] == [4, 2, 1, 1, 1, 1]
     assert status.counts["done"] == 4
 
 
@@ -156,7 +158,7 @@ def test_a_second_silent_death_is_taken_for_lack_of_memory(workspace):
     driver = launch(tiny_plan(), workspace, target, retry=True)
     for _ in range(3):
         driver.advance()
-    assert [len(order.runs) for order in target.orders] == [4, 4, 2]
+    assert [len(spec.runs) for spec in target.specs] == [4, 4, 2]
 
 
 @pytest.mark.parametrize(
@@ -168,8 +170,8 @@ def test_a_second_silent_death_is_taken_for_lack_of_memory(workspace):
 )
 def test_a_nodes_fault_is_retried(workspace, undisturbed, monkeypatch, owner, name, error):
     break_call(monkeypatch, owner, name, error, [1])
-    status, orders = run_inline(workspace)
-    assert len(orders) == 2 and not status.failures and all_weights(workspace) == undisturbed
+    status, specs = run_inline(workspace)
+    assert len(specs) == 2 and not status.failures and all_weights(workspace) == undisturbed
 
 
 def test_each_attempt_goes_on_scoring_where_the_last_stopped(workspace, monkeypatch):
@@ -199,9 +201,9 @@ def test_a_truncated_result_is_named_and_redone(workspace, caplog, name):
     run_inline(workspace)
     path = next(workspace.runs.glob("*/*")) / name
     path.write_bytes(path.read_bytes()[:100])
-    status, (order,) = run_inline(workspace)
+    status, (spec,) = run_inline(workspace)
     assert f"{path} is damaged" in caplog.text
-    assert [run.run_id for run in order.runs] == [path.parent.name] and not status.unscored
+    assert [run.run_id for run in spec.runs] == [path.parent.name] and not status.unscored
     assert rows(workspace, "SELECT count(*) FROM scores") == [(8,)]
 
 
@@ -211,9 +213,9 @@ def test_a_flipped_bit_is_found_when_the_run_is_next_scored(workspace, caplog):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    status, orders = run_inline(workspace, metrics=["mig"])
+    status, specs = run_inline(workspace, metrics=["mig"])
     assert f"{path} is damaged (its checksum has changed)" in caplog.text
-    assert [len(order.runs) for order in orders if order.trains] == [1]
+    assert [len(spec.runs) for spec in specs if spec.trains] == [1]
     assert not status.failures and not status.unscored
 
 

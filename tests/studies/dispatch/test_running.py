@@ -25,8 +25,8 @@ SCORES = "SELECT run_id, representation, metric, value FROM results ORDER BY 1, 
 
 
 def test_a_study_gives_files_and_rows(workspace):
-    status, orders = run_inline(workspace)
-    assert status.counts["done"] == 4 and not status.failures and len(orders) == 1
+    status, specs = run_inline(workspace)
+    assert status.counts["done"] == 4 and not status.failures and len(specs) == 1
     found = rows(workspace, SCORES)
     assert len(found) == 8
     run_id, _, _, stored = found[0]
@@ -49,18 +49,18 @@ def test_only_new_work_is_sent(workspace):
         ("tiny", 1),
         ("twin", 1),
     ]
-    (order,) = run_inline(workspace, seeds=3)[1]
-    assert [run.seed for run in order.runs] == [2, 2]
-    (order,) = run_inline(workspace, seeds=3, methods=TINY["methods"] | {"dip_vae_i": {}})[1]
-    assert [run.method for run in order.runs] == ["dip_vae_i"] * 3
+    (spec,) = run_inline(workspace, seeds=3)[1]
+    assert [run.seed for run in spec.runs] == [2, 2]
+    (spec,) = run_inline(workspace, seeds=3, methods=TINY["methods"] | {"dip_vae_i": {}})[1]
+    assert [run.method for run in spec.runs] == ["dip_vae_i"] * 3
     assert before.items() <= all_weights(workspace).items()
 
 
 def test_a_metric_added_later_trains_nothing_and_scores_the_same(workspace, tmp_path):
     run_inline(workspace)
     metrics = TINY["metrics"] | MODEL_METRICS
-    (order,) = run_inline(workspace, metrics=metrics)[1]
-    assert not order.trains and [metric.name for metric in order.metrics] == list(MODEL_METRICS)
+    (spec,) = run_inline(workspace, metrics=metrics)[1]
+    assert not spec.trains and [metric.name for metric in spec.metrics] == list(MODEL_METRICS)
     at_once = workspace.locate(tmp_path / "at once")
     run_inline(at_once, metrics=metrics)
     assert len(rows(workspace, SCORES)) == 4 * 8
@@ -103,8 +103,8 @@ def test_an_error_fails_its_runs_only_and_run_tries_again(workspace, monkeypatch
     methods = TINY["methods"] | {"dip_vae_i": {}}
     with monkeypatch.context() as patch:
         patch.setattr(BetaVae, "losses", lambda *_: 1 / 0)
-        status, orders = run_inline(workspace, methods=methods)
-    assert (status.counts["failed"], status.counts["done"], len(orders)) == (4, 2, 2)
+        status, specs = run_inline(workspace, methods=methods)
+    assert (status.counts["failed"], status.counts["done"], len(specs)) == (4, 2, 2)
     assert list(status.failures) == ["ZeroDivisionError: division by zero"]
     assert "1 / 0" in rows(workspace, "SELECT detail FROM failures")[0][0]
     assert run_inline(workspace, retry=False, methods=methods)[1] == []
@@ -120,8 +120,8 @@ def test_a_failing_metric_spares_the_run_and_the_other_scores(workspace, monkeyp
     assert (status.counts["done"], status.unscored, status.unfinished) == (4, 4, 0)
     assert list(status.failures) == ["IndexError: list index out of range"]
     assert rows(workspace, "SELECT DISTINCT metric FROM results") == [("gaussian_tc",)]
-    status, (order,) = run_inline(workspace, metrics=metrics)
-    assert not order.trains and not status.unscored and not status.failures
+    status, (spec,) = run_inline(workspace, metrics=metrics)
+    assert not spec.trains and not status.unscored and not status.failures
 
 
 def test_missing_data_stops_a_study_before_anything_is_written(workspace):
@@ -169,10 +169,10 @@ def test_a_gpu_trains_the_next_stack_while_the_other_cores_score(workspace, monk
     metrics, ended = TINY["metrics"] | {"elbo": {"num_images": 50}}, ()
     driver = launch(tiny_plan(seeds=4, metrics=metrics), workspace, target, retry=True)
     driver.advance()
-    (folder,), (order,) = target.held, target.orders
-    assert [metric.name for metric in order.metrics] == ["elbo"]
-    order.resources.device = "cpu"  # there is no GPU to test on
-    do_job(folder, order)
+    (folder,), (spec,) = target.held, target.specs
+    assert [metric.name for metric in spec.metrics] == ["elbo"]
+    spec.resources.device = "cpu"  # there is no GPU to test on
+    do_job(folder, spec)
     ended = (folder.job_id,)
     for _ in range(2):
         driver.advance()
@@ -184,7 +184,7 @@ def test_a_gpu_trains_the_next_stack_while_the_other_cores_score(workspace, monk
             len(each.runs),
             each.metrics[0].name,
         )
-        for each in target.orders[1:]
+        for each in target.specs[1:]
     ]
     assert sent == [
         ("GPU-a", "cuda", True, 4, "elbo"),

@@ -11,7 +11,7 @@ from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import Profile, load_profile
-from disbench.studies.dispatch.tuning import scoring_time, trials
+from disbench.studies.dispatch.tuning import trials, tuner
 from disbench.studies.dispatch.tuning.profile_file import write_tuning
 from disbench.studies.dispatch.tuning.samples import samples_of
 from disbench.studies.dispatch.tuning.timings import ScoringTime, Timing, Tuned, metrics_key
@@ -199,11 +199,11 @@ def test_plan_counts_the_scoring_that_holds_the_device(workspace, keys, waiting,
 
 def test_scoring_is_timed_apart_by_what_a_metric_needs(monkeypatch):
     clock = iter([0, 1, 10, 30, 100, 400])  # the table, then each metric
-    monkeypatch.setattr(scoring_time, "time", SimpleNamespace(perf_counter=clock.__next__))
+    monkeypatch.setattr(tuner, "time", SimpleNamespace(perf_counter=clock.__next__))
     metrics = tiny_plan(
         metrics={"elbo": {"num_images": 8}, "mig": {}, "udr": {}}
     ).definition.metrics
-    found = scoring_time.time_scoring(small_run("factor_vae"), GreyImages(), metrics)
+    found = tuner.time_scoring(small_run("factor_vae"), GreyImages(), metrics)
     assert (found.model_seconds, found.table_seconds) == (21, 300)
 
 
@@ -263,8 +263,8 @@ def test_this_machine_takes_a_tuning_from_the_environment(workspace, monkeypatch
     monkeypatch.setenv("DISBENCH_REPLAY", "none")
     monkeypatch.setenv("DISBENCH_STACKING", "sequential")
     monkeypatch.setattr(stack.Stack, "_batched_losses", lambda *_: pytest.fail("it was batched"))
-    _, orders = run_inline(workspace)
-    assert [(len(order.runs), order.resources.replay) for order in orders] == [(2, "none")] * 2
+    _, specs = run_inline(workspace)
+    assert [(len(spec.runs), spec.resources.replay) for spec in specs] == [(2, "none")] * 2
     for name, value in (("DISBENCH_STACK_SIZE", "0"), ("DISBENCH_LAYOUT", "nhwc")):
         monkeypatch.setenv(name, value)
         with pytest.raises(InputError, match=name):

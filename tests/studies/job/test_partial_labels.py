@@ -50,5 +50,5 @@ def test_missing_data_stops_a_study_before_anything_is_sent(workspace):
     target = Inline()
     with pytest.raises(InputError, match=r"(?s)data fetch dsprites.*data fetch cars3d"):
         run_inline(workspace, target, datasets=["color_dsprites", "cars3d"])
-    assert not target.orders
+    assert not target.specs
     assert not workspace.runs.exists()

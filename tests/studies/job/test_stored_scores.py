@@ -12,7 +12,7 @@ from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.index.collector import reading
 from disbench.storage.index.study_results import load_results
 from disbench.studies.dispatch.estimate import estimate
-from disbench.studies.job import stacks
+from disbench.studies.job import training
 from support.studies import Inline, rows, run_inline, tiny_plan
 
 pytestmark = pytest.mark.usefixtures("each_database")
@@ -39,8 +39,8 @@ def test_udr_compares_exactly_the_seeds_of_each_setting(workspace):
     methods = {"beta_vae": {"beta": [0.1, 0.2]}}
     study = {"metrics": ["udr", "mig"], "training": TRAINING, "methods": methods}
     for seeds in (2, 3):
-        status, orders = run_inline(workspace, seeds=seeds, **study)
-        assert [order.trains for order in orders] == [True, False] and not status.unscored
+        status, specs = run_inline(workspace, seeds=seeds, **study)
+        assert [spec.trains for spec in specs] == [True, False] and not status.unscored
         found = rows(workspace, UDR)
         assert len(found) == 2 * seeds
         tables = {
@@ -67,9 +67,9 @@ def test_a_failed_seed_holds_udr_back_without_stalling_the_study(workspace, monk
     study = {"metrics": ["udr"], "methods": ["beta_vae"]}
     run_inline(workspace, seeds=2, **study)
     with monkeypatch.context() as patch:
-        patch.setattr(stacks, "train", lambda *_: 1 / 0)
-        status, orders = run_inline(workspace, seeds=3, **study)
-    assert (len(orders), status.counts["failed"], status.unscored) == (1, 1, 2)
+        patch.setattr(training, "train", lambda *_: 1 / 0)
+        status, specs = run_inline(workspace, seeds=3, **study)
+    assert (len(specs), status.counts["failed"], status.unscored) == (1, 1, 2)
     assert rows(workspace, UDR) == []
     run_inline(workspace, seeds=3, **study)
     assert len(rows(workspace, UDR)) == 3

@@ -10,7 +10,7 @@ from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.records import Cancellation
-from disbench.studies.job import stacks
+from disbench.studies.job import training
 from disbench.studies.search import sampling, trials
 from disbench.studies.search.driver import launch_search
 from disbench.studies.search.outcome import describe_winners
@@ -199,7 +199,7 @@ def test_refused_points_use_no_budget():
 @pytest.mark.slow
 def test_failing_trials_end_the_search_until_it_is_started_again(workspace, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(stacks, "train", lambda *_: 1 / 0)
+        patch.setattr(training, "train", lambda *_: 1 / 0)
         summary = search_inline(workspace, trials=1).search
     assert summary.count("failed") == len(summary.trials) == trials.MAX_FAILED_IN_A_ROW
     assert "ZeroDivisionError" in summary.gave_up and not summary.winners

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -18,12 +19,12 @@ from disbench.storage.workspace.job_folder import JobFolder, JobState
 from disbench.studies.dispatch.batches import spread
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.target import Placement
-from disbench.studies.job import stacks, supervisor
+from disbench.studies.job import entry, supervisor, training
 from disbench.studies.job.faults import NodeFault
 from disbench.studies.job.scoring import Scorer
 from disbench.studies.job.stopping import StopRequest
 from support.slurm import driver, submit, wait_until
-from support.studies import TINY, Inline, all_weights, rows, run_inline, tiny_plan
+from support.studies import TINY, Inline, all_weights, do_job, rows, run_inline, tiny_plan
 
 STUDY = {"metrics": TINY["metrics"] | {"elbo": {"num_images": 50}}}
 NODE = {"device": "cpu", "gpus": 2, "cpus": 2, "stack_size": 2, "study": STUDY}
@@ -33,20 +34,20 @@ SCORES = "SELECT run_id, representation, metric, value FROM scores ORDER BY 1, 2
 @pytest.fixture
 def allocate(cluster, monkeypatch):
     """Runs one of the scripted queue's jobs, as a node would."""
-    import disbench.studies.job.stacks  # noqa: F401  (once, and not in every fork)
-
     monkeypatch.setattr("disbench.studies.job.work._check_software", lambda *_: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b")
 
     def run(key, state="COMPLETED"):
         function, (root, job_ids, gpus, cpus) = cluster.tasks[key]
-        assert function.__name__ == "run_allocation"
+        assert function == entry.RUN_ALLOCATION
         numbers = signal.SIGINT, signal.SIGTERM, signal.SIGUSR2
         handlers = {number: signal.getsignal(number) for number in numbers}
         monkeypatch.setenv("SLURM_JOB_ID", key)
         try:
             stop = StopRequest.from_signals()
-            supervisor.Supervisor(Workspace.locate(root), job_ids, gpus, cpus, stop).run()
+            supervisor.Supervisor(
+                Workspace.locate(root), job_ids, gpus, cpus, stop, entry.make_attempt
+            ).run()
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
@@ -93,7 +94,7 @@ def test_cancelling_a_study_spares_an_allocation_that_another_needs(workspace, c
         workspace, name="other", **keys | {"study": {"methods": {"beta_vae": {"beta": 1}}}}, seeds=1
     )
     assert sweeps.cancel(workspace, "tiny") == (1, 1)
-    assert [entry[0] for entry in cluster.queue.values()] == ["PENDING", "CANCELLED"]
+    assert [state for state, *_ in cluster.queue.values()] == ["PENDING", "CANCELLED"]
     assert [folder.is_open() for folder in folders(workspace, cluster)] == [True, False]
     sweeps.cancel(workspace, "other")
     assert cluster.queue["1_0"][0] == "CANCELLED"
@@ -121,6 +122,38 @@ def test_only_the_stacks_that_ran_are_blamed_for_an_allocations_end(workspace, c
     ]
 
 
+def test_scoring_that_runs_out_of_memory_leaves_the_stack_size_alone(
+    workspace, cluster, monkeypatch
+):
+    monkeypatch.setattr("disbench.studies.job.work._check_software", lambda *_: None)
+    submit(workspace, **NODE)
+    for folder in folders(workspace, cluster):
+        do_job(folder, folder.read_spec().model_copy(update={"metrics": []}))
+        folder.write_state(JobState(stage="scoring"))
+    cluster.queue["1_0"][0] = "OUT_OF_MEMORY"
+    study_statuses(workspace, "tiny")
+    assert rows(workspace, "SELECT outcome, stack_limit FROM jobs") == [("out_of_memory", None)] * 2
+
+
+@pytest.mark.slow
+def test_scoring_goes_on_with_one_process_if_two_do_not_fit(
+    workspace, cluster, allocate, monkeypatch, tmp_path
+):
+    def measure(*_):
+        (tmp_path / f"worker-{os.getpid()}").touch()
+        wait_until(lambda: len(list(tmp_path.glob("worker-*"))) > 1, 60)
+        if len(psutil.Process().parent().children()) > 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    before(monkeypatch, GaussianTc, "measure", measure)
+    keys = NODE | {"stack_size": 4}
+    submit(workspace, **keys)
+    allocate("1_0")
+    status = submit(workspace, **keys)
+    assert status.is_over and not (status.setbacks or status.failures or status.unscored)
+    assert len(list(tmp_path.glob("worker-*"))) == 3
+
+
 @pytest.mark.slow
 def test_tables_are_scored_while_the_next_stack_trains_and_then_on_every_core(
     workspace, cluster, allocate, monkeypatch, tmp_path
@@ -133,7 +166,7 @@ def test_tables_are_scored_while_the_next_stack_trains_and_then_on_every_core(
             wait_until(lambda: any(tmp_path.glob("scoring-*")), 60)
 
     def score(scorer, *_):
-        if scorer._attempt.order.stage != "scoring":
+        if scorer._attempt.spec.stage != "scoring":
             return
         wait_until((tmp_path / "training-1").exists, 60)
         number = job_number(scorer._attempt)
@@ -141,7 +174,7 @@ def test_tables_are_scored_while_the_next_stack_trains_and_then_on_every_core(
         if number == 1:
             wait_until(lambda: len(list(tmp_path.glob("scoring-1-*"))) == 2, 60)
 
-    before(monkeypatch, stacks, "train", train)
+    before(monkeypatch, training, "train", train)
     before(monkeypatch, Scorer, "evaluate", score)
     keys = NODE | {"gpus": 1, "cpus": 2, "scoring": False}
     submit(workspace, **keys)
@@ -169,7 +202,7 @@ def test_a_warning_requeues_once_and_changes_no_result(
             wait_until(lambda: attempt.stop.reason, 60)
 
     with monkeypatch.context() as patch:
-        before(patch, stacks, "train", warn)
+        before(patch, training, "train", warn)
         allocate("1_0", "PENDING")
     assert [command for command in cluster.commands if "requeue" in command] == [
         ["scontrol", "requeue", "1_0"]
@@ -185,14 +218,15 @@ def test_a_warning_requeues_once_and_changes_no_result(
 def test_each_stacks_trouble_stays_its_own(workspace, cluster, allocate, monkeypatch):
     def train(attempt, *_):
         if job_number(attempt) == 0:
-            raise MemoryError
+            wait_until(lambda: folders(workspace, cluster)[2].read_state().stage != "waiting", 60)
+            raise MemoryError  # only now, so that no GPU fails twice in a row
         if job_number(attempt) == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         if job_number(attempt) == 2:
             os.write(1, b"only in the third log\n")
             monkeypatch.setattr(BetaVae, "losses", lambda *_: 1 / 0)
 
-    before(monkeypatch, stacks, "train", train)
+    before(monkeypatch, training, "train", train)
     monkeypatch.setattr(GaussianTc, "measure", lambda *_: [][0])
     submit(workspace, seeds=4, **NODE)
     allocate("1_0")
@@ -217,15 +251,18 @@ def test_each_stacks_trouble_stays_its_own(workspace, cluster, allocate, monkeyp
 
 
 @pytest.mark.slow
-def test_a_broken_gpu_is_left_idle_and_its_hours_count(workspace, cluster, allocate, monkeypatch):
+@pytest.mark.parametrize("error", [NodeFault("it has fallen off the bus"), MemoryError(), None])
+def test_a_broken_gpu_is_left_idle_and_its_hours_count(
+    workspace, cluster, allocate, monkeypatch, error
+):
     def train(attempt, *_):
         if os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-a":
-            raise NodeFault("it has fallen off the bus")
+            raise error or os._exit(139)
         if job_number(attempt) == 1:
             wait_until(lambda: folders(workspace, cluster)[2].read_state().stage == "over", 60)
             time.sleep(1.1)  # a shorter idleness is not recorded
 
-    before(monkeypatch, stacks, "train", train)
+    before(monkeypatch, training, "train", train)
     submit(workspace, seeds=4, **NODE)
     allocate("1_0")
     (status,) = study_statuses(workspace, "tiny")

@@ -8,7 +8,7 @@ from disbench.api import sweeps
 from disbench.api.stored import study_statuses
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.job_folder import JobFolder
-from disbench.studies.dispatch.retries import MAX_STRIKES
+from disbench.studies.dispatch.retries import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.dispatch.slurm.site import longest_minutes, read_site
@@ -47,7 +47,7 @@ def test_refusals_never_count_against_a_run(workspace, cluster, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Request, "submit", timed_out)
-        for _ in range(MAX_STRIKES + 1):
+        for _ in range(MAX_FAILURES_IN_A_ROW + 1):
             with pytest.raises(SchedulerUnavailable):
                 submit(workspace)
     assert submit(workspace).counts["queued"] == 4
@@ -82,14 +82,14 @@ def test_out_of_memory_is_recognised_and_halves_the_stack(workspace, cluster, so
 
 
 def test_a_job_that_keeps_dying_fails_its_runs_until_retry(workspace, cluster):
-    for _ in range(MAX_STRIKES):
+    for _ in range(MAX_FAILURES_IN_A_ROW):
         submit(workspace)
         (key,) = cluster.queue
         log = cluster.requests[-1][0].folder / f"{key}_0_log.out"
         log.write_bytes(b"\0\xff\nModuleNotFoundError: No module named 'submitit'\n")
         cluster.queue.clear()
     status = submit(workspace)
-    assert status.counts["failed"] == 4 and len(cluster.requests) == MAX_STRIKES
+    assert status.counts["failed"] == 4 and len(cluster.requests) == MAX_FAILURES_IN_A_ROW
     assert list(status.failures) == [
         "the job vanished from SLURM's queue: ModuleNotFoundError: No module named 'submitit'"
     ]
@@ -168,10 +168,10 @@ def test_a_node_that_fails_every_job_is_avoided(workspace, cluster, monkeypatch)
     submit(workspace, **keys)
     for index, (job_id,) in enumerate(rows(workspace, "SELECT job_id FROM jobs")):
         folder = JobFolder(workspace, job_id)
-        order = folder.read_spec()
-        order.data_folder += "/unmounted" * bool(index)
+        spec = folder.read_spec()
+        spec.data_folder += "/unmounted" * bool(index)
         monkeypatch.setenv("SLURMD_NODENAME", "broken" if index else "sound")
-        do_job(folder, order)
+        do_job(folder, spec)
     cluster.queue.clear()
     submit(workspace, **keys)
     request, tasks = cluster.requests[-1]

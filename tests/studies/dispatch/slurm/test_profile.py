@@ -56,6 +56,25 @@ def test_the_cluster_comes_from_the_profile_or_else_the_environment(profile, mon
     assert profile().clusters is None and "several clusters" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("gpus", "sbatch", "given"),
+    [
+        (4, {"gres": "gpu:1"}, 1),
+        (None, {"gres": "tmp:10G,gpu:a100:4"}, 4),
+        (2, {"gpus": "a100:4"}, 4),
+        (4, {"gres": "gpu:a100:4"}, None),
+        (None, {"gres": "gpu:a100"}, None),
+    ],
+)
+def test_two_different_numbers_of_gpus_are_pointed_out(profile, caplog, gpus, sbatch, given):
+    profile(gpus=gpus, sbatch=sbatch)
+    assert (
+        f"each job {given} GPUs, but gpus is {gpus or 1}" in caplog.text
+        if given
+        else not caplog.text
+    )
+
+
 def test_each_gpu_gets_its_share_of_the_cpus(profile, caplog):
     assert (profile(gpus=4).cpus, profile(gpus=4, cpus=34).threads) == (8, 8)
     assert profile(gpus=4, cpus=2).threads == 1 and "Raise it to 8" in caplog.text

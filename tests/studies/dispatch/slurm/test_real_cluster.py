@@ -11,7 +11,7 @@ import pytest
 
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.studies.dispatch.slurm.profile import load_profile
-from disbench.studies.dispatch.slurm.snapshot import package_files
+from disbench.studies.dispatch.slurm.sweep import package_files
 from support import ROOT
 from support.plugins import using, write_example
 from support.slurm import SUBMIT, queue, status, wait_until, write_profile
@@ -164,18 +164,18 @@ def test_a_run_gets_through_five_allocations_with_no_driver(tmp_path, workspace)
     assert outcomes == [("stopped",)] * 4 + [("finished",)] and len(all_weights(workspace)) == 1
 
 
-def test_a_real_time_limit_and_a_lost_steward(tmp_path, workspace):
+def test_a_real_time_limit_and_a_lost_driver_job(tmp_path, workspace):
     single_run(tmp_path, 10**9)
     write_profile(tmp_path, time_minutes=2, setup="[ -e slept ] || { touch slept; sleep 45; }")
     disbench(*SUBMIT, "--detach", cwd=tmp_path)
     wait_until(lambda: (tmp_path / "slept").exists())
 
-    def stewards():
+    def driver_jobs():
         return [line.split()[0] for line in queue("%i %j") if ".steward-" in line]
 
-    while stewards():
-        subprocess.run(["scancel", *stewards()], check=True)
-    wait_until(stewards)  # the guard has mended the chain
+    while driver_jobs():
+        subprocess.run(["scancel", *driver_jobs()], check=True)
+    wait_until(driver_jobs)  # the backup job has mended the chain
     (log,) = workspace.root.glob("jobs/2*/*_log.out")
     wait_until(
         lambda: re.search(r"Stopped: SIGUSR2(?s:.*)Training from step [1-9]", log.read_text())

@@ -69,7 +69,7 @@ def test_a_detached_sweep_on_another_cluster_that_demands_gpus(tmp_path, workspa
         patch.setenv("SLURM_CLUSTERS", "away")
         said = disbench(*SUBMIT, "--detach", cwd=tmp_path).stderr
     assert "CPU-only jobs are not used here: the QOS demands at least gres/gpu=1" in said
-    assert "The steward cannot be a CPU-only job" in said
+    assert "Driver jobs cannot be CPU-only" in said
     assert not queue() and status(tmp_path)["jobs"] == 1
 
     wait_until(lambda: not queue("%i", "--clusters=away"))

@@ -17,7 +17,7 @@ from disbench.storage.workspace.results import is_published, read_result
 from disbench.studies.dispatch.slurm import remote_call
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.remote_call import NoAnswer, RemoteCall
-from disbench.studies.dispatch.slurm.squeue import Entry
+from disbench.studies.dispatch.slurm.scheduler import Entry
 from support.slurm import driver, submit
 from support.studies import run_inline
 
@@ -78,7 +78,7 @@ def test_any_other_wait_is_shown_once_it_is_long(workspace, cluster, monkeypatch
     cluster.queue["1_0"][:2] = state, reason
     assert "waiting" not in status() and status("--json")["pending"][0]["kind"] == "waiting"
     later = now() + timedelta(hours=2)
-    monkeypatch.setattr("disbench.studies.dispatch.pending.now", lambda: later)
+    monkeypatch.setattr("disbench.studies.dispatch.status.now", lambda: later)
     shown = state if reason == "None" else reason
     assert f"1 job waiting for up to 120 min ({shown})" in status()
 
