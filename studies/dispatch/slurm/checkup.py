@@ -85,7 +85,8 @@ def _step(question: Question, task: Assignment, sample: Sample) -> Step:
         trial = run_trial(runs, data, way, on_cpu=on_cpu)
         if trial.deviation is not None:  # it ran, rightly or wrongly
             break
-        setbacks.append(f"{replay if trial.problem == NOT_REPLAYED else 'stacking'} failed")
+        is_replay = trial.problem == NOT_REPLAYED
+        setbacks.append(f"{replay} failed" if is_replay else f"stacking failed ({trial.problem})")
     workload = sample.workload
     network = f"{workload.architecture} of {workload.weights:,} weights"
     label = f"{workload.method}, {network}, {'×'.join(map(str, data.shape))}"

@@ -118,7 +118,7 @@ def test_doctor_takes_a_stacked_step_with_each_network(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Stack, "_batched_losses", lambda *_: 1 / 0)
     result = doctor(tmp_path, study)
-    assert result.exit_code == 0 and "stacking failed, so jobs train without" in result.stdout
+    assert result.exit_code == 0 and "stacking failed (ZeroDivisionError" in result.stdout
 
 
 @pytest.mark.parametrize(
