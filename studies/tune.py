@@ -10,9 +10,9 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.remote_call import RemoteCall
 from disbench.studies.dispatch.target import Target
+from disbench.studies.dispatch.timings import training_hours
 from disbench.studies.dispatch.tuning.profile_file import check_writable
 from disbench.studies.dispatch.tuning.samples import Assignment, samples_of
-from disbench.studies.dispatch.tuning.timings import training_hours
 from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 from disbench.studies.launch import check_precision
 from disbench.studies.planning.planner import Plan, plan_study

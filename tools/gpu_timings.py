@@ -23,7 +23,7 @@ from disbench.benchmark.training.gpus import find_gpus
 from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.process import processor_name, tune_process
 from disbench.benchmark.training.replay import default_replay
-from disbench.studies.dispatch.tuning.timings import ScoringTime
+from disbench.studies.dispatch.timings import ScoringTime
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Way, run_trial
 from disbench.studies.dispatch.tuning.tuner import time_scoring
 from disbench.studies.identity import restore_run

@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from disbench.storage.exchange.importers.table import read_score_table
     from disbench.storage.index.sql import run_query
     from disbench.storage.workspace.folder import Workspace
+    from disbench.studies.dispatch.allocations import log_paths
     from disbench.studies.dispatch.driver import Driver
     from disbench.studies.dispatch.estimate import estimate
-    from disbench.studies.dispatch.job_logs import log_paths
     from disbench.studies.dispatch.slurm.cluster import Cluster
     from disbench.studies.dispatch.slurm.commands import briefly
     from disbench.studies.dispatch.slurm.driver_jobs import detached_note

@@ -18,9 +18,9 @@ from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.exchange.codes.columns import read_columns
 from disbench.storage.index import run_details
 from disbench.storage.index.collector import reading
+from disbench.storage.index.run_files import RunFiles
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import CURVES, REPRESENTATION, WEIGHTS, read_result
-from disbench.storage.workspace.run_files import RunFiles
 
 if TYPE_CHECKING:
     from disbench.studies import trained

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
+from disbench.storage.index.run_files import RunFiles, StoredRunFiles
 from disbench.storage.index.run_history import run_history
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.run_files import RunFiles, StoredRunFiles
 
 _COLUMNS = ("run_id", "dataset", "method", "strength", "seed", "latent_dim", "status")
 

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
+from disbench.storage.index.run_files import RunFiles, StoredRunFiles
 from disbench.storage.index.study_view import VARIANT, Query, StudyView
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Claim
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.run_files import RunFiles, StoredRunFiles
 from disbench.storage.workspace.searches import SearchSummary
 
 _ROWS_AT_ONCE = 10_000

@@ -12,8 +12,7 @@ from disbench.storage.index.collector import Index
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import Closure
-from disbench.studies.dispatch.allocations import allocation_of, allocations_of
-from disbench.studies.dispatch.job_logs import drop_pickles
+from disbench.studies.dispatch.allocations import allocation_of, allocations_of, drop_pickles
 from disbench.studies.dispatch.retries import review_job
 from disbench.studies.dispatch.target import SCHEDULERS, Ending, OpenJob, Scheduler
 from disbench.studies.errors import SchedulerUnavailable

@@ -21,7 +21,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.batches import RUNS_SCORED_TOGETHER
 from disbench.studies.dispatch.target import Target
-from disbench.studies.dispatch.tuning.timings import Workload, metrics_key, training_hours
+from disbench.studies.dispatch.timings import Workload, metrics_key, training_hours
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Setting
 from disbench.studies.plugins.versions import refuse_changed

@@ -10,7 +10,7 @@ from disbench.storage.index.collector import Index
 from disbench.storage.index.study_view import Row
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec
 from disbench.storage.workspace.records import ClosedJob, Failure
-from disbench.studies.dispatch.job_logs import log_tail
+from disbench.studies.dispatch.allocations import log_tail
 from disbench.studies.dispatch.target import Ending, OpenJob
 
 MAX_FAILURES_IN_A_ROW = 5  # after this many jobs that save nothing, their runs count as failed

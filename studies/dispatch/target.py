@@ -11,7 +11,7 @@ from disbench.storage.index.study_view import Row
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause, Resources, Software
-from disbench.studies.dispatch.tuning.timings import Tuned
+from disbench.studies.dispatch.timings import Tuned
 
 OpenJob = Row  # a row of `jobs`
 PendingKind = Literal["waiting", "held", "never_starts", "unknown"]

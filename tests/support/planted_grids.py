@@ -9,7 +9,7 @@ import pandas as pd
 from disbench.reports.papers.chen2022 import claims as chen2022
 from disbench.reports.papers.mathieu2019 import claims as mathieu2019
 from disbench.reports.study import Study
-from disbench.storage.workspace.run_files import RunFiles
+from disbench.storage.index.run_files import RunFiles
 from disbench.studies.planning.claims import known_claims
 from support.reports import make_results
 

@@ -24,7 +24,7 @@ from disbench.studies.dispatch.slurm.scheduler import SlurmScheduler, host_of, j
 from disbench.studies.dispatch.slurm.site import DEFAULT_MAX_QUEUED, read_site, user
 from disbench.studies.dispatch.slurm.sweep import code_hash, has_supervisor, package_files
 from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
-from disbench.studies.dispatch.tuning.timings import Tuned
+from disbench.studies.dispatch.timings import Tuned
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.job.entry import RUN_ALLOCATION, RUN_JOB
 

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
-from disbench.studies.dispatch.tuning.timings import Timing, Tuned
+from disbench.studies.dispatch.timings import Timing, Tuned
 from disbench.studies.yaml_file import read_mapping
 
 # SLURM may send its warning a minute early, and a job needs time to start and to save.

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from disbench.storage.index.ingest import batches
 from disbench.storage.workspace.folder import Workspace
-from disbench.studies.dispatch.allocations import ended_early, ending_within
-from disbench.studies.dispatch.job_logs import last_error, log_tail
+from disbench.studies.dispatch.allocations import ended_early, ending_within, last_error, log_tail
 from disbench.studies.dispatch.slurm.commands import slurm
 from disbench.studies.dispatch.slurm.site import Site, find_site, user
 from disbench.studies.dispatch.target import Ending, OpenJob, PendingKind, Scheduler

@@ -12,7 +12,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.files import writing
-from disbench.studies.dispatch.tuning.timings import Tuned
+from disbench.studies.dispatch.timings import Tuned
 from disbench.studies.yaml_file import parse, read_mapping, read_text
 
 _CHOICES = ("stack_size", "stacking", "layout", "replay")

@@ -13,7 +13,7 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.training.process import tune_process
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.studies.dispatch.estimate import workload_of
-from disbench.studies.dispatch.tuning.timings import Workload
+from disbench.studies.dispatch.timings import Workload
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.faults import check_device
 from disbench.studies.planning.planner import Plan

@@ -21,8 +21,8 @@ from disbench.benchmark.training.process import processor_name
 from disbench.benchmark.training.ways import default_layout, default_stacking, has_convolutions
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
+from disbench.studies.dispatch.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning.samples import Assignment, Sample
-from disbench.studies.dispatch.tuning.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
 from disbench.studies.identity import restore_metric, restore_run
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from disbench.storage.index import collector
+from disbench.storage.index.run_files import StoredRunFiles
 from disbench.storage.workspace.lease import _try_to_take
-from disbench.storage.workspace.run_files import StoredRunFiles
 from disbench.studies.dispatch.estimate import estimate
 from support.searches import search_inline
 from support.studies import Inline, rows, run_inline, tiny_plan

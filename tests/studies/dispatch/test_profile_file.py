@@ -1,7 +1,7 @@
 import pytest
 
+from disbench.studies.dispatch.timings import Tuned
 from disbench.studies.dispatch.tuning.profile_file import write_tuning
-from disbench.studies.dispatch.tuning.timings import Tuned
 from disbench.studies.yaml_file import read_mapping
 
 TUNED = Tuned(processor="a chip", device="cpu", cpus=2, stack_size=8, replay="none", timings=())

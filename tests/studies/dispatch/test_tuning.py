@@ -11,10 +11,10 @@ from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import Profile, load_profile
+from disbench.studies.dispatch.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning import trials, tuner
 from disbench.studies.dispatch.tuning.profile_file import write_tuning
 from disbench.studies.dispatch.tuning.samples import samples_of
-from disbench.studies.dispatch.tuning.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
 from disbench.studies.dispatch.tuning.tuner import choose, sweep_sizes, ways_for
 from support.studies import TINY, rows, run_inline, tiny_plan
