@@ -164,7 +164,7 @@ class AttemptEnd(Record):
 
     start: AttemptStart
     outcome: AttemptOutcome
-    error: FreeText | None = None
+    error: FreeText | None = None  # if it finished: the error that made it take a slower way
     work: float
     advanced: bool
     failures: list[Failure] = []

@@ -53,6 +53,9 @@ class Driver:
             if pending.is_notable and pending.reason not in self.reasons_said:
                 _log.log(logging.INFO if pending.kind == "waiting" else logging.WARNING, pending)
                 self.reasons_said.add(pending.reason)
+        for fallback in sorted(set(status.fallbacks) - self.reasons_said):
+            _log.warning(fallback)
+            self.reasons_said.add(fallback)
         return status
 
     def look(self, index: Index) -> StudyView:

@@ -98,6 +98,7 @@ class Status:
     seconds_spent: float  # since this revision was frozen, by attempts that reported their work
     work_done: float
     search: SearchSummary | None = None
+    fallbacks: Sequence[str] = ()  # why jobs of this revision trained in a slower way
     pending: Sequence[Pending] = ()  # only after `with_pending`
 
     @property
@@ -187,6 +188,7 @@ def study_status(workspace: Workspace, study: StudyView) -> Status:
         seconds_spent=spent,
         work_done=work,
         search=study.definition.search,
+        fallbacks=_fallbacks(study),
     )
 
 
@@ -217,6 +219,13 @@ def _setbacks(study: StudyView) -> dict[str, int]:
     unplanned = job.outcome.in_(["killed", "fault", "out_of_memory"])
     query = sa.select(job.cause, count).where(recent, unplanned).group_by(job.cause)
     return dict(study.db.execute(query.order_by(count.desc(), job.cause)).all())
+
+
+def _fallbacks(study: StudyView) -> list[str]:
+    attempt = t.attempts.c
+    slowed = (attempt.outcome == "finished") & attempt.error.is_not(None)
+    recent = (attempt.started_at >= study.created_at) & study.held_by(attempt.job_id)
+    return sorted(study.db.scalars(sa.select(attempt.error).where(slowed, recent).distinct()))[:3]
 
 
 def _checkpointed(workspace: Workspace, study: StudyView) -> int:

@@ -27,6 +27,7 @@ class Attempt:
         self.stop = stop
         self.id = f"{folder.job_id}-{token()}"
         self.failures: list[records.Failure] = []
+        self.fallback: str | None = None  # why it trained in a slower way than was asked for
         self._advanced = False
         self._done: dict[str, float] = {}  # run id → the share of its work that is done
         self._inherited = 0.0

@@ -79,12 +79,9 @@ def train(attempt: Attempt, runs: Sequence[RunRow], step: int, data: ImageSet) -
         if is_plain or (is_fault(error) and not is_unsupported(error)):
             raise
         failed = "Stacking" if stack.stacking == "batched" else f"The layout {resources.layout}"
-        _log.warning(
-            "%s failed, so the runs are trained one at a time, from step %d. %s",
-            failed,
-            checkpoints.step,
-            cause(error),
-        )
+        fallback = f"{failed} failed, so the runs are trained one at a time"
+        _log.warning("%s, from step %d. %s", fallback, checkpoints.step, cause(error))
+        attempt.fallback = f"{fallback}. {cause(error)}"
     del stack  # it holds the device's memory
     return _train(attempt, Stack(restored, data, "sequential"), checkpoints)
 

@@ -60,7 +60,7 @@ def carry_out(
     except Exception as error:
         _log.exception("The job failed.")
         return attempt.end("out_of_memory" if is_out_of_memory(error) else "fault", cause(error))
-    return attempt.end("finished", None)
+    return attempt.end("finished", attempt.fallback)
 
 
 def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:

@@ -122,7 +122,7 @@ def old_sweep(workspace, queue, first_release, tmp_path):
 
 
 def assert_reported(workspace, queue):
-    assert (workspace.report("tiny") / "report.html").exists()
+    assert (workspace.report("tiny") / "index.html").exists()
     assert rows(workspace, "SELECT count(DISTINCT run_id), count(value) FROM results") == [(4, 8)]
     assert not any(map(queue.jobs, ["work", "steward", "guard"]))
 

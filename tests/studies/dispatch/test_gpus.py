@@ -170,6 +170,8 @@ def test_a_stack_that_fails_late_goes_on_run_by_run_from_its_checkpoint(
         (n, "batched" if n < 4 else "sequential") for n in range(TINY["training"]["steps"])
     ]
     assert f"one at a time, from step 4. RuntimeError: {message}" in caplog.text
+    (said,) = (each for each in caplog.records if each.name.endswith("dispatch.driver"))
+    assert status.fallbacks == [said.getMessage()] and message in said.getMessage()
 
 
 @pytest.mark.slow
