@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class StorageError(Exception):
-    """Something the user can mend. The message gives the cause and the next step."""
+    """A problem that the user can fix. The message gives the cause and the next step."""
 
 
 class DatabaseUnavailable(StorageError):

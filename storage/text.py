@@ -1,4 +1,4 @@
-"""What users' text has to be, to be stored."""
+"""The rules for names and free text that users give and the workspace stores."""
 
 import re
 from typing import Annotated
@@ -9,7 +9,7 @@ STUDY_NAME = re.compile(r"[^\W_][\w.-]{0,63}")  # it becomes a folder's name
 
 
 def storable(text: str) -> str:
-    """A record that a database refuses would stop every later collection."""
+    """Replace characters that a database refuses, since they would stop every later collection."""
     return text.encode(errors="replace").decode().replace("\0", "?")
 
 

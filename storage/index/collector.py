@@ -80,7 +80,7 @@ class Index:
         self._commit(changed=self.collected > before or bool(gone))
 
     def decide(self, record: records.Decision) -> None:
-        """The file comes first: if the database then fails, the next collection catches up."""
+        """Write the decision to a file first. If the database fails, collecting catches up."""
         if isinstance(record, records.Revision | records.Cancellation | records.Retry):
             refuse_if_imported(self.db, record.study)
         if isinstance(record, records.Revision):
@@ -126,7 +126,7 @@ class Index:
             publishers = t.attempts.c.attempt_id.in_({result.attempt_id for result in results})
             ended = publishers & t.attempts.c.outcome.is_not(None)
             late |= bool(self.db.scalar(sa.select(sa.exists().where(ended))))
-        if late:  # put back after an absence: its scores were dropped or passed over meanwhile
+        if late:  # a run's folder has come back, so its scores have to be read again
             seen = self._names(t.collected_records.c.name).intersection(visible_names(self._work))
             self._read_records(self._work, (n for n in seen if f".{records.Scores.kind}." in n))
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy import Connection
+from sqlalchemy.dialects import postgresql, sqlite
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import HAS_SCORE, IS_SCORED
@@ -25,8 +26,6 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 def _insert(db: Connection, table: sa.Table) -> Any:
     """An INSERT that can say what to do on a conflict."""
-    from sqlalchemy.dialects import postgresql, sqlite
-
     return (sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert)(table)
 
 

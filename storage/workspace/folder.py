@@ -63,7 +63,7 @@ class Workspace:
                 draft.replace(self.root / _MARKER)
 
     def writable(self) -> bool:
-        """By trying, which also finds a full disk or quota."""
+        """Tries to write a file, so that a full disk or quota is found too."""
         probe = self.root / f".{token()}.json"
         try:
             write_json(probe, {}, durable=False)

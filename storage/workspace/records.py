@@ -44,7 +44,7 @@ class Revision(Record):
     study: str
     digest: str
     definition: Definition
-    untrained: int  # at this moment; stacks are laid out by it, so that a resume keeps them
+    untrained: int  # when it was stored; this decides the stacks, so a resume gets the same ones
     rows: list[Member]
 
 
@@ -76,7 +76,7 @@ class Job(BaseModel):
 
 
 class Submission(Record):
-    """Written before the scheduler is asked, so that no job exists that the files do not know."""
+    """It is written before the scheduler is asked, so that every job is known to the files."""
 
     kind = "submission"
 

@@ -49,7 +49,7 @@ class Result(BaseModel):
 
 
 def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], None]) -> bool:
-    """False if another attempt was first; its result then stays as it is."""
+    """Returns False if another attempt published the run first. That result is then kept."""
     run_id = result.run.run_id
     # Beside the run's checkpoints, so that a killed attempt's draft is removed with them.
     draft = workspace.checkpoints(run_id) / f".result-{token()}"

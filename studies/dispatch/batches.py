@@ -1,4 +1,4 @@
-"""What a study still lacks, cut into jobs."""
+"""Cuts the work that a study still lacks into batches, one for each job."""
 
 import dataclasses
 import math
@@ -59,7 +59,7 @@ def _allocations(study: StudyView, batches: list[Batch], placement: Placement) -
 
 
 def spread(stacks: Sequence[T], placement: Placement) -> list[list[T]]:
-    """As evenly as keeps every GPU busy: 20 stacks for four GPUs at a time become 12 and 8."""
+    """Cut stacks into allocations that keep their GPUs busy: 20 for four GPUs become 12 and 8."""
     rounds = [stacks[at : at + placement.gpus] for at in range(0, len(stacks), placement.gpus)]
     parts = _even_parts(rounds, placement.stacks_per_gpu) if rounds else ()
     return [[stack for at_once in part for stack in at_once] for part in parts]
@@ -73,7 +73,7 @@ def _with_last_job(query: Query) -> Query:
 def _training(
     workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
 ) -> Iterator[Batch]:
-    """The layout does not depend on when jobs end, so an interrupted study gets the same stacks."""
+    """Stacks do not depend on when jobs end, so an interrupted study gets the same stacks again."""
     planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at)
     planned = planned.where(t.runs.c.status == "planned", ~study.held_back())
     rows = study.db.execute(_with_last_job(planned)).all()
@@ -91,7 +91,7 @@ def _training(
     workload = max(study.untrained, len(rows))
     resumed_first = sorted(groups.items(), key=lambda item: item[0][1] is None)
     for (key, resumed, stop_at), members in resumed_first:
-        if resumed:  # it keeps its mates and threads, which a bit-exact resume needs
+        if resumed:  # a bit-exact resume needs the same runs in the stack, and the same threads
             size, threads = target.stack_limit() or len(members), members[0].threads
         else:
             size = target.stack_size(study.definition.stack_sizes[key], workload)
@@ -148,7 +148,7 @@ def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[B
 
 
 def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
-    """The larger parts come first, so any of the parts, cut again, give the same parts."""
+    """The larger parts come first. So cutting the unfinished parts again gives the same parts."""
     count = math.ceil(len(rows) / most)
     size, larger = divmod(len(rows), count)
     for index in range(count):

@@ -35,7 +35,7 @@ class Driver:
     study: str
     target: Target
     data_folder: Path
-    revision: int  # a later one belongs to the command that stored it
+    revision: int  # a later revision is driven by the command that stored it
     jobs_sent: int = 0
     reasons_said: set[str] = field(default_factory=set)
 
@@ -99,7 +99,7 @@ class Driver:
             ]
         try:
             while len(find_ended(self.workspace, jobs)) < len(jobs):
-                stop_jobs(jobs)  # again each time: a job that is still starting may miss it
+                stop_jobs(jobs)  # repeated, since a job that is still starting may miss it
                 time.sleep(0.2)
         except KeyboardInterrupt:
             _log.info("Not waiting: the jobs save and end by themselves.")

@@ -41,12 +41,12 @@ class Estimate:
     done: int  # trained to the end, or diverged
     missing: int
     unscored: int  # done runs that lack a score, as of the last collection
-    jobs: int  # that train, as the scheduler counts them
-    scoring_jobs: int  # CPU-only ones, at the least
+    jobs: int  # the training jobs, as the scheduler counts them
+    scoring_jobs: int  # the least number of CPU-only jobs
     disk_bytes: int  # for the missing runs' results
-    files: int  # and folders, that the missing runs leave, with their jobs' records and logs
+    files: int  # files and folders that the missing runs will add, with records and logs
     training_hours: float | None  # summed over stacks; None without timings from `disbench tune`
-    scoring_hours: float | None  # for which scoring holds the device that trained
+    scoring_hours: float | None  # how long scoring holds the training device
     cpu_hours: float | None  # of one core, in the scoring jobs
     gpu_hours: float | None  # for training and scoring
 
@@ -118,7 +118,7 @@ def workload_of(setting: Setting) -> Workload:
 
 
 def _run_files(plan: Plan, published: set[str]) -> int:
-    """What runs/ gains."""
+    """How many files and folders runs/ will gain."""
     missing = [run for run in plan.runs if run.run_id not in published]
     shapes = (plan.stacks[run.stack_key].shape for run in missing)
     pictures = sum(channels in (1, 3) and height > 1 for channels, height, _ in shapes)

@@ -36,7 +36,7 @@ def send_missing(
         return
     waves = target.waves(index.workspace, _open_on(index, target), batches)
     refusal = None
-    # Each queue on its own: a full CPU partition must not hold the GPU jobs back.
+    # Each queue is tried by itself: a full CPU partition must not hold the GPU jobs back.
     for _, of_queue in itertools.groupby(waves, key=lambda wave: wave[0][0].cpu_only):
         try:
             yield from _send_within_limit(index, study, target, data_folder, list(of_queue))
@@ -58,7 +58,7 @@ def _by_allocation(wave: Iterable[tuple[Batch, Resources]]) -> list[Wave]:
 def _send_within_limit(
     index: Index, study: StudyView, target: Target, data_folder: Path, waves: list[Wave]
 ) -> Iterator[int]:
-    """Near a limit that the site does not publish, waves start small, so a refusal costs little."""
+    """Once a limit of the site has been hit, waves start small, so that a refusal costs little."""
     recent = t.jobs.c.closed_at > now() - timedelta(days=1)
     refused = t.jobs.c.cause.startswith(_LIMIT_HIT)
     near_limit = bool(index.db.scalar(sa.select(sa.exists().where(recent, refused))))
@@ -74,7 +74,7 @@ def _send_within_limit(
                 raise
             if near_limit:
                 return
-            _log.info("%s. Sending fewer; max_queued or max_array_size would spare this.", error)
+            _log.info("%s. Sending fewer. To avoid this, set max_queued or max_array_size.", error)
             near_limit, size = True, 1
         except SchedulerUnavailable as error:
             withdraw_unconfirmed(index, str(error))

@@ -77,7 +77,7 @@ def _seconds_waited(workspace: Workspace, job: OpenJob) -> float:
 
 @dataclass(frozen=True)
 class Progress:
-    done: float  # runs' worth of work that is behind, failed and diverged runs included
+    done: float  # finished work, counted in runs; failed and diverged runs count as finished
     seconds_left: float | None  # None while nothing is running, or nothing is known of its speed
 
 
@@ -117,7 +117,7 @@ class Status:
         return self.cancelled or not (self.unfinished or self.jobs or searching)
 
     def with_pending(self, workspace: Workspace) -> "Status":
-        """Asks the scheduler, which needs no lease."""
+        """Adds why jobs are waiting. It asks only the scheduler, so it needs no lease."""
         return replace(self, pending=find_pending(workspace, self.jobs))
 
     def progress(self, workspace: Workspace) -> Progress:
@@ -198,7 +198,7 @@ def _trains(jobs: Sequence[OpenJob]) -> bool:
 
 
 def _open_jobs(study: StudyView) -> Sequence[OpenJob]:
-    """Those that are the latest job of one of the study's runs."""
+    """The open jobs that are the latest job of one of the study's runs."""
     job = t.jobs.c
     in_open_jobs = sa.select(t.job_runs.c.run_id).where(
         t.job_runs.c.job_id.in_(

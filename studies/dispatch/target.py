@@ -46,8 +46,8 @@ class Batch:
     threads: int
     failures_in_a_row: int  # earlier jobs that had these runs, and saved nothing
     stack_limit: int | None = None
-    cpu_only: bool = False  # for the target's scoring queue
-    avoid: tuple[str, ...] = ()  # nodes
+    cpu_only: bool = False  # it goes to the target's scoring queue
+    avoid: tuple[str, ...] = ()  # nodes on which jobs keep failing
     pause: Pause | None = None
     allocation: int = 0  # batches with the same number share one job of the scheduler
 
@@ -70,9 +70,9 @@ class Placement:
 
     scoring: Literal["training_job", "cpu_jobs", "overlapped"]
     gpus: int = 1  # stacks that train at once in an allocation
-    stacks_per_gpu: int = 1  # at most, one after another
+    stacks_per_gpu: int = 1  # the most that one GPU trains, one after another
     cores: int = 1  # of an allocation; scoring has them all once its training is over
-    spare_cores: int = 0  # that scoring has while every GPU trains
+    spare_cores: int = 0  # the cores that scoring has while every GPU trains
 
     @property
     def is_supervised(self) -> bool:
@@ -81,7 +81,7 @@ class Placement:
     def waiting_hours(self, busy_hours: float, table_hours: float, stacks: int) -> float:
         """How long devices wait for table metrics, summed over them.
 
-        They are busy with `stacks` for `busy_hours`, and the metrics take `table_hours` of a core.
+        Training the `stacks` takes `busy_hours`, and the metrics take `table_hours` of one core.
         """
         if self.scoring != "overlapped":
             return table_hours if self.scoring == "training_job" else 0.0
@@ -102,6 +102,11 @@ class Ending:
     out_of_memory: bool = False
     maybe_out_of_memory: bool = False
     excused: Literal["stopped", "withdrawn"] | None = None  # disbench itself ended the job
+
+
+KILLED = Ending(
+    "the job's process was killed, perhaps for lack of memory", maybe_out_of_memory=True
+)
 
 
 class Scheduler(ABC):

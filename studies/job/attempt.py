@@ -63,7 +63,7 @@ class Attempt:
         self._done[run_id] = share
 
     def saved(self) -> None:
-        """Something was stored that no later attempt has to do again."""
+        """Note that this attempt has stored work which no later attempt has to repeat."""
         if not self._advanced:
             self._advanced = True
             self._beat()

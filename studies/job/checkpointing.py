@@ -43,7 +43,7 @@ class ParquetCheckpoints(CheckpointIO):
             arrays = {name: tensor.cpu().numpy() for name, tensor in state.items()}
             target = checkpoint_path(self.workspace, run_id, step, self.attempt_id)
             write_tensors(target, arrays, {"previous_step": self.step})
-        # Only now: a stack that is killed while saving still has one step in common.
+        # Older checkpoints go only now, so a stack killed while saving still has a common step.
         self.step = step
         self.remove_checkpoint(path)
 

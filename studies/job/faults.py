@@ -1,4 +1,4 @@
-"""Tells a machine's faults, which are worth another try, from errors of the code."""
+"""Sorts errors into faults of the machine, which are worth another try, and errors of the code."""
 
 import re
 
@@ -27,7 +27,7 @@ class NodeFault(RuntimeError):
 
 
 def check_precision_exists(device: str, precision: Precision) -> None:
-    """A CPU would compute in float32, and the run's id would say otherwise."""
+    """Refuse tf32 on a CPU, which would compute in float32 although the run's id says tf32."""
     if precision == "tf32" and device == "cpu":
         raise InputError(
             "training.precision is tf32, which only GPUs have, but the jobs would train on a CPU. "

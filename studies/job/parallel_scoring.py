@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 def score_in_parallel(
     attempt: Attempt, scorer: Scorer, run_ids: Sequence[str], cores: Callable[[], int]
 ) -> None:
-    """`cores` is asked again and again, since more come free as training ends.
+    """`cores` is called again and again, since more cores come free as training ends.
 
     A run stays in one process, where its metrics share their classifiers.
     """
@@ -72,7 +72,7 @@ def _start(scorer: Scorer, processes: list[BaseProcess]) -> Connection:
 
 
 def _serve(scorer: Scorer, pipe: Connection, parents_end: Connection) -> None:
-    """For each run id, sends the metrics as they end, so that a stop loses only one. Then None."""
+    """For each run id, send each metric as it ends, and then None. A stop loses only one metric."""
     parents_end.close()  # so that it ends if its parent is killed
     try:
         while run_id := pipe.recv():

@@ -100,7 +100,7 @@ class Supervisor:
 
     def run(self) -> None:
         self._read_jobs()
-        self._start_what_fits()  # even if told to stop: attempts that get nowhere must be counted
+        self._start_what_fits()  # even after a stop signal, so that fruitless attempts are counted
         while self._running:
             wait([each.process.sentinel for each in self._running], _POLL_SECONDS)
             for ended in [each for each in self._running if each.process.exitcode is not None]:
@@ -185,7 +185,7 @@ class Supervisor:
         return job.has_table_metrics and any(published)
 
     def _pass_on(self, number: signal.Signals) -> None:
-        """Some sites signal only a task's first process."""
+        """Pass a signal on to the jobs, since some sites signal only a task's first process."""
         for each in self._running:
             if each.process.pid and each.process.is_alive():
                 os.kill(each.process.pid, number)

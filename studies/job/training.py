@@ -132,13 +132,13 @@ class _SaveAndStop(Callback):
             trainer.should_stop = True
         elif now > self._next_save:
             self._save(trainer)
-        if now > self._next_look:  # seldom, since it waits for the device
+        if now > self._next_look:  # not at every step, since it waits for the device
             self._next_look = now + _LOOK_SECONDS
             self.report()
             trainer.should_stop |= self.is_over()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Also at the last step: runs are published one by one, and none may need its mates again.
+        # Save the last step too. Runs are published one by one, and a job may be killed between.
         self._save(trainer)
 
     def on_exception(

@@ -20,6 +20,7 @@ from disbench.storage.workspace.job_folder import JobFolder, Layout, Replay, Res
 from disbench.storage.workspace.lease import server_time
 from disbench.storage.workspace.processes import find_process, is_alive, process_scope, process_tag
 from disbench.studies.dispatch.target import (
+    KILLED,
     LOCAL,
     Batch,
     ByName,
@@ -50,10 +51,7 @@ class LocalScheduler(Scheduler):
     name = LOCAL
 
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
-        ending = Ending(
-            "the job's process was killed, perhaps for lack of memory", maybe_out_of_memory=True
-        )
-        return {job.job_id: ending for job in jobs if not _is_running(workspace, job)}
+        return {job.job_id: KILLED for job in jobs if not _is_running(workspace, job)}
 
     def stop(self, jobs: Sequence[OpenJob]) -> None:
         for job in jobs:
@@ -73,7 +71,7 @@ def _is_running(workspace: Workspace, job: OpenJob) -> bool:
 
 
 class ThisMachine(Target):
-    """One job per GPU, and jobs without one on the cores that those leave."""
+    """Runs one job on each GPU, and jobs without a GPU on the cores that are left."""
 
     scheduler = LocalScheduler
 
@@ -182,7 +180,7 @@ class ThisMachine(Target):
 
 
 def _way(device: str) -> dict[str, Any]:
-    """How stacks are computed, as far as the environment says."""
+    """The stacking, layout and replay that environment variables choose. Others are None."""
     way = {}
     for key, kind in {"stacking": Stacking, "layout": Layout, "replay": Replay}.items():
         variable = f"DISBENCH_{key.upper()}"

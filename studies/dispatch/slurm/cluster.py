@@ -59,7 +59,7 @@ class Cluster(Target):
         return self.software is None or has_supervisor(workspace, self.software.code)
 
     def settle_scoring(self, workspace: Workspace, anew: bool = False) -> None:
-        """Before sending. With `anew`, an earlier refusal of CPU-only jobs is forgotten."""
+        """Decide where tables are scored. With `anew`, a refusal of CPU-only jobs is forgotten."""
         if self._can_supervise(workspace):
             settle_placement(workspace, self.profile, anew)
 
@@ -76,7 +76,7 @@ class Cluster(Target):
         return host_of(read_site(self.queue(cpu_only).clusters))
 
     def poll_seconds(self) -> float:
-        """Often at first, when mistakes show; later seldom, to spare the controller."""
+        """It asks often at first, when mistakes show, and less often later, to spare SLURM."""
         return min(60, max(2, (time.monotonic() - self._created) / 100))
 
     def check(self, workspace: Workspace) -> None:
@@ -119,7 +119,7 @@ class Cluster(Target):
             room = max(0, limit - queued[cluster])
             if open_jobs and room < min(len(waiting), limit // 10):
                 queued[cluster] = max(queued[cluster], limit)
-                continue  # rather than many arrays of one task
+                continue  # wait for more room, instead of sending many tiny arrays
             gpus = min(1, queue.gpus) if is_supervised else queue.gpus  # that each job holds
             jobs = [
                 [(batch, _resources(queue, batch, self.profile, gpus)) for batch in shared]

@@ -29,7 +29,7 @@ def require_clients() -> None:
 
 @contextmanager
 def neutral_environment() -> Iterator[None]:
-    """submitit's own clean_env would also drop SLURM_CONF."""
+    """Hide the variables that change SLURM's commands. submitit's clean_env hides too many."""
     names = [name for name in os.environ if name.startswith(_OVERRIDING) and name not in _KEPT]
     hidden = {name: os.environ.pop(name) for name in names}
     try:

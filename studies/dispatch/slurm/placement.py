@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 def queue_hash(queue: Queue) -> str:
-    """Kept with each CPU-only job, since the profile may change while the job is queued."""
+    """Each CPU-only job keeps this hash, since the profile may change while the job is queued."""
     return hashlib.sha256(queue.model_dump_json(include=_ASKED_OF_SLURM).encode()).hexdigest()[:12]
 
 
@@ -52,9 +52,9 @@ def ask_site(workspace: Workspace, profile: Profile, queue: Queue, anew: bool = 
 
 
 def learn_from(workspace: Workspace, profile: Profile, queue: Queue, entry: Entry) -> bool:
-    """Whether a job that was sent with `queue` shows that the site runs none. If so, that is kept.
+    """Whether a job sent with `queue` shows that the site runs no CPU-only jobs. That is stored.
 
-    In a `scoring:` block, a limit that it exceeds is the user's to mend, and is only reported.
+    If a `scoring:` block exceeds a limit, the user has to correct it, so that is only reported.
     """
     if not entry.never_starts or (profile.scoring and not entry.reason.startswith("QOSMin")):
         return False
@@ -103,7 +103,7 @@ def choose_placement(workspace: Workspace, profile: Profile) -> Placement:
 def settle_placement(workspace: Workspace, profile: Profile, anew: bool) -> None:
     """Ask the site whether it runs CPU-only jobs, and say so if scoring does without them."""
     if _prefers_cpu_jobs(profile):
-        with suppress(SchedulerUnavailable):  # one that never starts would still be noticed
+        with suppress(SchedulerUnavailable):  # a job that never starts is noticed later
             ask_site(workspace, profile, profile.cpu_queue, anew)
     _explain(workspace, profile)
 

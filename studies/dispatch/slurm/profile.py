@@ -154,7 +154,7 @@ class Queue(Settings):
         return self
 
     def without_gpus(self) -> dict[str, Any]:
-        """What a CPU-only job takes over."""
+        """The keys that a CPU-only job inherits."""
         inherited = Queue.model_fields.keys() - set(_NOT_INHERITED)
         return self.model_dump(include=inherited) | {"gpus": 0, "device": "cpu"}
 
@@ -192,11 +192,11 @@ class Profile(Queue):
 
     @property
     def cpu_queue(self) -> Queue:
-        """For the jobs that need no GPU."""
+        """The resources of the jobs that need no GPU."""
         return self.scoring or Queue.model_validate(self.without_gpus())
 
     def timings(self) -> tuple[Timing, ...]:
-        """Empty if the profile has changed since they were taken."""
+        """The timings of `disbench tune`, unless the profile has changed since they were taken."""
         keys = {"device", "cpus", "stack_size", "stacking", "layout", "replay"}
         own = self.model_dump(include=keys) | {"cpus": self.threads}
         if self.tuned and self.tuned.model_dump(include=keys) == own:
@@ -205,7 +205,7 @@ class Profile(Queue):
 
 
 def profile_path(given: str) -> Path:
-    """.yaml may be left off."""
+    """The user may leave off .yaml."""
     if not os.path.isfile(given) and os.path.isfile(f"{given}.yaml"):  # noqa: PTH113
         return Path(f"{given}.yaml")
     return Path(given)
@@ -254,7 +254,7 @@ def _gpus_in_sbatch(queue: Queue) -> int | None:
 
 
 def _cluster_from_environment() -> str | None:
-    """In sbatch's order of precedence."""
+    """The variables are read in sbatch's order of precedence."""
     given = os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS")
     if given and _names_several(given):
         _log.warning(

@@ -1,4 +1,4 @@
-"""Follows SLURM jobs by squeue. sacct, where there is one, only adds why a job ended."""
+"""Follows SLURM jobs with squeue. If the site has sacct, that only adds why a job ended."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -98,7 +98,7 @@ def cancel_by_name(name: str, cluster: str | None) -> None:
 
 
 def host_of(site: Site) -> str:
-    """What is recorded with a job, so that a command without a profile can find it again."""
+    """This is stored with each job, so that a command without a profile can find the job."""
     return f"{user()}@{site.name}"
 
 

@@ -62,7 +62,7 @@ def read_limits(
 
 @functools.cache
 def read_partition(wanted: str | None, cluster: str | None) -> Partition:
-    """The named partition, or the default one. Of a list of several, nothing is known."""
+    """The named partition, or the default one. A list of several gives an empty Partition."""
     text = slurm("scontrol", "--all", "--oneliner", "show", "partition", cluster=cluster)
     for line in text.splitlines():
         fields = dict(re.findall(r"(\w+)=(\S*)", line))
@@ -74,7 +74,7 @@ def read_partition(wanted: str | None, cluster: str | None) -> Partition:
 
 
 def _table(*arguments: str) -> list[list[str]]:
-    """Empty where the site keeps sacctmgr from its users."""
+    """The rows of `sacctmgr show`. There are none if the site does not let users run it."""
     with suppress(SchedulerUnavailable):
         text = slurm("sacctmgr", "--noheader", "--parsable2", "show", *arguments)
         return [line.split("|") for line in text.splitlines()]

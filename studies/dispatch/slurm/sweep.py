@@ -123,7 +123,7 @@ def _for_older_code(profile: Profile, study: str) -> Profile:
 def _compare_with_installation(software: Software, study: str) -> None:
     way_out = f"`disbench retry {study}` goes on with what is installed now."
     if changes := library_changes(software.libraries):
-        raise InputError(f"{changes}. Restore them; or {way_out}")
+        raise InputError(f"{changes}. Restore those versions. Otherwise, {way_out}")
     if code_hash(package_files()) != software.code:
         _log.info("disbench has changed, but this sweep keeps the code it began with. %s", way_out)
 
@@ -150,7 +150,7 @@ def code_hash(files: dict[str, bytes]) -> str:
 
 
 def has_supervisor(workspace: Workspace, code: str) -> bool:
-    """The copy that an older sweep runs can do only one job in an allocation, on one GPU."""
+    """The first release has none, so its copy runs one job in each allocation, on one GPU."""
     return is_there(workspace.code(code) / SUPERVISOR)
 
 

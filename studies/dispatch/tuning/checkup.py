@@ -1,9 +1,8 @@
-"""What a machine sees of a set-up, this one or a cluster's node, and whether it trains right."""
+"""For `doctor`: what this machine or a node sees of the set-up, and whether it trains right."""
 
 import dataclasses
 import os
 import shutil
-import socket
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from disbench.benchmark.training.gpus import Gpus, find_gpus
 from disbench.benchmark.training.replay import default_replay
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
+from disbench.storage.workspace.processes import node_name
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.remote_call import RemoteCall
 from disbench.studies.dispatch.tuning.samples import Assignment, Sample
@@ -28,7 +28,7 @@ _PLAINEST = Way(stacking="sequential")
 
 class Question(BaseModel):
     data_folder: Path
-    task: Assignment | None = None  # the stacks to take a step with, in the way that follows
+    task: Assignment | None = None  # the stacks to take a step with, in the way given below
     stacking: Stacking | None = None
     layout: Layout | None = None
     replay: Replay | None = None
@@ -37,7 +37,7 @@ class Question(BaseModel):
 class Step(BaseModel):
     label: str
     trial: Trial
-    setbacks: list[str]  # why the way that was asked for gave place to a slower one
+    setbacks: list[str]  # why a slower way was used than the one that was asked for
 
 
 class Sight(BaseModel):
@@ -57,7 +57,7 @@ def look_around(given: dict[str, Any]) -> Sight:
     folder = question.data_folder
     ready = [each.name for each in dataset_summaries(folder) if each.state == "ready"]
     sight = Sight(
-        node=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+        node=node_name(),
         package=str(Path(__file__).parents[3]),
         libraries=library_versions(),
         datasets=ready if os.access(folder, os.R_OK | os.X_OK) else None,
@@ -74,7 +74,7 @@ def look_around(given: dict[str, Any]) -> Sight:
 
 
 def _step(question: Question, task: Assignment, sample: Sample) -> Step:
-    """A stack of two, which gives way as a job's would."""
+    """Try a stack of two runs. If that fails, fall back to slower ways, as a job would."""
     first, last = restore_run(sample.runs[0]), restore_run(sample.runs[-1])
     runs = [first, dataclasses.replace(last, seed=first.seed + 1)]
     data, on_cpu = task.images(sample), task.images(sample, "cpu")
