@@ -23,7 +23,8 @@ from disbench.studies.dispatch.tuning.checkup import Question, Sight, Step, ask_
 from disbench.studies.job.libraries import library_changes
 from disbench.studies.tune import plan_trial
 
-Finding = tuple[bool, str, str]  # whether it is fine, its topic, and what was found
+Mark = Literal["ok", "WARNING", "PROBLEM"]  # after a warning, jobs still give the right results
+Finding = tuple[Mark, str, str]  # its mark, its topic, and what was found
 
 _log = logging.getLogger(__name__)
 
@@ -47,42 +48,50 @@ def examine(
     here = look_around(question.model_dump(exclude={"task"} if profile else None))
     findings = [*_sights(here, data_folder(), "none" if profile else "any"), *_storage(workspace)]
     yield f"This machine ({here.node})", findings
-    if profile and all(fine for fine, _, _ in findings):
+    if profile and all(mark != "PROBLEM" for mark, _, _ in findings):
         yield "The cluster", _cluster(workspace, profile, here, question, minutes)
 
 
 def _sights(sight: Sight, data: Path, gpu: Literal["needed", "any", "none"]) -> Iterator[Finding]:
     """`gpu` says whether jobs need one, use any that is there, or use none."""
     versions = dict(sight.libraries)
-    yield True, "package", f"disbench {versions.pop('disbench')}, from {sight.package}"
+    yield "ok", "package", f"disbench {versions.pop('disbench')}, from {sight.package}"
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
-    yield "missing" not in versions.values(), "libraries", listed
+    yield "PROBLEM" if "missing" in versions.values() else "ok", "libraries", listed
     if sight.datasets is None:
-        yield False, "data", f"{data} is not there. Set DISBENCH_DATA to a folder that jobs can see"
+        yield "PROBLEM", "data", f"{data} is not there. Set DISBENCH_DATA to a folder jobs can see"
     else:
-        yield True, "data", f"{data}; imported: {', '.join(sight.datasets) or 'nothing'}"
+        yield "ok", "data", f"{data}; imported: {', '.join(sight.datasets) or 'nothing'}"
     gpus = sight.gpus
     cards = ", ".join(map(str, gpus.cards)) or "none"
     build = f"torch is built for CUDA {gpus.torch_cuda}" if gpus.torch_cuda else "torch has no CUDA"
-    yield True, "GPU", f"{cards}; driver {gpus.driver or 'none'}; {build}"
-    if gpus.problem:
-        yield gpu == "none", "GPU", gpus.problem
-    elif gpu == "needed" and not gpus.cards:
-        advice = "Check `partition` and `setup`, or use device: cpu"
-        advice = advice if gpus.torch_cuda else f"Install a CUDA build of torch. {advice}"
-        yield False, "GPU", f"the profile says cuda, but PyTorch sees no GPU. {advice}"
-    elif sight.no_steps:
-        yield False, "training", sight.no_steps
+    facts, problem = f"{cards}; driver {gpus.driver or 'none'}; {build}", gpus.problem
+    if not problem and gpu == "needed" and not gpus.cards:
+        install = "" if gpus.torch_cuda else "Install a CUDA build of torch. "
+        problem = (
+            f"the profile says cuda, but PyTorch sees no GPU. {install}"
+            "Check `partition` and `setup`, or use device: cpu"
+        )
+    if problem:
+        yield "ok" if gpu == "none" else "PROBLEM", "GPU", f"{facts}; {problem}"
+    else:
+        yield "ok", "GPU", facts
+        if sight.no_steps:
+            yield "PROBLEM", "training", sight.no_steps
     yield from map(_step, sight.steps)
 
 
 def _step(step: Step) -> Finding:
-    trial = step.trial
+    trial, setbacks = step.trial, " and ".join(dict.fromkeys(step.setbacks))
     if trial.problem:
-        return False, "training", f"{step.label}: {trial.problem}"
-    slower = f"; {' and '.join(step.setbacks)}, so jobs train without" if step.setbacks else ""
-    agreement = f"a stacked step agrees with single runs on the CPU, to {trial.deviation:.4%}"
-    return True, "training", f"{step.label}: {agreement}{slower}"
+        return "PROBLEM", "training", f"{step.label}: {trial.problem}"
+    agrees = f"agrees with single runs on the CPU, to {trial.deviation:.4%}"
+    if not setbacks:
+        return "ok", "training", f"{step.label}: a stacked step {agrees}"
+    slower = f"{setbacks}, so jobs train without it, which is slower"
+    if trial.way.stacking == "sequential":
+        return "WARNING", "training", f"{step.label}: no stacked step was taken: {slower}"
+    return "WARNING", "training", f"{step.label}: {slower}. A stacked step then {agrees}"
 
 
 def _storage(workspace: Workspace) -> Iterator[Finding]:
@@ -90,12 +99,12 @@ def _storage(workspace: Workspace) -> Iterator[Finding]:
     try:
         workspace.create()
         free = decimal(shutil.disk_usage(workspace.root).free)
-        yield True, topic, f"{workspace.root}, {free} free"
+        yield "ok", topic, f"{workspace.root}, {free} free"
         topic = "database"
         with open_index(workspace):
-            yield True, topic, str(database_url(workspace))
+            yield "ok", topic, str(database_url(workspace))
     except StorageError as error:
-        yield False, topic, str(error)
+        yield "PROBLEM", topic, str(error)
 
 
 def _cluster(
@@ -105,22 +114,22 @@ def _cluster(
     array = min(site.max_array_size, profile.max_array_size or site.max_array_size)
     limits = f"arrays of up to {array:,}, {site.max_queued(profile):,} jobs queued at most"
     accounting = "on" if site.has_accounting else "off"
-    yield True, "SLURM", f"{site.name}: {limits}; accounting {accounting}"
+    yield "ok", "SLURM", f"{site.name}: {limits}; accounting {accounting}"
     _log.info("Sending one job, and waiting for it.")
     try:
         there = ask_node(workspace, profile, question, wait)
     except NoAnswer as problem:
-        yield False, "node", str(problem)
+        yield "PROBLEM", "node", str(problem)
         return
-    yield True, "node", there.node
-    yield from ((False, "setup", line) for line in there.setup_errors)
-    yield True, "workspace", f"the node reads and writes {workspace.root}"
+    yield "ok", "node", there.node
+    yield from (("PROBLEM", "setup", line) for line in there.setup_errors)
+    yield "ok", "workspace", f"the node reads and writes {workspace.root}"
     yield from _sights(
         there, question.data_folder, "needed" if profile.device == "cuda" else "none"
     )
     if library_changes(there.libraries):
-        yield False, "libraries", "they differ from this machine's, so jobs would refuse to start"
+        yield "PROBLEM", "libraries", "they differ from this machine's, so no job would start"
     if there.datasets is not None and (unseen := set(here.datasets or ()) - set(there.datasets)):
-        yield False, "data", f"the node does not see {', '.join(sorted(unseen))}"
+        yield "PROBLEM", "data", f"the node does not see {', '.join(sorted(unseen))}"
     if not there.has_slurm:
-        yield False, "SLURM", "the node lacks sbatch or scontrol. Requeueing and --detach need them"
+        yield "PROBLEM", "SLURM", "requeueing and --detach need sbatch and scontrol on the node"

@@ -3,21 +3,23 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.remote_call import RemoteCall
 from disbench.studies.dispatch.target import Target
-from disbench.studies.dispatch.timings import training_hours
-from disbench.studies.dispatch.tuning.profile_file import check_writable
+from disbench.studies.dispatch.timings import Tuned, training_hours
+from disbench.studies.dispatch.tuning.profile_file import check_writable, write_tuning
 from disbench.studies.dispatch.tuning.samples import Assignment, samples_of
+from disbench.studies.dispatch.tuning.trials import Way
 from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 from disbench.studies.launch import check_precision
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
 from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.yaml_file import read_mapping
 
 _GRID = "resolution: 64, scales: 2, orientations: 4, positions: 8"
 _GENERATED = f"datasets={{sprites: {{{_GRID}}}, color_dsprites: {{base: sprites, {_GRID}}}}}"
@@ -51,6 +53,15 @@ def tune(
     updates = [(sample.workload, sample.updates) for sample in task.samples]
     hours = training_hours(findings.tuned.timings, updates) if study else None
     return Tuning(findings, len(plan.runs), hours)
+
+
+def save_tuning(profile_file: Path, tuned: Tuned) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Edits the profile. Returns the choices that were written, and those that were removed."""
+    before = read_mapping(profile_file)
+    write_tuning(profile_file, tuned)
+    after = read_mapping(profile_file)
+    written = {key: after[key] for key in ("stack_size", *Way.model_fields) if key in after}
+    return written, {key: value for key, value in before.items() if key not in after}
 
 
 def plan_trial(

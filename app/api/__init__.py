@@ -48,7 +48,6 @@ if TYPE_CHECKING:
     from disbench.studies.dispatch.slurm.remote_call import NoAnswer
     from disbench.studies.dispatch.status import Status
     from disbench.studies.dispatch.target import Placement
-    from disbench.studies.dispatch.tuning.profile_file import write_tuning
     from disbench.studies.doctor import examine
     from disbench.studies.launch import launch
     from disbench.studies.planning.claims import resolve_claims
@@ -60,6 +59,6 @@ if TYPE_CHECKING:
     from disbench.studies.search.optuna_storage import optuna_address, optuna_name
     from disbench.studies.search.outcome import describe_winners
     from disbench.studies.search.planning import plan_search
-    from disbench.studies.tune import Tuning, tune
+    from disbench.studies.tune import Tuning, save_tuning, tune
 else:
     __getattr__ = lazy_exports(__name__)

@@ -16,18 +16,15 @@ def list_components(workspace: WorkspaceOption = None) -> None:
     """Show the shipped studies and all components, with their default settings."""
     for number, (heading, entries) in enumerate(api.components_by_kind().items()):
         print(f"\n{heading}" if number else heading)
-        rows = [
-            (name, " ".join(text.split()) + _defaults(settings)) for name, text, settings in entries
-        ]
-        print_table(rows, indent=2, width=100)
+        print_table([(e.name, _describe(e.summary, e.settings)) for e in entries], indent=2)
 
 
-def _defaults(settings: "type[api.Settings] | None") -> str:
+def _describe(summary: str, settings: "type[api.Settings] | None") -> str:
     defaults = ", ".join(
         f"{key}={'(required)' if field.is_required() else field.default}"
         for key, field in (settings.model_fields if settings else {}).items()
     )
-    return defaults and f"\n{defaults}"
+    return "\n".join([*textwrap.wrap(summary, 74), *textwrap.wrap(defaults, 74)])
 
 
 def init(

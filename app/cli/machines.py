@@ -1,6 +1,6 @@
 """doctor and tune: the commands that try out this machine or a cluster's node."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,9 +33,9 @@ def doctor(
     all_fine = True
     for title, findings in api.examine(study, overrides or (), profile, place, wait):
         print(title, flush=True)
-        for fine, topic, text in findings:  # one by one, since a node's answer may take minutes
-            print(f"  {'ok' if fine else 'PROBLEM':<8} {topic:<10} {text}", flush=True)
-            all_fine &= fine
+        for mark, topic, text in findings:  # one by one, since a node's answer may take minutes
+            print(f"  {mark:<8} {topic:<10} {text}", flush=True)
+            all_fine &= mark != "PROBLEM"
     if not all_fine:
         raise typer.Exit(1)
 
@@ -64,14 +64,20 @@ def tune(
     _show(tuning)
     tuned, best = tuning.findings.tuned, tuning.findings.precisions[0]
     if profile:
-        api.write_tuning(profile, tuned)
-        print(f"Wrote them, and the timings, to {profile}.")
+        written, removed = api.save_tuning(profile, tuned)
+        print(f"Wrote {_as_keys(written)} and the timings to {profile}.")
+        if removed:
+            print(f"Removed {_as_keys(removed)} from it, since the engine's own choice was best.")
     else:
         chosen = {"stack_size": tuned.stack_size, **dict(best.way)}
         variables = [f"DISBENCH_{key.upper()}={value}" for key, value in chosen.items() if value]
         print(f"To use them here: export {' '.join(variables)}")
     if tuning.hours is not None:
         print(hours_line(f"all {count(tuning.runs, 'run')}", target, tuning.hours))
+
+
+def _as_keys(values: dict[str, Any]) -> str:
+    return ", ".join(f"`{key}: {value}`" for key, value in values.items())
 
 
 def _show(tuning: "api.Tuning") -> None:

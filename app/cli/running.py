@@ -151,7 +151,9 @@ def submit(
         return
     jobs_sent, outcome = api.submit(planned, place, target, detach)
     say_outcome(jobs_sent, outcome)
-    if detach and not outcome.cancelled:
+    if any(pending.kind in ("held", "never_starts") for pending in outcome.pending):
+        say("Some jobs cannot start as things stand. The warning above says what to do.")
+    elif detach and not outcome.cancelled:
         say(f"The report will be {place.report(planned.name) / 'index.html'}")
     elif not outcome.is_over:
         say("Repeat this command until all is done, or add --detach.")

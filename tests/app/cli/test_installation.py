@@ -22,13 +22,6 @@ def call(*command, cwd, **options):
     return done.stdout
 
 
-def install(package, folder):
-    call(sys.executable, "-m", "venv", "env", cwd=folder)
-    pins = ["-c", ROOT / "constraints.txt"]
-    call(folder / "env/bin/pip", "install", "--no-compile", *pins, package, cwd=folder)
-    return folder / "env/bin/disbench"
-
-
 @pytest.fixture(autouse=True)
 def cached_bytecode(monkeypatch):
     """Or each job would compile torch anew."""
@@ -40,7 +33,10 @@ def from_wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", REPOSITORY, cwd=folder)
     (wheel,) = folder.glob("disbench-*.whl")
-    return install(wheel, folder)
+    call(sys.executable, "-m", "venv", "env", cwd=folder)
+    pins = ["-c", ROOT / "constraints.txt"]
+    call(folder / "env/bin/pip", "install", "--no-compile", *pins, wheel, cwd=folder)
+    return folder / "env/bin/disbench"
 
 
 @pytest.fixture
@@ -55,12 +51,21 @@ def tutorial(tmp_path):
     return [text for language, text in blocks if language == "sh"]
 
 
-def test_a_copy_from_git_runs_a_study_to_its_report(tmp_path):
-    disbench = install(REPOSITORY, tmp_path)
-    call(disbench, "init", "starter", cwd=tmp_path)
-    assert "54 runs" in call(disbench, "plan", "quickstart", cwd=tmp_path)
+@pytest.mark.wheel
+def test_the_installed_package_holds_every_committed_file(from_wheel):
+    (package,) = from_wheel.parents[1].glob("lib/*/site-packages/disbench")
+    folders = ["app", "benchmark", "reports", "storage", "studies"]
+    committed = call("git", "ls-tree", "-r", "--name-only", "HEAD", *folders, cwd=ROOT).splitlines()
+    assert "studies/shipped/quickstart.yaml" in committed
+    assert [name for name in committed if not (package / name.removeprefix("app/")).exists()] == []
+
+
+@pytest.mark.wheel
+def test_a_copy_from_git_runs_a_study_to_its_report(from_wheel, tmp_path):
+    call(from_wheel, "init", "starter", cwd=tmp_path)
+    assert "54 runs" in call(from_wheel, "plan", "quickstart", cwd=tmp_path)
     path = write_study(tmp_path, metrics=None, seeds=1)
-    report = Path(call(disbench, "run", path, cwd=tmp_path).strip())
+    report = Path(call(from_wheel, "run", path, cwd=tmp_path).strip())
     assert "factor_vae_score" in report.read_text() and report.with_name("report.pdf").exists()
 
 
