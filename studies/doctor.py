@@ -82,13 +82,13 @@ def _sights(sight: Sight, data: Path, gpu: Literal["needed", "any", "none"]) -> 
 
 
 def _step(step: Step) -> Finding:
-    trial, setbacks = step.trial, " and ".join(dict.fromkeys(step.setbacks))
+    trial = step.trial
     if trial.problem:
         return "PROBLEM", "training", f"{step.label}: {trial.problem}"
     agrees = f"agrees with single runs on the CPU, to {trial.deviation:.4%}"
-    if not setbacks:
+    if not step.setbacks:
         return "ok", "training", f"{step.label}: a stacked step {agrees}"
-    slower = f"{setbacks}, so jobs train without it, which is slower"
+    slower = f"{step.setbacks[-1]}, so jobs train without it, which is slower"
     if trial.way.stacking == "sequential":
         return "WARNING", "training", f"{step.label}: no stacked step was taken: {slower}"
     return "WARNING", "training", f"{step.label}: {slower}. A stacked step then {agrees}"

@@ -34,6 +34,8 @@ def hours_line(
     cpu: float | None = None,
 ) -> str:
     def about(hours: float) -> str:
+        if hours < 0.01:
+            return "under 0.01"
         return f"about {hours:,.0f}" if hours >= 10 else f"about {hours:.2g}"
 
     unit = "GPU-hours" if target.gpus_per_job else "hours of jobs"

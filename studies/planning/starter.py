@@ -8,7 +8,7 @@ from disbench.benchmark.errors import InputError
 
 def write_starter_files(folder: Path) -> list[Path]:
     """Writes those that the folder lacks, and returns them."""
-    starters = sorted(files("disbench.studies").joinpath("starter").iterdir(), key=str)
+    starters = sorted(files("disbench.studies").joinpath("shipped/starter").iterdir(), key=str)
     missing = [starter for starter in starters if not (folder / starter.name).exists()]
     if not missing:
         names = " and ".join(str(folder / starter.name) for starter in starters)

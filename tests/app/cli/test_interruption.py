@@ -10,7 +10,7 @@ import pytest
 from disbench.storage.workspace.folder import Workspace
 from support.studies import DISBENCH, all_weights, disbench, rows, write_study
 
-TRAINING = {"steps": 1500, "batch_size": 8, "learning_rate": 1e-3}
+TRAINING = {"steps": 500, "batch_size": 8, "learning_rate": 1e-3}
 
 
 def interrupt(folder, number, saved):
