@@ -13,7 +13,7 @@ from disbench.cli.terminal import print_table
 
 
 def list_components(workspace: WorkspaceOption = None) -> None:
-    """Show the shipped studies and all components, with their default settings."""
+    """List the shipped studies, all components and their defaults."""
     for number, (heading, entries) in enumerate(api.components_by_kind().items()):
         print(f"\n{heading}" if number else heading)
         print_table([(e.name, _describe(e.summary, e.settings)) for e in entries], indent=2)
@@ -24,7 +24,7 @@ def _describe(summary: str, settings: "type[api.Settings] | None") -> str:
         f"{key}={'(required)' if field.is_required() else field.default}"
         for key, field in (settings.model_fields if settings else {}).items()
     )
-    return "\n".join([*textwrap.wrap(summary, 74), *textwrap.wrap(defaults, 74)])
+    return "\n".join([*textwrap.wrap(summary, 72), *textwrap.wrap(defaults, 72)])
 
 
 def init(

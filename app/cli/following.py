@@ -94,7 +94,7 @@ def logs(
     run: RunArgument,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Print the logs of a run's jobs, and why the run failed, if it did."""
+    """Print the logs of a run's jobs, and any cause of failure."""
     place = api.Workspace.locate(workspace)
     history = api.read_history(place, run)
     row = history.run
