@@ -76,7 +76,11 @@ def _status_lines(status: "api.Status", workspace: "api.Workspace") -> list[str]
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
     left = "" if status.search else time_left(status.progress(workspace).seconds_left)
     jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
-    notes = ["; ".join(filter(None, [jobs, spent, left])), *failure_lines(status)]
+    notes = [
+        "; ".join(filter(None, [jobs, spent, left])),
+        *failure_lines(status),
+        *status.fallbacks,
+    ]
     if status.search:
         notes.insert(0, f"A search, at {trials_line(status.search)}")
     if not status.is_over:
@@ -90,10 +94,7 @@ def _status_lines(status: "api.Status", workspace: "api.Workspace") -> list[str]
     return [heading, *(f"  {note}" for note in notes)]
 
 
-def logs(
-    run: RunArgument,
-    workspace: WorkspaceOption = None,
-) -> None:
+def logs(run: RunArgument, workspace: WorkspaceOption = None) -> None:
     """Print the logs of a run's jobs, and any cause of failure."""
     place = api.Workspace.locate(workspace)
     history = api.read_history(place, run)

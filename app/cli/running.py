@@ -10,13 +10,7 @@ import typer
 from rich.filesize import decimal
 
 from disbench import api
-from disbench.api.messages import (
-    count,
-    hours_line,
-    say,
-    say_outcome,
-    trials_line,
-)
+from disbench.api.messages import count, hours_line, say, say_outcome, trials_line
 from disbench.cli.options import (
     ClusterOption,
     JsonOption,

@@ -1,4 +1,4 @@
-"""doctor, tune, plan and submit say what they really found and did."""
+"""The commands say what they really found and did."""
 
 import re
 from types import SimpleNamespace
@@ -15,7 +15,7 @@ from disbench.studies.dispatch.tuning import tuner
 from disbench.studies.dispatch.tuning.trials import Way
 from disbench.studies.yaml_file import read_mapping
 from support.slurm import SUBMIT, ScriptedSlurm, write_profile
-from support.studies import write_study
+from support.studies import run_inline, write_study
 
 
 @pytest.fixture
@@ -77,3 +77,16 @@ def test_submit_does_not_advise_repeating_it_while_a_job_is_held(command, cluste
 )
 def test_hours_are_never_in_scientific_notation(hours, words):
     assert f"takes {words} GPU-hours" in hours_line("them", SimpleNamespace(gpus_per_job=1), hours)
+
+
+def test_status_says_why_a_finished_study_trained_more_slowly(command, workspace, monkeypatch):
+    update = Stack.update
+
+    def failing(stack):
+        if stack.stacking == "batched":
+            raise RuntimeError("no batching rule")
+        update(stack)
+
+    monkeypatch.setattr(Stack, "update", failing)
+    assert run_inline(workspace)[0].is_over
+    assert re.search("Stacking failed.*no batching rule", command("status").stdout)
