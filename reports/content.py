@@ -1,10 +1,12 @@
 """What a section yields and both renderers consume. All text is plain, never markup."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import pandas as pd
+
+from disbench.storage.workspace.declarations import Declarations
 
 MAX_SHOWN_ROWS = 200
 MAX_LABEL_LENGTH = 40  # a longer cell is prose, and wraps
@@ -96,6 +98,7 @@ class Column:
     role: Literal["id", "dataset", "setting", "score"]
     values: pd.Series  # numbers for a score, otherwise text
     key: str = ""  # a score's name
+    sign: int = 1  # -1 for a score that is better when lower
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Document:
     subtitle: str
     sections: Sequence[Section]
     study: str = ""  # whose results the queries select
+    declarations: Declarations = field(default_factory=Declarations)
 
     def blocks(self, kind: type[B]) -> Iterator[B]:
         for section in self.sections:

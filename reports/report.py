@@ -10,20 +10,7 @@ import pandas as pd
 from disbench.reports.content import Block, Data, Document, Drawing, Figure, Section, Table
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
-from disbench.reports.papers import claims
-from disbench.reports.papers.chen2022 import capacity
-from disbench.reports.papers.cheng2020 import latent_structure, tc_estimators, tc_gap
-from disbench.reports.papers.locatello2019 import (
-    across_datasets,
-    downstream,
-    metric_agreement,
-    total_correlation,
-    transfer,
-    unsupervised_scores,
-    variance_explained,
-)
-from disbench.reports.papers.mathieu2019 import aggregate_posterior, priors, sparsity
-from disbench.reports.papers.yang2020 import correlated_noise, infogan
+from disbench.reports.papers import PAPERS, claims
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.folder import write_files
 from disbench.reports.render.html_page import render_html
@@ -37,9 +24,9 @@ from disbench.reports.sections import (
     overview,
     provenance,
     run_table,
-    search,
     summary,
 )
+from disbench.reports.sections.search import section as search
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
 
@@ -47,24 +34,10 @@ from disbench.storage.index.study_results import StudyResults
 SECTIONS = (
     claims,
     overview,
-    total_correlation,
-    metric_agreement,
-    variance_explained,
+    *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
     comparison,
-    unsupervised_scores,
-    across_datasets,
-    transfer,
-    downstream,
-    tc_gap,
-    tc_estimators,
-    latent_structure,
-    correlated_noise,
-    infogan,
-    priors,
-    aggregate_posterior,
-    sparsity,
-    capacity,
+    *(module for paper in PAPERS.values() for module in paper.sections),
     example_runs,
     summary,
     run_table,
@@ -80,7 +53,9 @@ def write_report(results: StudyResults, out: Path) -> Path:
     modules = SECTIONS if results.search is None else SEARCH_SECTIONS
     sections = ((module.TITLE, module.blocks(study)) for module in modules)
     document = compose(results.name, f"disbench report, revision {results.revision}", sections)
-    return write_document(replace(document, study=results.name), out)
+    return write_document(
+        replace(document, study=results.name, declarations=results.declarations), out
+    )
 
 
 def compose(

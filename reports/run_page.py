@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from disbench.reports import labels, run_facts
+from disbench.reports import run_facts
 from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
 from disbench.reports.figures import run_figures
 from disbench.reports.report import compose, write_document
@@ -31,7 +31,7 @@ def _scores(run: RunDetails, source: Source) -> Iterator[Block]:
     yield from (Note(remark, warning=True) for remark in run_facts.remarks(run))
     if run.scores:
         rows = [
-            [labels.score_label(score), representation, remark, value]
+            [run.declarations.score(score).label, representation, remark, value]
             for score, representation, value, remark in run_facts.score_rows(run)
         ]
         header = ["Score", "Representation", "Remark", "Value"]

@@ -1,10 +1,9 @@
 """A study's results, arranged into facets: the sets of runs that may be compared."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -12,27 +11,35 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Source
 from disbench.storage.index.study_results import StudyResults
+from disbench.storage.workspace.declarations import ScoreKind
 
 MAX_FACETS = 12  # datasets are always kept apart, however many there are
 # These axes change what is modelled, so they are split first, and may give twice as many facets.
-LEADING_AXES = ("prior", "model.noise_correlation", "model.likelihood", "dataset.")
+LEADING_AXES = (
+    r"prior(\..+)?",
+    r"model\.noise_correlation",
+    r"model\.likelihood(_scale)?",
+    r"dataset\..+",
+)
 POOLED = "(pooled)"
+SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
 
-# Okabe and Ito's palette for the first six methods, then Tol's muted one: both colour-blind-safe.
+# By a shipped method's declared place, so that it has one colour in every report. Okabe and Ito's
+# palette comes first, then Tol's muted one. Both are safe for the colour-blind.
 METHOD_COLOURS = {
-    "beta_vae": "#0072B2",
-    "factor_vae": "#D55E00",
-    "beta_tc_vae": "#009E73",
-    "dip_vae_i": "#CC79A7",
-    "dip_vae_ii": "#E69F00",
-    "annealed_vae": "#56B4E9",
-    "rtc_vae": "#332288",
-    "beta_stcvae": "#882255",
-    "hfvae": "#999933",
-    "alpha_beta_vae": "#117733",
-    "infogan": "#AA4499",
-    "ada_gvae": "#661100",
-    "qlae": "#225555",
+    10: "#0072B2",
+    20: "#D55E00",
+    30: "#009E73",
+    40: "#CC79A7",
+    50: "#E69F00",
+    60: "#56B4E9",
+    70: "#332288",
+    80: "#882255",
+    90: "#999933",
+    100: "#117733",
+    110: "#AA4499",
+    120: "#661100",
+    130: "#225555",
 }
 # Grey comes first: the others each resemble one of the first six.
 FURTHER_COLOURS = ["#999999", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE"]
@@ -50,15 +57,8 @@ class Facet:
     runs: pd.DataFrame  # indexed by run id, as are the two below
     mean: pd.DataFrame  # a column per score of the mean representation
     sampled: pd.DataFrame
-
-    @property
-    def methods(self) -> list[str]:
-        return labels.in_order(self.runs["method"], labels.METHODS)
-
-    @property
-    def metrics(self) -> list[str]:
-        """The scores that may measure disentanglement, which includes any of a user's own."""
-        return [name for name in self.mean if labels.measures_disentanglement(name)]
+    methods: list[str]
+    metrics: list[str]  # those columns of `mean` whose kind is disentanglement
 
     def caption(self, text: str) -> str:
         return f"{self.title}: {text} {self.pooling}".strip()
@@ -72,6 +72,7 @@ class Study:
 
     def __init__(self, results: StudyResults) -> None:
         self.results = results
+        self.declarations = results.declarations
         self.axes = list(results.axes)
         runs = results.runs.reindex(
             columns=["run_id", "dataset", "method", "strength", "seed", "status", *self.axes]
@@ -94,14 +95,68 @@ class Study:
             reason=scores["reason"].mask(infinite, "the value is infinite"),
         ).sort_values(["run_id", "representation", "metric"], ignore_index=True)
 
-        self.methods = labels.in_order(runs["method"], labels.METHODS)
-        further = [method for method in self.methods if method not in METHOD_COLOURS]
-        unused = [colour for name, colour in METHOD_COLOURS.items() if name not in self.methods]
-        self.colours = METHOD_COLOURS | dict(zip(further, cycle(FURTHER_COLOURS + unused)))
+        self.methods = self.declarations.ordered_methods(runs["method"])
         self.facets = _with_unique_slugs(list(self._facets()))
+        # The disentanglement scores of any facet.
+        self.metrics = self.declarations.ordered_scores(s for f in self.facets for s in f.metrics)
+
+    def score_label(self, name: str) -> str:
+        return self.declarations.score(name).label
+
+    def of_kind(self, kind: ScoreKind, scores: Iterable[str]) -> list[str]:
+        return [name for name in scores if self.declarations.score(name).kind == kind]
+
+    def sign(self, score: str) -> int:
+        """Times this, more is better. Higher counts as better unless declared otherwise."""
+        return -1 if self.declarations.score(score).higher_is_better is False else 1
+
+    def directions(self, scores: Iterable[str]) -> str:
+        """A sentence that says which way `sign` takes these scores."""
+        lower = [self.score_label(name) for name in scores if self.sign(name) < 0]
+        exceptions = f", except for {', '.join(lower)}, where lower does" if lower else ""
+        return f"Higher counts as better{exceptions}."
+
+    def method_label(self, name: str) -> str:
+        """The declared label, with a mark if the method is supervised."""
+        method = self.declarations.method(name)
+        mark = SUPERVISION_MARKS.get(method.supervision or "", "")
+        return method.label.removesuffix(mark) + mark
+
+    def colour(self, method: str) -> str:
+        """A method without a colour of its own borrows one that the study does not use."""
+        places = {
+            name: self.declarations.method(name).place or 0 for name in [*self.methods, method]
+        }
+        if places[method] in METHOD_COLOURS:
+            return METHOD_COLOURS[places[method]]
+        spare = FURTHER_COLOURS + [
+            c for place, c in METHOD_COLOURS.items() if place not in places.values()
+        ]
+        borrowers = [name for name, place in places.items() if place not in METHOD_COLOURS]
+        return spare[borrowers.index(method) % len(spare)]
 
     def strength_name(self, method: str) -> str:
         return self.results.strength_names.get(method) or "strength"
+
+    def varying_axes(self, runs: pd.DataFrame, but: Collection[str] = ()) -> list[str]:
+        """The strength and the study's axes, where they differ among the runs."""
+        names = [name for name in ("strength", *self.axes) if name not in but]
+        return [name for name in names if runs[name].nunique(dropna=False) > 1]
+
+    def describe(self, run: pd.Series, axes: Collection[str]) -> str:
+        """A run's method and its values of some axes, as in "β-VAE, beta = 4, model.width = 64"."""
+        names = {axis: axis for axis in axes} | {"strength": self.strength_name(run["method"])}
+        values = {axis: labels.setting_text(run[axis]) for axis in axes}
+        settings = [f"{names[axis]} = {value}" for axis, value in values.items() if value]
+        return ", ".join([self.method_label(run["method"]), *settings])
+
+    def uses_other(self, key: str, components: Collection[str]) -> pd.Series:
+        """Marks the runs whose `key`, such as "model.architecture", names none of `components`.
+
+        Their settings may share a name with those of `components`, and mean something else.
+        Imported runs that name no component are not marked.
+        """
+        return ~self.setting(key, "").isin(["", *components])
 
     def setting(self, key: str, default: object = None) -> pd.Series:
         """Every run's value of a dotted key such as "model.width", whether it is an axis or not.
@@ -141,7 +196,7 @@ class Study:
             wide = scores.assign(stored=1.0).pivot(
                 index="run_id", columns="metric", values=["value", "stored"]
             )
-            names = labels.in_order(wide["value"], labels.SCORES)
+            names = self.declarations.ordered_scores(wide["value"])
             values, stored = (
                 wide[part].reindex(index=self.runs.index, columns=names)
                 for part in ("value", "stored")
@@ -166,6 +221,7 @@ class Study:
                 yield self._facet(dataset, ", ".join([dataset, *settings]), groups[key])
 
     def _facet(self, dataset: str, title: str, runs: pd.DataFrame) -> Facet:
+        mean = without_repeated_kl(self.score_table("mean", runs.index))
         pooled = [axis for axis in self.axes if runs[axis].nunique() > 1]
         tied = [axis for axis in pooled if _is_tied(runs, axis)]
         free = [axis for axis in pooled if axis not in tied]
@@ -181,8 +237,10 @@ class Study:
             axis_values={a: POOLED if a in pooled else runs[a].iloc[0] for a in self.axes},
             pooling=" ".join(sentences),
             runs=runs,
-            mean=without_repeated_kl(self.score_table("mean", runs.index)),
+            mean=mean,
             sampled=self.score_table("sampled", runs.index),
+            methods=self.declarations.ordered_methods(runs["method"]),
+            metrics=self.of_kind("disentanglement", mean),
         )
 
 
@@ -226,13 +284,12 @@ def _is_tied(runs: pd.DataFrame, axis: str) -> bool:
 def _axes_that_fit(runs: pd.DataFrame, axes: list[str], limit: int) -> list[str]:
     """As many axes as fit: the leading ones in their order, then those with the fewest values."""
 
-    def rank(axis: str) -> tuple[int, int]:
-        leads = [axis.startswith(prefix) for prefix in LEADING_AXES]
-        return [*leads, True].index(True), runs[axis].nunique()
+    def lead(axis: str) -> int:
+        return [*(bool(re.fullmatch(each, axis)) for each in LEADING_AXES), True].index(True)
 
     chosen: list[str] = []
-    for axis in sorted(axes, key=rank):
-        room = 2 * limit if axis.startswith(LEADING_AXES) else limit
+    for axis in sorted(axes, key=lambda axis: (lead(axis), runs[axis].nunique())):
+        room = 2 * limit if lead(axis) < len(LEADING_AXES) else limit
         # An axis that the chosen ones fix costs no facet, and belongs in their titles.
         room = max(room, len(runs[chosen].drop_duplicates())) if chosen else room
         if len(runs[[*chosen, axis]].drop_duplicates()) <= room:

@@ -21,7 +21,7 @@ from PIL import Image
 
 from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Source
-from disbench.reports.figures.fonts import printable, quick_embedding
+from disbench.reports.figures.fonts import printable
 from disbench.reports.figures.png_file import render_png
 from disbench.reports.statistics.descriptive import is_constant
 
@@ -91,8 +91,7 @@ def finish(
     pictures = any(ax.images for ax in figure.axes)
     png = render_png(Image.fromarray(np.asarray(canvas.buffer_rgba())), DPI, lossless=pictures)
     pdf = io.BytesIO()
-    with quick_embedding():
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     width, height = figure.get_size_inches()
     return Figure(name, caption, pdf.getvalue(), png, (float(width), float(height)), source)
 

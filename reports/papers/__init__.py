@@ -1,1 +1,14 @@
-"""One folder for each paper, with its claims, analysis, sections and figures."""
+"""One folder for each paper, with its claims, analysis, sections and figures.
+
+To add a paper, make a folder whose __init__.py defines `PAPER`, and name the folder below.
+The folder has the name that the paper's claims give as their `paper`.
+"""
+
+from importlib import import_module
+
+from disbench.reports.papers.paper import Paper
+
+# In the order of the report.
+_FOLDERS = ("locatello2019", "cheng2020", "yang2020", "mathieu2019", "chen2022")
+
+PAPERS: dict[str, Paper] = {name: import_module(f"{__name__}.{name}").PAPER for name in _FOLDERS}

@@ -8,11 +8,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.papers.chen2022 import claims as chen2022
-from disbench.reports.papers.cheng2020 import claims as cheng2020
-from disbench.reports.papers.locatello2019 import claims as locatello2019
-from disbench.reports.papers.mathieu2019 import claims as mathieu2019
-from disbench.reports.papers.yang2020 import claims as yang2020
+from disbench.reports.papers import PAPERS
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.statistics.verdicts import Finding, overall
 from disbench.reports.study import Study
@@ -20,20 +16,6 @@ from disbench.storage.workspace.definition import Claim
 
 TITLE = "The papers' claims"
 
-PAPERS = {
-    "locatello2019": "Locatello et al. 2019",
-    "cheng2020": "Cheng et al. 2020",
-    "yang2020": "Yang et al. 2020",
-    "mathieu2019": "Mathieu et al. 2019",
-    "chen2022": "Chen, Wang and Zou 2022",
-}
-JUDGES = {
-    "locatello2019": locatello2019.JUDGES,
-    "cheng2020": cheng2020.JUDGES,
-    "yang2020": yang2020.JUDGES,
-    "mathieu2019": mathieu2019.JUDGES,
-    "chen2022": chen2022.JUDGES,
-}
 MAX_OPEN_ROWS = 7  # one for each of the published datasets
 _UNFINISHED = ("planned", "queued", "running", "failed", "cancelled")
 
@@ -46,11 +28,12 @@ class _Judged:
 
     @property
     def paper(self) -> str:
-        return PAPERS.get(self.claim.paper, self.claim.paper)
+        name = self.claim.paper
+        return PAPERS[name].citation if name in PAPERS else name
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    papers = labels.in_order((claim.paper for claim in study.results.claims), PAPERS)
+    papers = [*PAPERS, *sorted({claim.paper for claim in study.results.claims} - set(PAPERS))]
     claims = sorted(study.results.claims, key=lambda claim: papers.index(claim.paper))
     judged = [each for claim in claims if (each := _judge(study, claim))]
     if not judged:
@@ -88,7 +71,7 @@ def blocks(study: Study) -> Iterator[Block]:
 
 
 def _judge(study: Study, claim: Claim) -> _Judged | None:
-    judge = JUDGES.get(claim.paper, {}).get(claim.name)
+    judge = PAPERS[claim.paper].judges.get(claim.name) if claim.paper in PAPERS else None
     if judge and not study.scores.empty and (findings := list(judge(study, claim))):
         return _Judged(claim, findings, tested=True)
     if not claim.named:

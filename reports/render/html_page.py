@@ -30,13 +30,15 @@ def render_html(document: Document) -> bytes:
     environment.filters["columns"] = _columns
     script = (files("disbench.reports.render") / "templates" / "report.js").read_text("utf-8")
     sources = [block.source for section in document.sections for block in section.blocks]
-    scores = labels.in_order((name for source in sources for name in source.scores), labels.SCORES)
+    scores = document.declarations.ordered_scores(
+        name for source in sources for name in source.scores
+    )
     page = environment.get_template("report.html").render(
         document=document,
         script=script,
         script_digest=hashlib.sha256(script.encode()).digest(),
         datasets=sorted({name for source in sources for name in source.datasets}),
-        scores={name: labels.score_label(name) for name in scores},
+        scores={name: document.declarations.score(name).label for name in scores},
         verdicts=VERDICT_MARKS,
     )
     return page.encode(errors="backslashreplace")
@@ -48,6 +50,7 @@ def _columns(table: RunTable) -> list[dict[str, object]]:
     for column in table.columns:
         entry: dict[str, object] = {"label": column.label, "role": column.role, "key": column.key}
         if column.role == "score":
+            entry["sign"] = column.sign
             entry["values"] = _rounded(column.values.to_numpy(float))
         elif column.role == "id":
             entry["values"] = column.values.tolist()

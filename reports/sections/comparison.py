@@ -9,16 +9,17 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.statistics.contests import MAX_SEEDS, beats, seeds_needed
-from disbench.reports.statistics.descriptive import is_constant
-from disbench.reports.statistics.held_out import Entry, entries, with_roles
-from disbench.reports.statistics.intervals import (
-    NO_SPREAD,
-    Estimate,
-    number_format,
-    plus_minus,
-    seeds_of,
+from disbench.reports.labels import number_format, plus_minus
+from disbench.reports.statistics.comparisons import (
+    MAX_SEEDS,
+    Entry,
+    beats,
+    entries,
+    seeds_needed,
+    with_roles,
 )
+from disbench.reports.statistics.descriptive import is_constant
+from disbench.reports.statistics.intervals import NO_SPREAD, Estimate, seeds_of
 from disbench.reports.study import Facet, Study
 
 TITLE = "Comparing methods"
@@ -42,20 +43,23 @@ def blocks(study: Study) -> Iterator[Block]:
 
 def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
     yield Note(
-        "The best of several strengths owes part of its score to luck. So every second seed "
-        "chooses a method's strength, for each score separately, and only the other seeds are "
-        "scored. A method with one strength is scored on all seeds. Scores are of the mean "
-        "representation, and higher counts as better. Runs without a score, such as those that "
-        "diverged, are left out. Intervals are not corrected for the number of comparisons."
+        "The best of several strengths owes part of its score to luck. So every second seed is "
+        "used to choose a method's strength, and only the other seeds are scored. The choice is "
+        "made for each score separately. A method with one strength is scored on all seeds."
+    )
+    yield Note(
+        f"Scores are those of the mean representation. {study.directions(study.metrics)} Runs "
+        "without a score, such as those that diverged, are left out. The intervals are not "
+        "corrected for the number of comparisons."
     )
     runs = with_roles(study.runs)
     means: Rows = []
     chances: Rows = []
     for facet in facets:
-        found = _entries(facet, runs.loc[facet.runs.index])
+        found = _entries(study, facet, runs.loc[facet.runs.index])
         yield from _mean_tables(study, facet, found, means)
         if len(facet.methods) <= MAX_PAIRED_METHODS:
-            yield from _chance_tables(facet, found, chances)
+            yield from _chance_tables(study, facet, found, chances)
         else:
             yield Note(
                 f"{facet.title}: pairs are compared for at most {MAX_PAIRED_METHODS} methods.",
@@ -68,18 +72,18 @@ def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
     yield _data(study, facets, "probability_of_beating", chances, columns)
 
 
-def _entries(facet: Facet, runs: pd.DataFrame) -> Entries:
+def _entries(study: Study, facet: Facet, runs: pd.DataFrame) -> Entries:
     found = {}
     for method, own in runs.groupby("method"):
         for score, values in facet.mean.loc[own.index, facet.metrics].items():
-            everything, best = entries(own, values.to_numpy())
+            everything, best = entries(own, values.to_numpy(), study.sign(score))
             found[method, score, "all"], found[method, score, "best"] = everything, best
     return found
 
 
 def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
     for suffix, scores in labels.batches(facet.metrics, MAX_MEAN_COLUMNS):
-        rows = [[labels.method_label(m), study.strength_name(m)] for m in facet.methods]
+        rows = [[study.method_label(m), study.strength_name(m)] for m in facet.methods]
         reasons, sizes = set(), set()
         for score in scores:
             best = [found[method, score, "best"] for method in facet.methods]
@@ -96,7 +100,7 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
                 "each method at its best strength (in brackets), chosen on other seeds: the mean "
                 f"± half its 95% interval.{_scored_seeds(sizes)}{_gaps(reasons)}"
             ),
-            ["Method", "Strength", *map(labels.score_label, scores)],
+            ["Method", "Strength", *map(study.score_label, scores)],
             rows,
             text_columns=2,
             name=f"method_comparison-{facet.slug}{suffix}",
@@ -118,7 +122,7 @@ def _scored_seeds(sizes: set[int]) -> str:
     return f" Scored on {fewest}{labels.count(max(sizes), 'seed')}."
 
 
-def _chance_tables(facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
+def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
     tuned = facet.runs.groupby("method")["strength"].nunique(dropna=False) > 1
     contests = [
         (first, second, strengths)
@@ -131,22 +135,24 @@ def _chance_tables(facet: Facet, found: Entries, record: Rows) -> Iterator[Table
             cells = []
             for score in scores:
                 a, b = found[first, score, strengths], found[second, score, strengths]
-                gap = a.reason or b.reason
+                gap, sign = a.reason or b.reason, study.sign(score)
                 chance = (
-                    Estimate(reason=gap) if gap else beats(a.values, a.seeds, b.values, b.seeds)
+                    Estimate(reason=gap)
+                    if gap
+                    else beats(sign * a.values, a.seeds, sign * b.values, b.seeds)
                 )
                 cells.append(_chance_cell(chance))
                 reasons.add(chance.reason)
                 record.append([*_place(facet), score, first, second, strengths, *_fields(chance)])
             if strengths == "all" or tuned[first] or tuned[second]:  # else both say the same
-                rows.append([*map(labels.method_label, (first, second)), strengths, *cells])
+                rows.append([*map(study.method_label, (first, second)), strengths, *cells])
         yield Table(
             facet.caption(
                 "the probability, in percent, that a run of one method beats a run of the other, "
                 "with its 95% interval. Ties count half. Runs are drawn from the held-out seeds "
                 f"at the best strengths, or from all seeds and strengths.{_gaps(reasons)}"
             ),
-            ["Method", "Against", "Strengths", *map(labels.score_label, scores)],
+            ["Method", "Against", "Strengths", *map(study.score_label, scores)],
             rows,
             text_columns=3,
             name=f"probability_of_beating-{facet.slug}{suffix}",
@@ -178,7 +184,7 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
                 reasons.add(reason)
             else:
                 cells = [f"> {MAX_SEEDS:,}" if math.isinf(n) else f"{n:,.0f}" for n in needed]
-                rows.append([facet.title, labels.score_label(score), f"{std:.3g}", *cells])
+                rows.append([facet.title, study.score_label(score), f"{std:.3g}", *cells])
     columns = ["metric", "seed_std", "difference", "seeds", "reason"]
     data = _data(study, facets, "seeds_needed", record, columns)
     if rows:
@@ -230,6 +236,6 @@ def _fields(estimate: Estimate) -> list[object]:
 
 
 def _data(study: Study, facets: Sequence[Facet], name: str, rows: Rows, columns: list[str]) -> Data:
-    scores = labels.in_order((s for facet in facets for s in facet.metrics), labels.SCORES)
+    scores = study.declarations.ordered_scores(s for facet in facets for s in facet.metrics)
     source = Source(sorted({facet.dataset for facet in facets}), scores)
     return Data(name, pd.DataFrame(rows, columns=["dataset", *study.axes, *columns]), source)

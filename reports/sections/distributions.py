@@ -1,4 +1,4 @@
-"""Distributions of scores by method, and by strength (Locatello et al., figure 3)."""
+"""Distributions of scores by method, and by strength."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from disbench.reports.study import Facet, Study
 TITLE = "Score distributions"
 
 MAX_FULL_FACETS = 4  # with more, each gets only its leading scores
+# The most widely reported scores, which a figure keeps when it cannot show all.
 HEADLINES = (
     "beta_vae_score",
     "factor_vae_score",
@@ -62,19 +63,19 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             continue
         defined = facet.mean.loc[:, facet.mean.count() > 1]
         if constant := [score for score in defined if is_constant(defined[score])]:
-            names = ", ".join(map(labels.score_label, constant))
+            names = ", ".join(map(study.score_label, constant))
             text = f"{facet.title}: constant over all runs: {names}."
             yield Note(text, source=facet.source(constant))
         swept = facet.runs.groupby("method")["strength"].nunique(dropna=False).max() > 1
         # A lone method has nothing to stand beside, so its strengths take the methods' place.
         by = "strength" if swept and len(facet.methods) == 1 else "method"
-        for kind, suffix, scores in _panel_sets(facet, brief):
+        for kind, suffix, scores in _panel_sets(study, facet, brief):
             name = f"scores_by_{by}-{facet.slug}{suffix}"
             yield partial(_panels, study, facet, by, kind, scores, name)
         if by == "strength" or not swept:
             continue
         rows = facet.metrics or list(facet.mean)
-        rows = _leading(facet, rows, MAX_ROWS) if brief else rows
+        rows = _leading(study, facet, rows, MAX_ROWS) if brief else rows
         for score_part, scores in labels.batches(rows, MAX_ROWS):
             for method_part, methods in labels.batches(facet.methods, MAX_METHODS):
                 suffix = score_part + method_part.replace("part", "methods")
@@ -82,26 +83,22 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                 yield partial(_by_strength, study, facet, scores, methods, name)
 
 
-def _leading(facet: Facet, scores: Sequence[str], limit: int) -> list[str]:
-    """Two of a user's own scores and the six of Locatello et al. come first; the order is kept."""
-    own = [score for score in scores if score not in labels.SCORES]
+def _leading(study: Study, facet: Facet, scores: Sequence[str], limit: int) -> list[str]:
+    """Two of a user's own scores and the HEADLINES come first; the order is kept."""
+    own = [score for score in scores if study.declarations.score(score).place is None]
     ranked = dict.fromkeys([*own[:2], *HEADLINES, *own, *facet.metrics, *MODEL_SCORES, *scores])
     kept = [score for score in ranked if score in scores][:limit]
     return [score for score in scores if score in kept]
 
 
-def _panel_sets(facet: Facet, brief: bool) -> list[tuple[str, str, Sequence[str]]]:
+def _panel_sets(study: Study, facet: Facet, brief: bool) -> list[tuple[str, str, Sequence[str]]]:
     """Each figure's subject, file name suffix and scores. Too many for one are split by kind."""
     if brief or len(facet.mean.columns) <= MAX_PANELS:
-        return [("Scores", "", _leading(facet, list(facet.mean), MAX_PANELS))]
+        return [("Scores", "", _leading(study, facet, list(facet.mean), MAX_PANELS))]
     kinds = {
         ("Disentanglement", ""): facet.metrics,
-        ("Informativeness", ".informativeness"): [
-            name for name in facet.mean if name in labels.INFORMATIVENESS
-        ],
-        ("Diagnostics", ".diagnostics"): [
-            name for name in facet.mean if name in labels.DIAGNOSTICS
-        ],
+        ("Informativeness", ".informativeness"): study.of_kind("informativeness", facet.mean),
+        ("Diagnostics", ".diagnostics"): study.of_kind("diagnostic", facet.mean),
     }
     return [
         (kind, mark + suffix, part)
@@ -116,8 +113,7 @@ def _panels(
     """A panel for each score, with the runs grouped by "method" or, of one method, "strength"."""
     if by == "method":
         groups = [
-            (labels.method_label(m), m, facet.mean[facet.runs["method"] == m])
-            for m in facet.methods
+            (study.method_label(m), m, facet.mean[facet.runs["method"] == m]) for m in facet.methods
         ]
         step, axis_label, scope = 1, "", "over all runs of each method"
     else:
@@ -126,9 +122,9 @@ def _panels(
         groups = [(labels.strength_text(value), method, runs) for value, runs in by_strength]
         step = math.ceil(len(groups) / MAX_TICKS)
         axis_label = plotting.fit(
-            f"{labels.method_label(method)}: {study.strength_name(method)}", 60
+            f"{study.method_label(method)}: {study.strength_name(method)}", 60
         )
-        scope = f"at each strength of {labels.method_label(method)}"
+        scope = f"at each strength of {study.method_label(method)}"
     columns = 3 if len(groups) <= 8 and len(scores) != 4 else 2
     figure = plotting.new_figure(
         f"{kind} by {by}: {facet.title}",
@@ -139,11 +135,11 @@ def _panels(
     crowded = len(names) * max(map(len, names)) > 20
     for index, ax in enumerate(plotting.panels(figure, len(scores), columns)):
         samples = [
-            Sample(position, study.colours[method], runs[scores[index]])
+            Sample(position, study.colour(method), runs[scores[index]])
             for position, (_, method, runs) in enumerate(groups)
         ]
         plotting.draw_distributions(ax, samples, width=0.8)
-        ax.set_title(plotting.fit(labels.score_label(scores[index]), 22))
+        ax.set_title(plotting.fit(study.score_label(scores[index]), 22))
         ax.set_xlim(-0.6, len(groups) - 0.4)
         ax.set_xticks(range(0, len(groups), step), names, rotation=90 if crowded else 0)
         ax.tick_params(labelbottom=index + columns >= len(scores))  # the lowest of its column
@@ -169,7 +165,7 @@ def _by_strength(
         step = min(step, own_step)
         for rank, (strength, group) in enumerate(groups):
             position = index + 0.05 + own_step * (rank + 0.5)
-            cells.append((position, study.colours[method], facet.mean.loc[group.index]))
+            cells.append((position, study.colour(method), facet.mean.loc[group.index]))
             if rank % math.ceil(len(groups) / MAX_TICKS) == 0:
                 ticks[position] = labels.strength_text(strength)
 
@@ -178,7 +174,7 @@ def _by_strength(
     for ax, score in zip(axes, scores, strict=True):
         samples = [Sample(position, colour, values[score]) for position, colour, values in cells]
         plotting.draw_distributions(ax, samples, width=0.85 * step)
-        ax.set_ylabel(plotting.fit(labels.score_label(score), 16))
+        ax.set_ylabel(plotting.fit(study.score_label(score), 16))
         ax.set_xlim(0, len(methods))
         ax.set_xticks([])
         for boundary in range(1, len(methods)):
@@ -187,7 +183,7 @@ def _by_strength(
     centres = np.arange(len(methods)) + 0.5
     room = 78 // len(methods)  # characters
     top = axes[0].secondary_xaxis("top")
-    top.set_xticks(centres, [plotting.fit(labels.method_label(m), room - 1, 3) for m in methods])
+    top.set_xticks(centres, [plotting.fit(study.method_label(m), room - 1, 3) for m in methods])
     top.tick_params(length=0, labelsize=8)
     crowded = max(map(len, ticks.values())) > step * room * 1.2
     axes[-1].set_xticks(list(ticks), list(ticks.values()), rotation=90 if crowded else 0)

@@ -14,8 +14,7 @@ from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit
 from disbench.reports.figures.png_file import render_png
-from disbench.reports.figures.run_figures import animation, draw_curve
-from disbench.reports.figures.tiles import draw_sheet
+from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
 from disbench.reports.study import FURTHER_COLOURS, Study
 from disbench.storage.workspace.pictures import Sheet
 
@@ -24,8 +23,7 @@ TITLE = "Example runs"
 MAX_DATASETS = 12
 MAX_LATENTS = 4
 LARGE_PNG_BYTES = 300_000
-# A dataset's runs are ranked by the first that they have. Higher is better in each.
-HEADLINES = ("mig", "dci_disentanglement", "factor_vae_score", *labels.DISENTANGLEMENT, "elbo")
+PREFERRED_SCORES = ("mig", "dci_disentanglement", "factor_vae_score")
 ROWS = {
     "reconstructions": "Original,\nrebuilt",
     "samples": "Samples",
@@ -47,12 +45,15 @@ class _Example:
 def blocks(study: Study) -> Iterator[Block | Drawing]:
     drawings: list[Drawing] = []
     rows = []
+    # A dataset's runs are ranked by the first of these that they have.
+    shipped = [name for name in study.metrics if study.declarations.score(name).place]
+    rankings = dict.fromkeys([*PREFERRED_SCORES, *shipped, "elbo", *study.metrics])
     for dataset, runs in study.runs.groupby("dataset"):
-        candidates = ((name, study.score(name).loc[runs.index].dropna()) for name in HEADLINES)
+        candidates = ((name, study.score(name).loc[runs.index].dropna()) for name in rankings)
         score, values = next((each for each in candidates if len(each[1])), ("", None))
         if values is None:
             continue
-        ranked = values.sort_values(ascending=False, kind="stable")
+        ranked = values.sort_values(ascending=study.sign(score) < 0, kind="stable")
         places = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"}
         examples = [
             _example(study, places[place], ranked.index[place], ranked.iloc[place])
@@ -62,7 +63,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             continue
         rows += [[dataset, e.rank.lower(), e.run_id, score, e.value] for e in examples]
         if len(drawings) < MAX_DATASETS:
-            drawings.append(partial(_figure, dataset, score, len(ranked), examples))
+            drawings.append(partial(_figure, study, dataset, score, len(ranked), examples))
     if not drawings:
         return
     frame = pd.DataFrame(rows, columns=["dataset", "rank", "run_id", "metric", "value"])
@@ -79,7 +80,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 def _example(study: Study, rank: str, run_id: str, value: float) -> _Example:
     run, files = study.runs.loc[run_id], study.results.files
     strength = f"{study.strength_name(run['method'])} {labels.strength_text(run['strength'])}"
-    setting = f"{labels.method_label(run['method'])}, {strength}"
+    setting = f"{study.method_label(run['method'])}, {strength}"
     peers = study.runs[study.runs["method"] == run["method"]]
     fixed = [axis for axis in study.axes if peers[axis].nunique() == 1]
     details = [f"seed {labels.setting_text(run['seed']) or 'unknown'}"]
@@ -92,8 +93,10 @@ def _example(study: Study, rank: str, run_id: str, value: float) -> _Example:
     return _Example(rank, run_id, value, setting, ", ".join(details), files.curves(run_id), sheets)
 
 
-def _figure(dataset: str, score: str, total: int, examples: Sequence[_Example]) -> Figure:
-    label = labels.score_label(score)
+def _figure(
+    study: Study, dataset: str, score: str, total: int, examples: Sequence[_Example]
+) -> Figure:
+    label = study.score_label(score)
     shapes = {name: sheet.tiles.shape for each in examples for name, sheet in each.sheets.items()}
     shown = [name for name in ROWS if name in shapes]
     # Inches, in a column that is about two wide.

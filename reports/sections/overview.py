@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.labels import count
 from disbench.reports.study import POOLED, Study
+from disbench.storage.workspace.declarations import DLIB_MATRICES
 
 TITLE = "Overview"
 
 PENDING = ("planned", "queued", "running")
 LOST = ("failed", "diverged", "cancelled", "pruned")
 STATUSES = (*PENDING, "done", *LOST)
+SUPERVISION = {"pairs": "pairs of images that share some factors", "labels": "the true factors"}
 
 
 def blocks(study: Study) -> Iterator[Block]:
@@ -24,6 +25,7 @@ def blocks(study: Study) -> Iterator[Block]:
         return
     yield _extent(study)
     yield from _warnings(study)
+    yield from _supervision(study)
     yield from _matrix_key(study)
     yield from _run_counts(study)
     yield from _undefined_scores(study)
@@ -37,11 +39,18 @@ def _extent(study: Study) -> Note:
     return Note(f"{count(len(runs), 'run')}, {done:,} done: {sizes}.{axes}")
 
 
+def _supervision(study: Study) -> Iterator[Note]:
+    for method in study.methods:
+        if given := SUPERVISION.get(study.declarations.method(method).supervision or ""):
+            yield Note(
+                f"{study.method_label(method)} trains on {given}. The unsupervised methods get "
+                "no such help, so keep that in mind when you compare them."
+            )
+
+
 def _matrix_key(study: Study) -> Iterator[Note]:
     prefixes = {name.partition(".")[0] for name in study.scores["metric"].unique() if "." in name}
-    if keys := [
-        f"{short} for {name}" for name, short in labels.MATRICES.items() if name in prefixes
-    ]:
+    if keys := [f"{short} for {name}" for name, short in DLIB_MATRICES.items() if name in prefixes]:
         yield Note(
             "Some scores are disentanglement_lib's summaries of a latent × factor matrix, which "
             f"is named in brackets: {', '.join(keys)}."
@@ -103,7 +112,7 @@ def _run_counts(study: Study) -> Iterator[Block]:
     )
     totals = counts.groupby(["dataset", "method"]).sum()
     rows = [
-        [dataset, labels.method_label(method), *(f"{n:,}" for n in totals.loc[dataset, method])]
+        [dataset, study.method_label(method), *(f"{n:,}" for n in totals.loc[dataset, method])]
         for dataset, method in sorted(totals.index, key=lambda k: (k[0], study.methods.index(k[1])))
     ]
     summed = f" Summed over {', '.join(study.axes)}." if study.axes else ""
@@ -125,7 +134,7 @@ def _undefined_scores(study: Study) -> Iterator[Block]:
         "Undefined scores. They are left out of every statistic, and never counted as zero.",
         ["Dataset", "Score", "Representation", "Reason", "Runs"],
         [
-            [dataset, labels.score_label(metric), representation, reason, f"{runs:,}"]
+            [dataset, study.score_label(metric), representation, reason, f"{runs:,}"]
             for (dataset, metric, representation, reason), runs in totals.size().items()
         ],
         text_columns=4,

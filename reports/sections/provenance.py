@@ -1,11 +1,12 @@
 """What was trained, metric settings, sources to cite, and library versions."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
 import pandas as pd
 
+from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.study import Study
 
@@ -17,6 +18,7 @@ CAPTIONS = {
     "citations": "Citations.",
     "library_versions": "Library versions that the jobs used.",
 }
+BETTER = {True: "higher", False: "lower", None: "not declared"}
 REPORT_LIBRARIES = ("disbench", "matplotlib", "numpy", "pandas", "scipy", "seaborn")
 _MAX_SEARCHED_VALUES = 8
 
@@ -42,10 +44,31 @@ def blocks(study: Study) -> Iterator[Block]:
     }
     yield from _listing("run_settings", ["applies to", "settings"], trained)
     yield from _listing("metric_settings", ["metric", "settings"], settings)
+    yield from _own_scores(study)
     yield from _listing("citations", ["component", "source"], results.citations)
     yield from _listing("library_versions", ["library", "versions"], versions)
     used = ", ".join(f"{name} {version(name)}" for name in REPORT_LIBRARIES)
     yield Note(f"This report was made with {used}.")
+
+
+def _own_scores(study: Study) -> Iterator[Table]:
+    """What the scores of plug-ins declare. The manual describes the shipped ones."""
+    rows = [
+        [name, score.label, score.kind, BETTER[score.higher_is_better], *_bounds(score.range)]
+        for name, score in sorted(study.declarations.scores.items())
+        if score.place is None
+    ]
+    if rows:
+        caption = (
+            "The scores that plug-ins add, as the plug-ins describe them. Only scores of the kind "
+            "disentanglement are used to compare methods."
+        )
+        header = ["Score", "Label", "Kind", "Better", "Lowest", "Highest"]
+        yield Table(caption, header, rows, 4, "plugin_scores", Source(rows=None))
+
+
+def _bounds(bounds: Iterable[float | None]) -> list[str]:
+    return [labels.setting_text(bound) or labels.UNDEFINED for bound in bounds]
 
 
 def _listing(name: str, columns: list[str], entries: dict[str, str]) -> Iterator[Block]:

@@ -27,14 +27,17 @@ def blocks(study: Study) -> Iterator[Block]:
     columns = [
         Column("Run", "id", runs.index.to_series()),
         Column("Dataset", "dataset", runs["dataset"]),
-        Column("Method", "setting", runs["method"].map(labels.method_label)),
+        Column("Method", "setting", runs["method"].map(study.method_label)),
         Column("Strength", "setting", texts["strength"]),
         *(Column(axis, "setting", runs[axis]) for axis in study.axes),
         Column("Seed", "setting", texts["seed"]),
         Column("Status", "setting", runs["status"]),
-        *(Column(labels.score_label(s), "score", mean[s], s) for s in without_repeated_kl(mean)),
         *(
-            Column(f"{labels.score_label(s)}, sampled", "score", sampled[s], s)
+            Column(study.score_label(s), "score", mean[s], s, study.sign(s))
+            for s in without_repeated_kl(mean)
+        ),
+        *(
+            Column(f"{study.score_label(s)}, sampled", "score", sampled[s], s, study.sign(s))
             for s in sampled
             if s == "gaussian_tc" or s not in mean
         ),

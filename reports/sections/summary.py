@@ -7,7 +7,8 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.statistics.intervals import number_format, over_seeds_by, plus_minus, seeds_of
+from disbench.reports.labels import number_format, plus_minus
+from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
 from disbench.reports.study import POOLED, Facet, Study
 
 TITLE = "Summary of scores"
@@ -65,9 +66,9 @@ def _counts(runs: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
 def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Table]:
     # The CSV file has every sampled score; here, those that say something new.
     sampled = [s for s in facet.sampled if s == "gaussian_tc" or s not in facet.mean]
-    metrics = [(labels.score_label(s), facet.mean[s]) for s in facet.metrics]
-    others = [(labels.score_label(s), facet.mean[s]) for s in facet.mean if s not in facet.metrics]
-    others += [(f"{labels.score_label(s)}, sampled", facet.sampled[s]) for s in sampled]
+    metrics = [(study.score_label(s), facet.mean[s]) for s in facet.metrics]
+    others = [(study.score_label(s), facet.mean[s]) for s in facet.mean if s not in facet.metrics]
+    others += [(f"{study.score_label(s)}, sampled", facet.sampled[s]) for s in sampled]
 
     runs = runs.reset_index()  # numbers align faster than ids
     keys = [runs["method"].map(study.methods.index), runs["strength"]]
@@ -96,7 +97,7 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
 
 def _setting(study: Study, method: str, strength: float) -> list[str]:
     setting = f"{study.strength_name(method)} {labels.strength_text(strength)}"
-    return [labels.method_label(method), setting]
+    return [study.method_label(method), setting]
 
 
 def _cells(

@@ -1,7 +1,7 @@
-"""Comparisons between runs that share a seed and differ in one setting."""
+"""One number per seed: differences between runs that share it, and means over its settings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,11 @@ from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Source
-from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.seed_means import lacking_text
+from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds, seeds_of
 from disbench.reports.statistics.verdicts import Finding, Verdict
 from disbench.reports.study import Study
 
-NO_SEED = -1  # imported runs without a seed count as one seed
+_UNRECORDED_SEED = -1  # imported runs without a seed count as one seed
 SUMMARY = ["mean", "low", "high", "seeds"]
 
 
@@ -45,16 +44,16 @@ class Part:
         return Finding(self.dataset, scope, effect, estimate, verdict, tuple(scores))
 
 
-def source_of(parts: Sequence[Part], scores: Sequence[str]) -> Source:
+def source_of(study: Study, parts: Sequence[Part], scores: Sequence[str]) -> Source:
     methods = {method for part in parts for method in part.runs["method"].unique()}
     datasets = tuple(dict.fromkeys(part.dataset for part in parts))
-    return Source(datasets, tuple(scores), tuple(labels.in_order(methods, labels.METHODS)))
+    return Source(datasets, tuple(scores), tuple(study.declarations.ordered_methods(methods)))
 
 
 def scored_runs(study: Study, scores: Sequence[str]) -> pd.DataFrame:
     """Every planned run, with a column for each score."""
     runs = study.runs[["dataset", "method", "strength", "status"]]
-    seeds = pd.to_numeric(study.runs["seed"]).fillna(NO_SEED).astype(int)
+    seeds = pd.to_numeric(study.runs["seed"]).fillna(_UNRECORDED_SEED).astype(int)
     return runs.assign(seed=seeds, **{name: study.score(name) for name in scores})
 
 
@@ -62,11 +61,24 @@ def numbers(study: Study, key: str, default: float = math.nan) -> pd.Series:
     return pd.to_numeric(study.setting(key, default), errors="coerce").astype(float)
 
 
-def split(study: Study, runs: pd.DataFrame, compared: Sequence[str]) -> Iterator[Part]:
-    """Parts by dataset and by every axis, "method" included, that is not in `compared`."""
-    axes = [axis for axis in ["method", *study.axes] if axis not in compared]
+def split(
+    study: Study,
+    runs: pd.DataFrame,
+    compared: Sequence[str],
+    namesakes: Mapping[str, pd.Series] | None = None,
+) -> Iterator[Part]:
+    """Parts by dataset and by every axis, "method" included, that is not in `compared`.
+
+    `namesakes` marks, for a compared axis, the runs where it is another component's setting of
+    the same name. Those runs are split by it all the same.
+    """
+    namesakes = namesakes or {}
+    axes = [axis for axis in ["method", *study.axes] if axis not in compared or axis in namesakes]
+    table = study.runs[axes].assign(
+        **{axis: study.runs[axis].where(namesakes[axis], "") for axis in axes if axis in namesakes}
+    )
     for dataset, own in runs.groupby("dataset"):
-        values = study.runs.loc[own.index, axes]
+        values = table.loc[own.index]
         free = [axis for axis in axes if values[axis].nunique() > 1]
         groups = dict(iter(own.groupby([values[axis] for axis in free]))) if free else {(): own}
         for key in sorted(groups, key=lambda key: [labels.setting_order(value) for value in key]):
@@ -138,3 +150,37 @@ def stacked(parts: Sequence[Part], frames: Sequence[pd.DataFrame]) -> pd.DataFra
     keys = [(part.dataset, part.settings) for part in parts]
     names = ["dataset", "settings"]
     return pd.concat(frames, keys=keys, names=names).reset_index(names).reset_index(drop=True)
+
+
+def by_seed_and_setting(
+    study: Study, runs: pd.DataFrame, values: pd.Series, but: Collection[str] = ()
+) -> pd.DataFrame:
+    """[seeds, settings] of one method's runs. Frames from subsets of them align with each other."""
+    axes = [name for name in ("strength", *study.axes) if name not in but]
+    settings = pd.Series("", runs.index)
+    for axis in axes:
+        settings += "\n" + runs[axis].map(labels.setting_text).astype(str)
+    return values[runs.index].groupby([seeds_of(runs), settings]).mean().unstack()
+
+
+def complete(table: pd.DataFrame) -> pd.DataFrame:
+    """The settings that have a value, and the seeds that have all of those.
+
+    A seed that lacked the strongest setting would otherwise pass that off as an effect.
+    """
+    table = table.dropna(axis="columns", how="all")
+    return table.dropna() if len(table.columns) else table.iloc[:0]
+
+
+def seed_means(study: Study, runs: pd.DataFrame, values: pd.Series) -> pd.Series:
+    """Each complete seed's mean over the settings of one method's runs."""
+    return complete(by_seed_and_setting(study, runs, values)).mean(axis="columns")
+
+
+def pooled_text(study: Study, runs: pd.DataFrame, but: Collection[str] = ()) -> str:
+    axes = study.varying_axes(runs, but)
+    return f"pooled over {', '.join(axes)}" if axes else ""
+
+
+def lacking_text(lacks: pd.Series) -> str:
+    return f"{lacks.sum():,} of {len(lacks):,} runs lack a score" if lacks.any() else ""

@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from disbench.reports.labels import number_text
+
 LEVEL = 0.95
 NO_SEED = "no seed has the scores"
 ONE_SEED = "one seed gives no interval"
@@ -77,13 +79,5 @@ def over_seeds_by(values: pd.Series, groups: list[pd.Series], seeds: pd.Series) 
     )
 
 
-def number_format(largest: float) -> str:
-    """A format for a column of numbers, from the largest magnitude among them."""
-    if largest >= 1e6 or 0 < largest < 0.005:
-        return "z.2e"
-    return "z.1f" if largest >= 100 else "z.2f" if largest >= 10 else "z.3f"
-
-
-def plus_minus(mean: float, high: float, spec: str) -> str:
-    """A mean with the half-width of its interval, if it has one."""
-    return f"{mean:{spec}}" + ("" if math.isnan(high) else f" ± {high - mean:{spec}}")
+def interval_text(estimate: Estimate) -> str:
+    return estimate.reason or f"{number_text(estimate.low)} to {number_text(estimate.high)}"

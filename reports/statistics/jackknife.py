@@ -11,6 +11,7 @@ from scipy import stats
 
 from disbench.reports.statistics.intervals import LEVEL, NO_SPREAD, Estimate
 
+NO_VARIATION = "too few runs have scores that vary"
 MIN_SEEDS = 3
 MAX_FOLDS = 50  # more seeds than this are left out in groups
 
@@ -34,7 +35,7 @@ def interval(replicates: np.ndarray, comparisons: int = 1) -> Estimate:
     value, partial = float(replicates[0]), replicates[1:]
     folds = len(partial)
     if np.isnan(value):
-        return Estimate(reason="too few runs have scores that vary")
+        return Estimate(reason=NO_VARIATION)
     if folds < MIN_SEEDS:
         return Estimate(value, reason=f"an interval takes {MIN_SEEDS} seeds")
     if np.isnan(partial).any():

@@ -55,7 +55,7 @@ def _trajectories(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
         )
         return
     paths = [_trajectory(part.runs) for part in parts]
-    source = source_of(parts, ["elbo", FLAG])
+    source = source_of(study, parts, ["elbo", FLAG])
     yield Data("best_grouping", stacked(parts, [path.points for path in paths]), source)
     yield Data("best_grouping_fit", stacked(parts, [path.fits for path in paths]), source)
     yield Data("omniscient_region", stacked(parts, [path.flags for path in paths]), source)
@@ -63,10 +63,10 @@ def _trajectories(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
     for number, (part, path) in enumerate(zip(parts, paths, strict=True), 1):
         if number > series_marks.MAX_PARTS:
             break
-        source = source_of([part], ["elbo", FLAG])
+        source = source_of(study, [part], ["elbo", FLAG])
         for suffix, rows in labels.batches(range(len(path.fits)), MAX_STRENGTHS):
             name = f"best_grouping-{number}{suffix}"
-            yield partial(figures.trajectory, part.title, path, rows, study.colours, name, source)
+            yield partial(figures.trajectory, study, part.title, path, rows, name, source)
 
 
 def _trajectory(runs: pd.DataFrame) -> figures.Trajectory:
@@ -99,12 +99,12 @@ def _mig_by_capacity(study: Study, parts: list[Part]) -> Iterator[Block | Drawin
         return
     name = "mig_by_capacity"
     parts = [part for part, _ in means]
-    yield Data(name, stacked(parts, [own for _, own in means]), source_of(parts, MIGS))
+    yield Data(name, stacked(parts, [own for _, own in means]), source_of(study, parts, MIGS))
     yield from series_marks.left_out(len(parts), name)
     for suffix, batch in labels.batches(means[: series_marks.MAX_PARTS], MAX_ROWS):
         rows = [(part.title, own) for part, own in batch]
-        source = source_of([part for part, _ in batch], MIGS)
-        yield partial(figures.mig_by_capacity, rows, study.colours, name + suffix, source)
+        source = source_of(study, [part for part, _ in batch], MIGS)
+        yield partial(figures.mig_by_capacity, study, rows, name + suffix, source)
 
 
 def _mig_means(runs: pd.DataFrame) -> pd.DataFrame:
@@ -132,7 +132,7 @@ def _mig_by_model(study: Study) -> Iterator[Block | Drawing]:
         ).reset_index("metric")
         for part in parts
     ]
-    yield Data(name, stacked(parts, frames), source_of(parts, MIGS))
+    yield Data(name, stacked(parts, frames), source_of(study, parts, MIGS))
     yield from series_marks.left_out(len(parts), name)
     rows = []
     for part in parts[: series_marks.MAX_PARTS]:
@@ -141,4 +141,4 @@ def _mig_by_model(study: Study) -> Iterator[Block | Drawing]:
         for _, models in labels.batches(list(runs["model"].unique()), MAX_MODELS):
             rows.append(Part(part.dataset, part.settings, runs[runs["model"].isin(models)]))
     for suffix, batch in labels.batches(rows, MAX_ROWS):
-        yield partial(figures.violins, batch, study.colours, name + suffix, source_of(batch, MIGS))
+        yield partial(figures.violins, study, batch, name + suffix, source_of(study, batch, MIGS))

@@ -1,7 +1,7 @@
 """The figures of the section on capacity and grouping."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import matplotlib.figure
@@ -14,6 +14,7 @@ from disbench.reports.content import Figure, Source
 from disbench.reports.figures import plotting, series_marks
 from disbench.reports.papers.chen2022.groupings import GROUPED, UNGROUPED
 from disbench.reports.statistics.contrasts import Part
+from disbench.reports.study import Study
 
 MIG_LABELS = {"mig": "MIG per dimension", "mig_groups": "MIG per group"}
 OMNISCIENT_COLOUR = "#F8C2C9"
@@ -27,10 +28,10 @@ class Trajectory:
 
 
 def trajectory(
+    study: Study,
     title: str,
     path: Trajectory,
     rows: Sequence[int],
-    colours: Mapping[str, str],
     name: str,
     source: Source,
 ) -> Figure:
@@ -42,7 +43,7 @@ def trajectory(
         points, flags = (
             frame[frame["strength"].isin([fit["strength"]])] for frame in (path.points, path.flags)
         )
-        _draw_trajectory(ax, points, fit, flags[flags["omniscient"]], colours)
+        _draw_trajectory(study, ax, points, fit, flags[flags["omniscient"]])
         ax.set_title(f"β = {labels.strength_text(fit['strength'])}")
         ax.set_ylabel("Grouping coefficient")
     _legend(figure)
@@ -61,9 +62,9 @@ def trajectory(
 
 
 def _draw_trajectory(
-    ax: Axes, points: pd.DataFrame, fit: pd.Series, region: pd.DataFrame, colours: Mapping[str, str]
+    study: Study, ax: Axes, points: pd.DataFrame, fit: pd.Series, region: pd.DataFrame
 ) -> None:
-    ink = colours[GROUPED]
+    ink = study.colour(GROUPED)
     series_marks.draw_means(ax, points["capacity"], points, color=ink, ls="", label="best ELBO")
     if pd.notna(fit["a"]):
         known = points["capacity"][points["mean"].notna()]
@@ -72,7 +73,7 @@ def _draw_trajectory(
         if x[0] <= fit["vertex_capacity"] <= x[-1]:
             vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
             ax.plot(*vertex, "*", color="#E69F00", mec=plotting.INK, mew=0.4, ms=9, label="vertex")
-    ax.axhline(fit["beta_tc_vae"], color=colours[UNGROUPED], ls="--", lw=1, label="β-TCVAE")
+    ax.axhline(fit["beta_tc_vae"], color=study.colour(UNGROUPED), ls="--", lw=1, label="β-TCVAE")
     ax.axhline(fit["chance"], color="#555555", ls=":", lw=1, label="chance")
     if len(region):
         cells = region.drop_duplicates(["capacity", "coefficient"])
@@ -84,7 +85,7 @@ def _draw_trajectory(
 
 
 def mig_by_capacity(
-    rows: Sequence[tuple[str, pd.DataFrame]], colours: Mapping[str, str], name: str, source: Source
+    study: Study, rows: Sequence[tuple[str, pd.DataFrame]], name: str, source: Source
 ) -> Figure:
     figure = plotting.new_figure("MIG against capacity", 0.3 + 1.9 * len(rows))
     axes = iter(plotting.panels(figure, 2 * len(rows), 2))
@@ -93,7 +94,7 @@ def mig_by_capacity(
             own = means[means["metric"] == score]
             for method, marker in ((GROUPED, "o"), (UNGROUPED, "s")):
                 line = own[own["method"] == method]
-                style = {"color": colours[method], "label": labels.method_label(method)}
+                style = {"color": study.colour(method), "label": study.method_label(method)}
                 series_marks.draw_means(ax, line["capacity"], line, marker=marker, **style)
             if own["mean"].isna().all():
                 plotting.mark_empty(ax)
@@ -110,7 +111,7 @@ def mig_by_capacity(
     return plotting.finish(figure, name, caption, source)
 
 
-def violins(parts: Sequence[Part], colours: Mapping[str, str], name: str, source: Source) -> Figure:
+def violins(study: Study, parts: Sequence[Part], name: str, source: Source) -> Figure:
     figure = plotting.new_figure("MIG by model", 2.1 * len(parts) + 0.3)
     axes = iter(plotting.panels(figure, 2 * len(parts), 2))
     for part in parts:
@@ -118,7 +119,7 @@ def violins(parts: Sequence[Part], colours: Mapping[str, str], name: str, source
         names = [model.replace(" in groups of ", "/").replace(" latents", "") for model in models]
         for (score, label), ax in zip(MIG_LABELS.items(), axes, strict=False):
             samples = [
-                plotting.Sample(position, colours[runs["method"].iloc[0]], runs[score])
+                plotting.Sample(position, study.colour(runs["method"].iloc[0]), runs[score])
                 for position, runs in enumerate(models.values())
             ]
             plotting.draw_distributions(ax, samples, width=0.8)

@@ -1,11 +1,10 @@
-"""The claims of Chen, Wang and Zou 2022, section 4. docs/claims-chen2022.md states each test."""
+"""The claims of Chen, Wang and Zou 2022, section 4. docs/reference/claims/chen2022.md has each test."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from disbench.reports import labels
 from disbench.reports.papers.chen2022 import groupings
 from disbench.reports.papers.chen2022.groupings import GROUPED, MIGS, SERIES
 from disbench.reports.statistics.contrasts import by_seed, differences, end_to_end, smallest
@@ -70,7 +69,7 @@ def _mig_grows_faster(study: Study, claim: Claim) -> Iterator[Finding]:
                 continue
             estimate = smallest([groupings.capacity_slopes(pairs, y) for y in (score, "gain")])
             effect = (
-                f"β-STCVAE's {labels.score_label(score)} per capacity step: the lesser of its "
+                f"β-STCVAE's {study.score_label(score)} per capacity step: the lesser of its "
                 "slope and of its lead over β-TCVAE's"
             )
             scope = "mean over latent sizes, β and coefficients below 1"
@@ -90,7 +89,7 @@ def _mig_beats_baselines(study: Study, claim: Claim) -> Iterator[Finding]:
             leads = {model: by_seed(pair) for model, pair in pairs.items()}
             estimate = smallest(list(leads.values()))
             scope = f"against {' / '.join(leads)}; mean over widths and each model's settings"
-            effect = f"β-STCVAE's lead in {labels.score_label(score)} over the best baseline"
+            effect = f"β-STCVAE's lead in {study.score_label(score)} over the best baseline"
             yield part.finding(scope, effect, estimate, above(estimate), [score])
 
 

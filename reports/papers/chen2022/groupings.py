@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from disbench.reports import labels
 from disbench.reports.statistics.contrasts import (
     Part,
     numbers,
@@ -21,6 +20,7 @@ from disbench.reports.study import Study
 
 GROUPED, UNGROUPED = "beta_stcvae", "beta_tc_vae"
 BASELINES = (UNGROUPED, "beta_vae", "factor_vae", "dip_vae_i")
+WIDTH_NETWORKS = ("mlp", "locatello", "infogan")  # whose `width` is that of their hidden layers
 MIGS = ("mig", "mig_groups")
 MIN_GROUPINGS = 3  # of one latent size, as for the paper's smallest
 SERIES = ["latent_dim", "strength"]  # what stays the same along a trajectory
@@ -41,8 +41,13 @@ def grouped_runs(study: Study, scores: Sequence[str]) -> pd.DataFrame:
         latent_dim=latents,
         group_size=sizes,
         coefficient=sizes / latents.map(largest),
-        width=numbers(study, "model.width", 0),
+        width=numbers(study, "model.width", 0).mask(_other_widths(study), 0),
     )
+
+
+def _other_widths(study: Study) -> pd.Series:
+    """Marks the runs of other networks. A `width` of theirs is a setting like any other."""
+    return study.uses_other("model.architecture", WIDTH_NETWORKS)
 
 
 def capacity_parts(study: Study, scores: Sequence[str]) -> list[Part]:
@@ -53,7 +58,7 @@ def capacity_parts(study: Study, scores: Sequence[str]) -> list[Part]:
     runs = runs[runs["method"].isin([GROUPED, UNGROUPED])].dropna(subset=["coefficient", "width"])
     return [
         replace(part, runs=part.runs.assign(capacity=part.runs["width"].rank(method="dense")))
-        for part in split(study, runs, _COMPARED)
+        for part in split(study, runs, _COMPARED, {"model.width": _other_widths(study)})
     ]
 
 
@@ -65,13 +70,13 @@ def method_parts(study: Study) -> list[Part]:
     runs = runs[has_proper_groups(runs) | runs["method"].isin(BASELINES)]
     latents = runs["latent_dim"].map(", {:g} latents".format).where(runs["latent_dim"].notna(), "")
     groups = runs["group_size"].map(" in groups of {:g}".format).where(runs["group_size"] > 1, "")
-    runs = runs.assign(model=runs["method"].map(labels.method_label) + latents + groups)
+    runs = runs.assign(model=runs["method"].map(study.method_label) + latents + groups)
     # A method's own settings, and any that only the method changes, are part of that method.
     variety = study.runs.loc[runs.index].groupby(["dataset", "method"])[study.axes].nunique()
     own = [a for a in study.axes if a.startswith("method.") or variety[a].max() == 1]
     return [
         part
-        for part in split(study, runs, [*_COMPARED, *own])
+        for part in split(study, runs, [*_COMPARED, *own], {"model.width": _other_widths(study)})
         if (part.runs["method"] == GROUPED).any() and part.runs["method"].nunique() > 1
     ]
 

@@ -7,21 +7,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from disbench.reports import labels
 from disbench.reports.papers.cheng2020 import estimator_bias
 from disbench.reports.papers.cheng2020.estimator_bias import TRUTH, errors_of, over_grid
+from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
+from disbench.reports.statistics.contrasts import lacking_text, pooled_text, seed_means
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.seed_means import (
-    lacking_text,
-    pooled_text,
-    seed_means,
-    varying_axes,
-)
 from disbench.reports.statistics.verdicts import Finding, Judge, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
-TC = "gaussian_tc"
 GAP = "Gaussian TC of the means less that of the samples (nats)"
 DIP_VAES = ("dip_vae_i", "dip_vae_ii")
 # Independent latents score up to 19² / (2 × images) nats, since images recur in a table's rows.
@@ -29,10 +23,6 @@ MIN_INFORMATION = 0.05
 MIN_SHARE = 0.1  # of seeds, for disintegration to be more than a rare accident
 HIGH_DIMENSIONS = 10
 LOW_TC = 0.5  # nats
-
-
-def tc_gap(study: Study) -> pd.Series:
-    return study.score(TC) - study.score(TC, "sampled")
 
 
 def share_of_seeds(shown: ArrayLike) -> Estimate:
@@ -59,7 +49,7 @@ def _shrinks_gap(study: Study, claim: Claim) -> Iterator[Finding]:
         if len(factor) and len(rtc):
             # Each method may be trained its own way, but what is modelled must be the same.
             axes = {axis for axis in study.axes if not axis.startswith(("method.", "training."))}
-            axes |= {"strength", *varying_axes(study, factor), *varying_axes(study, rtc)}
+            axes |= {"strength", *study.varying_axes(factor), *study.varying_axes(rtc)}
             keys = [a for a in sorted(axes) if factor[a].ne("").any() and rtc[a].ne("").any()]
             estimate = _matched_difference(study, rtc, factor, gap, keys)
             both = pd.concat([factor, rtc])
@@ -122,7 +112,7 @@ def _per_seed(
         return
     chosen = study.runs[study.runs["method"].isin(methods)]
     for (dataset, method), runs in chosen.groupby(["dataset", "method"]):
-        scope = _scope(study, runs, values, labels.method_label(method))
+        scope = _scope(study, runs, values, study.method_label(method))
         yield dataset, scope, seed_means(study, runs, values)
 
 

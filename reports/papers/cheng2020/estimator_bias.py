@@ -32,7 +32,9 @@ def estimates(study: Study) -> pd.DataFrame:
         return scores.iloc[:0]
     runs = study.runs.join(scores).assign(
         dimensions=study.setting("latent_dim").astype(float),
-        determinant=pd.to_numeric(study.setting("dataset.determinant"), errors="coerce"),
+        determinant=pd.to_numeric(study.setting("dataset.determinant"), errors="coerce").mask(
+            study.uses_other("dataset.name", ["gaussian"])
+        ),
         exact=study.setting("dataset.name").eq("gaussian")
         & study.setting("model.architecture").eq("identity"),
     )

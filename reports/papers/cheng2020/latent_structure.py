@@ -13,7 +13,6 @@ from scipy import stats
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
-from disbench.reports.statistics.seed_means import setting_text, varying_axes
 from disbench.reports.study import Study
 
 TITLE = "Structure of the latents"
@@ -55,7 +54,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     fullest = counts.index[counts == counts.max()]
     dataset = PAPERS_DATASET if PAPERS_DATASET in fullest else fullest[0]
     runs = runs[runs["dataset"] == dataset]
-    methods = labels.in_order(runs["method"], labels.METHODS)
+    methods = study.declarations.ordered_methods(runs["method"])
     kept = sorted(methods, key=lambda method: method not in PAPERS_METHODS)[:MAX_METHODS]
     found = (_typical(study, runs[runs["method"] == m]) for m in methods if m in kept)
     examples = [example for example in found if example]
@@ -63,7 +62,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note("Not shown: these results hold no representation tables.")
         return
     text = (
-        f"Each method is shown by its run with the median {labels.score_label(ranking)} on "
+        f"Each method is shown by its run with the median {study.score_label(ranking)} on "
         f"{dataset}, among all its settings and seeds. Two latents are independent if all slices "
         "across their cell show the same pattern; a ring or a cross is uncorrelated yet dependent. "
         "A factor disintegrates where its column has high values for several independent latents."
@@ -77,7 +76,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if not paired:
         yield Note("No pairs are drawn, since none of these runs has two active latents.")
     for suffix, part in labels.batches(examples if paired else [], 4):
-        colours = [study.colours[example.method] for example in part]
+        colours = [study.colour(example.method) for example in part]
         yield partial(_pairs_figure, part, colours, f"latent_pairs{suffix}")
     examples = [example for example in examples if example.matrices]
     for suffix, part in labels.batches(examples, 3):
@@ -106,7 +105,7 @@ def _typical(study: Study, runs: pd.DataFrame) -> Example | None:
         rows = factors.head(study.results.metrics.get("mig", {}).get("num_train", len(factors)))
         entropies = np.array([stats.entropy(rows[name].value_counts()) for name in rows])
         matrices["mutual_information"] /= np.where(entropies > 0, entropies, np.nan)
-    setting = setting_text(study, run, [*varying_axes(study, runs), "seed"])
+    setting = study.describe(run, [*study.varying_axes(runs), "seed"])
     return Example(run.name, run["dataset"], run["method"], setting, means, matrices)
 
 

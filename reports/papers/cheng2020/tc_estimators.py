@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
+from disbench.reports.labels import number_text
 from disbench.reports.papers.cheng2020.estimator_bias import (
     STORED,
     TRAINING_FORM,
@@ -18,7 +19,6 @@ from disbench.reports.papers.cheng2020.estimator_bias import (
     estimates,
     metric_setting,
 )
-from disbench.reports.statistics.seed_means import number_text, setting_text, varying_axes
 from disbench.reports.study import Study
 
 TITLE = "Estimators of total correlation"
@@ -55,12 +55,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             source=source,
         )
     exact = runs[runs["exact"]]
-    axes = varying_axes(study, exact, but=GRID_AXES)
+    axes = study.varying_axes(exact, but=GRID_AXES)
     groups = [group for _, group in exact.groupby(["dataset", "method", *axes], dropna=False)]
     for number, group in enumerate(groups[:MAX_SETTINGS], 1):
         title = group["dataset"].iloc[0]
         if len(groups) > 1:
-            title += f", {setting_text(study, group.iloc[0], axes)}"
+            title += f", {study.describe(group.iloc[0], axes)}"
         for suffix, sizes in labels.batches(sorted(group["dimensions"].unique()), MAX_DIMENSIONS):
             part = group[group["dimensions"].isin(sizes)]
             yield partial(_figure, part, title, f"tc_estimators-{number}{suffix}")
@@ -90,14 +90,17 @@ def _constants(study: Study) -> str:
 
 
 def _tables(study: Study, runs: pd.DataFrame, source: Source) -> Iterator[Block]:
-    axes = varying_axes(study, runs, but=GRID_AXES)
+    others = study.runs.loc[runs.index][study.uses_other("dataset.name", ["gaussian"])[runs.index]]
+    # Another dataset's setting of the same name is no part of the grid of Gaussians.
+    namesakes = [a for a in study.axes if a.startswith("dataset.") and others[a].ne("").any()]
+    axes = study.varying_axes(runs, but=set(GRID_AXES) - set(namesakes))
     keys = ["dataset", "method", *axes, "dimensions"]
     groups = runs[FORMS].sub(runs[TRUTH], axis="index").join(runs[keys]).groupby(keys, dropna=False)
     bias = groups.mean().assign(runs=groups.size()).reset_index()
     named = len(bias[keys[1:-1]].drop_duplicates()) > 1 or not runs["exact"].all()
     rows = [
         [
-            f"{row['dataset']}, {setting_text(study, row, axes)}" if named else row["dataset"],
+            f"{row['dataset']}, {study.describe(row, axes)}" if named else row["dataset"],
             labels.setting_text(row["dimensions"]) or labels.UNDEFINED,
             str(row["runs"]),
             *(number_text(row[form]) for form in FORMS),

@@ -11,13 +11,14 @@ from matplotlib.lines import Line2D
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
-from disbench.reports.papers.cheng2020.claims import TC, tc_gap
-from disbench.reports.statistics.intervals import over_seeds
-from disbench.reports.statistics.seed_means import interval_text, number_text, seed_means
-from disbench.reports.study import Facet, Study
+from disbench.reports.labels import number_text
+from disbench.reports.statistics.contrasts import seed_means
+from disbench.reports.statistics.intervals import interval_text, over_seeds
+from disbench.reports.study import Facet, Study, pooling_sentences
 
 TITLE = "Gap between means and samples"
 
+TC = "gaussian_tc"
 SAP = "sap_continuous"
 AGAINST = {
     "reconstruction_loss": "Reconstruction loss (nats per image)",
@@ -49,6 +50,10 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             yield partial(_sap_figure, study, part, points, score, f"sap_against_{score}{suffix}")
 
 
+def tc_gap(study: Study) -> pd.Series:
+    return study.score(TC) - study.score(TC, "sampled")
+
+
 def _having(study: Study, values: pd.Series) -> list[Facet]:
     return [facet for facet in study.facets if values[facet.runs.index].notna().any()]
 
@@ -58,11 +63,7 @@ def _source(facets: Sequence[Facet], *scores: str) -> Source:
 
 
 def _caption(text: str, facets: Sequence[Facet]) -> str:
-    """Panels that pool different axes are told apart by name."""
-    poolings = {facet.pooling for facet in facets}
-    if len(poolings) > 1:
-        return " ".join([text, *(f"{f.title}: {f.pooling}" for f in facets if f.pooling)])
-    return f"{text} {poolings.pop()}".strip()
+    return " ".join([text, *pooling_sentences(facets)])
 
 
 def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[Block]:
@@ -74,7 +75,7 @@ def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[B
             keys = {"dataset": facet.dataset, **facet.axis_values, "method": method}
             records.append({**keys, "seeds": len(gaps), **asdict(estimate)})
             numbers = [str(len(gaps)), number_text(estimate.value), interval_text(estimate)]
-            rows.append([facet.title, labels.method_label(method), *numbers])
+            rows.append([facet.title, study.method_label(method), *numbers])
     caption = (
         "Mean gap in nats. Each seed is averaged over the method's strengths, and left out if it "
         "lacks one that other seeds have."
@@ -94,12 +95,12 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
     for ax, facet in zip(plotting.panels(figure, len(facets), columns), facets, strict=True):
         gaps = gap[facet.runs.index]
         samples = [
-            plotting.Sample(position, study.colours[method], gaps[facet.runs["method"] == method])
+            plotting.Sample(position, study.colour(method), gaps[facet.runs["method"] == method])
             for position, method in enumerate(facet.methods)
         ]
         plotting.draw_distributions(ax, samples, 0.8)
         ax.axhline(0, color=plotting.INK, linewidth=0.5)
-        names = [plotting.fit(labels.method_label(method), 16, 1) for method in facet.methods]
+        names = [plotting.fit(study.method_label(method), 16, 1) for method in facet.methods]
         ax.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
         ax.set_xlim(-0.6, len(names) - 0.4)
         ax.set_title(plotting.fit(facet.title, 24, 3))
@@ -114,7 +115,7 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
 def _sap_figure(
     study: Study, facets: Sequence[Facet], points: pd.DataFrame, score: str, name: str
 ) -> Figure:
-    methods = labels.in_order((m for facet in facets for m in facet.methods), labels.METHODS)
+    methods = study.declarations.ordered_methods(m for facet in facets for m in facet.methods)
     markers = {method: MARKERS[i % len(MARKERS)] for i, method in enumerate(study.methods)}
     figure = plotting.new_figure(
         f"SAP against {'total correlation' if score == TC else 'reconstruction loss'}",
@@ -128,16 +129,16 @@ def _sap_figure(
         if len(shown) > MAX_POINTS:
             shown, thinned = shown.sample(MAX_POINTS, random_state=0), True
         for method, own in shown.groupby(facet.runs["method"]):
-            colour, marker = study.colours[method], markers[method]
+            colour, marker = study.colour(method), markers[method]
             ax.plot(own["x"], own["y"], marker, color=colour, ms=3.5, mew=0, alpha=0.75)
         ax.locator_params(nbins=4)
         ax.grid()
         ax.set_title(plotting.fit(facet.title, 20, 3))
     figure.supxlabel(AGAINST[score])
-    figure.supylabel(labels.score_label(SAP))
+    figure.supylabel(study.score_label(SAP))
     figure.legend(
-        [Line2D([], [], ls="", mew=0, color=study.colours[m], marker=markers[m]) for m in methods],
-        [plotting.fit(labels.method_label(method), 14, 1) for method in methods],
+        [Line2D([], [], ls="", mew=0, color=study.colour(m), marker=markers[m]) for m in methods],
+        [plotting.fit(study.method_label(method), 14, 1) for method in methods],
         loc="outside right center",
         frameon=False,
         handletextpad=0,

@@ -9,8 +9,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
-from disbench.reports.papers.locatello2019 import correlation_matrix
-from disbench.reports.statistics import design
+from disbench.reports.papers.locatello2019 import correlation_matrix, selection
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
 from disbench.reports.study import Study
 
@@ -22,10 +21,10 @@ NEEDS = f"at least {MIN_CORRELATED_RUNS} settings scored on both datasets, with 
 
 def blocks(study: Study) -> Iterator[Block | Drawing]:
     datasets = sorted(study.runs["dataset"].unique())
-    metrics = design.study_metrics(study)
+    metrics = study.metrics
     if len(datasets) < 2 or not metrics:
         return
-    keys = [design.setting_numbers(study), study.runs["dataset"]]
+    keys = [selection.setting_numbers(study), study.runs["dataset"]]
     rows = []
     for metric in metrics:
         rho, settings = rank_correlations(study.score(metric).groupby(keys).mean().unstack())
@@ -43,21 +42,21 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             "averaged over seeds first, so this says nothing of how to pick a good seed."
         )
         for suffix, positions in labels.batches(range(len(rho)), MAX_PAIRS):
-            yield partial(_figure, rho.iloc[list(positions)], design.setting_words(study), suffix)
+            yield partial(_figure, rho.iloc[list(positions)], suffix)
     yield Data("across_datasets", frame, Source(scores=metrics))
 
 
-def _figure(rho: pd.DataFrame, setting_words: str, suffix: str) -> Figure:
+def _figure(study: Study, rho: pd.DataFrame, suffix: str) -> Figure:
     figure = plotting.new_figure(
         "Rank correlation of each metric across datasets",
         height=0.9 + max(0.28 * len(rho), 0.9),
         width=min(plotting.WIDTH, 4.0 + 0.5 * rho.shape[1]),
     )
     names = [" and ".join(plotting.fit(name, 18, lines=1) for name in pair) for pair in rho.index]
-    correlation_matrix.draw(figure.add_subplot(), rho, names)
+    correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
     caption = (
         "Spearman rank correlation between two datasets' scores of the mean representation, over "
-        f"the settings that both have, each averaged over its seeds. {setting_words}"
+        f"the settings that both have, each averaged over its seeds. {selection.setting_words(study)}"
         f"{correlation_matrix.dashes(rho, NEEDS)}"
     )
     source = Source(sorted({name for pair in rho.index for name in pair}), list(rho.columns))

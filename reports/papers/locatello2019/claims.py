@@ -1,4 +1,4 @@
-"""The claims of Locatello et al. (2019). docs/claims-locatello2019.md describes each test."""
+"""The claims of Locatello et al. (2019). docs/reference/claims/locatello2019.md has each test."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.papers.locatello2019 import effects as effects
+from disbench.reports.papers.locatello2019 import effects, selection
+from disbench.reports.papers.locatello2019 import selection as design
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
 from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
-from disbench.reports.statistics import design, selection
 from disbench.reports.statistics.intervals import Estimate, seeds_of
+from disbench.reports.statistics.jackknife import NO_VARIATION
 from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
 from disbench.reports.study import POOLED, Facet, Study
 from disbench.storage.workspace.definition import Claim
@@ -23,7 +24,7 @@ WEIGHTED_METHODS = ("beta_vae", "factor_vae", "beta_tc_vae", "dip_vae_i", "dip_v
 UNSUPERVISED = ["reconstruction_loss", "gaussian_tc", "kl", "elbo"]  # UDR came later
 METHOD_SHARE = 0.5
 SEED_SHARE = 0.25
-TOO_FEW = Estimate(reason="too few runs have scores that vary")
+TOO_FEW = Estimate(reason=NO_VARIATION)
 
 
 def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Finding]:
@@ -42,7 +43,7 @@ def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Findi
             curves.loc[runs.index].to_numpy(),
             seeds_of(runs).to_numpy(),
         )
-        methods = map(labels.method_label, labels.in_order(runs["method"], labels.METHODS))
+        methods = map(study.method_label, study.declarations.ordered_methods(runs["method"]))
         yield Finding(
             facet.dataset,
             _scope(facet, f"mean over {', '.join(methods)}"),
@@ -61,7 +62,7 @@ def _metrics_agree(study: Study, claim: Claim) -> Iterator[Finding]:
         seeds = seeds_of(facet.runs).to_numpy()
         rho = effects.correlations(facet.mean[metrics].to_numpy(), seeds, seeds)
         pair, estimate = effects.weakest_pair(rho) or ((), TOO_FEW)
-        names = " and ".join(labels.score_label(metrics[index]) for index in pair)
+        names = " and ".join(study.score_label(metrics[index]) for index in pair)
         effect = "Spearman's ρ of the least correlated pair"
         yield Finding(
             facet.dataset, _scope(facet, names), effect, estimate, above(estimate), metrics
@@ -73,7 +74,7 @@ def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
         parts = [part for facet in facets for part in _unpooled(facet)]
         estimate = _mean_r2(parts, study.runs.groupby("method").ngroup())
         effect = f"adjusted R² of the method, against {METHOD_SHARE}"
-        yield _spanning(facets, effect, estimate, below(estimate, METHOD_SHARE))
+        yield _spanning(study, facets, effect, estimate, below(estimate, METHOD_SHARE))
 
 
 def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -81,7 +82,7 @@ def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
         r2 = _mean_r2(facets, design.setting_numbers(study))
         estimate = Estimate(1 - r2.value, 1 - r2.high, 1 - r2.low, r2.reason)
         effect = f"1 − adjusted R² of the setting, against {SEED_SHARE}"
-        yield _spanning(facets, effect, estimate, above(estimate, SEED_SHARE))
+        yield _spanning(study, facets, effect, estimate, above(estimate, SEED_SHARE))
 
 
 def _unsupervised_scores_fail(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -92,10 +93,10 @@ def _unsupervised_scores_fail(study: Study, claim: Claim) -> Iterator[Finding]:
     scores = [unsupervised(facet).reindex(columns=UNSUPERVISED) for facet in facets]
     rho = [_against_metrics(*each, seeds) for each in zip(facets, scores, strict=True)]
     row, estimate = effects.strongest_row(np.dstack(rho), either_sign=True) or (None, TOO_FEW)
-    best = "" if row is None else f" ({labels.score_label(UNSUPERVISED[row])})"
+    best = "" if row is None else f" ({study.score_label(UNSUPERVISED[row])})"
     effect = f"size of the mean Spearman's ρ with the metrics, for the best score{best}"
     read = [name for name in UNSUPERVISED if any(each[name].notna().any() for each in scores)]
-    yield _spanning(facets, effect, estimate, within(estimate, _margin(claim)), read)
+    yield _spanning(study, facets, effect, estimate, within(estimate, _margin(claim)), read)
 
 
 def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
@@ -127,7 +128,7 @@ def _no_sample_efficiency_gain(study: Study, claim: Claim) -> Iterator[Finding]:
         row, estimate = effects.strongest_row(rho, either_sign=False) or (None, TOO_FEW)
         yield Finding(
             facet.dataset,
-            _scope(facet, "" if row is None else labels.score_label(tasks[row])),
+            _scope(facet, "" if row is None else study.score_label(tasks[row])),
             "mean Spearman's ρ of efficiency with the metrics, for the classifier that gains most",
             estimate,
             _no_gain(estimate, _margin(claim)),
@@ -198,6 +199,7 @@ def _scope(facet: Facet, detail: str) -> str:
 
 
 def _spanning(
+    study: Study,
     facets: Sequence[Facet],
     effect: str,
     estimate: Estimate,
@@ -206,7 +208,9 @@ def _spanning(
 ) -> Finding:
     """One finding for a mean over facets and metrics."""
     datasets = sorted({facet.dataset for facet in facets})
-    metrics = labels.in_order((name for facet in facets for name in _metrics(facet)), labels.SCORES)
+    metrics = study.declarations.ordered_scores(
+        name for facet in facets for name in _metrics(facet)
+    )
     values = {axis: {facet.axis_values[axis] for facet in facets} for axis in facets[0].axis_values}
     axes = [axis for axis, each in values.items() if len(each) > 1 or POOLED in each]
     over = f"{labels.count(len(datasets), 'dataset')} and {labels.count(len(metrics), 'metric')}"

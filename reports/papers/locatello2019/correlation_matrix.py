@@ -1,11 +1,10 @@
 """Rank correlations of some scores with the disentanglement metrics, as a frame and a heat map."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from disbench.reports import labels
 from disbench.reports.figures import plotting
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
 from disbench.reports.study import Facet
@@ -25,14 +24,14 @@ def against_metrics(facet: Facet, scores: pd.DataFrame) -> tuple[pd.DataFrame, l
     return rho.loc[list(scores), facet.metrics], rows
 
 
-def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str]) -> None:
-    """`rho` has a column per metric; `rows` are its rows' labels."""
+def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str]) -> None:
+    """`rows` and `columns` are the labels."""
     plotting.draw_matrix(
         ax,
         rho.to_numpy(),
         [[f"{value:z.2f}" for value in row] for row in rho.to_numpy()],
         rows,
-        [plotting.fit(labels.score_label(name), 24, lines=1) for name in rho],
+        [plotting.fit(label, 24, lines=1) for label in columns],
         signed=True,
         scale_label="Spearman's ρ",
     )

@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
@@ -15,8 +14,9 @@ from disbench.reports.study import Facet, Study
 
 TITLE = "Downstream tasks"
 
-SCORES = [name for name in labels.INFORMATIVENESS if name.startswith("downstream_")]
-EFFICIENCIES = [name for name in SCORES if name.endswith("_efficiency")]
+CLASSIFIERS = ("downstream_trees", "downstream_logistic")
+SCORES = [f"{each}_{n}" for each in CLASSIFIERS for n in (10, 100, 1_000, 10_000, "efficiency")]
+EFFICIENCIES = [f"{each}_efficiency" for each in CLASSIFIERS]
 MAX_POINTS = 2_000
 
 
@@ -38,13 +38,13 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         if rho.isna().all(axis=None):
             yield Note(correlation_matrix.not_shown(facet), source=source)
         else:
-            colours = {method: study.colours[method] for method in facet.methods}
-            yield partial(_figure, facet, rho, colours, source)
+            yield partial(_figure, study, facet, rho, source)
     frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
     yield Data("downstream", frame, Source(scores=sorted({*frame.score, *frame.metric})))
 
 
-def _figure(facet: Facet, rho: pd.DataFrame, colours: dict[str, str], source: Source) -> Figure:
+def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
+    colours = {method: study.colour(method) for method in facet.methods}
     defined = rho.dropna(how="all").dropna(how="all", axis=1)
     efficiencies = [name for name in EFFICIENCIES if name in defined.index]
     heights = [0.9 + 0.22 * max(len(rho), 4)]
@@ -52,7 +52,8 @@ def _figure(facet: Facet, rho: pd.DataFrame, colours: dict[str, str], source: So
         heights.append(2.1 + 0.18 * -(-len(colours) // 4))
     figure = plotting.new_figure(f"Downstream tasks against metrics: {facet.title}", sum(heights))
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    correlation_matrix.draw(parts[0].add_subplot(), rho, list(map(labels.score_label, rho.index)))
+    rows, columns = (list(map(study.score_label, names)) for names in rho.axes)
+    correlation_matrix.draw(parts[0].add_subplot(), rho, rows, columns)
     caption = (
         "Spearman rank correlation between downstream scores (rows) and metrics (columns) of the "
         "mean representation, over the runs of all methods, strengths and seeds."
@@ -65,25 +66,25 @@ def _figure(facet: Facet, rho: pd.DataFrame, colours: dict[str, str], source: So
         axes = parts[1].subplots(1, len(efficiencies), squeeze=False)[0]
         for ax, efficiency in zip(axes, efficiencies, strict=True):
             points = facet.mean.loc[runs.index, [metric, efficiency]]
-            _scatter(ax, points, [colours[method] for method in runs["method"]])
+            _scatter(study, ax, points, [colours[method] for method in runs["method"]])
         parts[1].legend(
             [Line2D([], [], color=colour, marker="o", ls="") for colour in colours.values()],
-            [plotting.fit(labels.method_label(method), 18, lines=1) for method in colours],
+            [plotting.fit(study.method_label(method), 18, lines=1) for method in colours],
             loc="outside lower center",
             ncols=4,
             frameon=False,
         )
         shown = "each run" if len(runs) == len(facet.runs) else f"{MAX_POINTS:,} random runs"
-        caption += f" Below: the efficiency of {shown} against {labels.score_label(metric)}."
+        caption += f" Below: the efficiency of {shown} against {study.score_label(metric)}."
     return plotting.finish(figure, f"downstream-{facet.slug}", facet.caption(caption), source)
 
 
-def _scatter(ax: Axes, points: pd.DataFrame, colours: list[str]) -> None:
+def _scatter(study: Study, ax: Axes, points: pd.DataFrame, colours: list[str]) -> None:
     metric, efficiency = points.columns
     many = len(points) > 300
     size = 4 if many else 14
     ax.scatter(points[metric], points[efficiency], size, colours, linewidths=0, rasterized=many)
-    ax.set_title(labels.score_label(efficiency).removesuffix(" (efficiency)"), weight="bold")
-    ax.set_xlabel(plotting.fit(labels.score_label(metric), 40, lines=1))
+    ax.set_title(study.score_label(efficiency).removesuffix(" (efficiency)"), weight="bold")
+    ax.set_xlabel(plotting.fit(study.score_label(metric), 40, lines=1))
     ax.set_ylabel("Efficiency (ratio)")
     ax.locator_params(nbins=5)

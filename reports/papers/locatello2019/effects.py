@@ -9,12 +9,12 @@ import pandas as pd
 
 from disbench.reports.statistics import jackknife
 from disbench.reports.statistics.descriptive import (
+    RankedScores,
     VarianceExplained,
     is_constant,
     variance_explained,
 )
 from disbench.reports.statistics.intervals import Estimate, over_seeds
-from disbench.reports.statistics.ranks import RankedScores
 
 
 @dataclass(frozen=True)

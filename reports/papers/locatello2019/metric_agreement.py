@@ -6,7 +6,6 @@ from itertools import combinations
 
 import pandas as pd
 
-from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
@@ -30,7 +29,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         place = [facet.dataset, *facet.axis_values.values()]
         rows += [[*place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
         if counts := [runs.loc[pair] for pair in pairs if pd.notna(rho.loc[pair])]:
-            yield partial(_figure, facet, rho, min(counts), max(counts))
+            yield partial(_figure, study, facet, rho, min(counts), max(counts))
         else:
             text = correlation_matrix.not_shown(facet)
             yield Note(text, source=facet.source(facet.metrics))
@@ -38,27 +37,18 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield Data("rank_correlation", pd.DataFrame(rows, columns=columns))
 
 
-def _figure(facet: Facet, rho: pd.DataFrame, fewest: int, most: int) -> Figure:
+def _figure(study: Study, facet: Facet, rho: pd.DataFrame, fewest: int, most: int) -> Figure:
     side = min(1.3 + 0.4 * len(rho), 5.8)
     figure = plotting.new_figure(
         f"Rank correlation between metrics: {facet.title}", side, max(side + 1.2, 4.5)
     )
-    names = [plotting.fit(labels.score_label(name), 24, lines=1) for name in rho]
-    plotting.draw_matrix(
-        figure.add_subplot(),
-        rho.to_numpy(),
-        [[f"{value:z.2f}" for value in row] for row in rho.to_numpy()],
-        names,
-        names,
-        signed=True,
-        scale_label="Spearman's ρ",
-    )
+    names = [plotting.fit(study.score_label(name), 24, lines=1) for name in rho]
+    correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
     runs = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     caption = (
         f"Spearman rank correlation between scores of the mean representation, over {runs} runs "
         "of all methods and strengths."
     )
-    if rho.isna().any(axis=None):
-        caption += f" A dash is undefined: a correlation takes {correlation_matrix.NEEDS}."
+    caption += correlation_matrix.dashes(rho)
     name = f"rank_correlation-{facet.slug}"
     return plotting.finish(figure, name, facet.caption(caption), facet.source(rho.columns))

@@ -80,11 +80,11 @@ def _figure(
     )
     for ax, method in zip(plotting.panels(figure, len(methods), 3), methods, strict=True):
         own = facet.runs["method"] == method
-        _draw_panel(ax, facet.runs.loc[own, "strength"], tc[own], study.colours[method])
-        ax.set_title(plotting.fit(labels.method_label(method), 20), weight="bold")
+        _draw_panel(ax, facet.runs.loc[own, "strength"], tc[own], study.colour(method))
+        ax.set_title(plotting.fit(study.method_label(method), 20), weight="bold")
         ax.set_xlabel(plotting.fit(study.strength_name(method), 24))
     figure.supylabel("Gaussian TC (nats)")
-    first = study.colours[methods[0]]
+    first = study.colour(methods[0])
     figure.legend(
         [
             Line2D([], [], color=first, **LINES["mean"]),

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
-from disbench.reports.papers.locatello2019 import published
-from disbench.reports.statistics import design, selection
+from disbench.reports.papers.locatello2019 import published, selection
+from disbench.reports.papers.locatello2019 import selection as design
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
 
@@ -56,7 +55,7 @@ def blocks(study: Study) -> Iterator[Block]:
     reasons = sorted({e.reason for each in found.values() for e in (each.probability, each.gain)})
     sentences = [
         "Transfer of settings, with 95% jackknife intervals over seeds, pooled over datasets and "
-        f"over {', '.join(map(labels.score_label, metrics))} of the mean representation.",
+        f"over {', '.join(map(study.score_label, metrics))} of the mean representation.",
         design.setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
         "datasets and six metrics.",

@@ -45,32 +45,34 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         elif together:
             gathered.append((facet, rho))
         else:
-            yield partial(_figure, facet, rho, source)
+            yield partial(_figure, study, facet, rho, source)
     for suffix, part in labels.batches(gathered, MAX_ROWS):
-        yield partial(_one_metric_figure, part, f"unsupervised_scores{suffix}")
+        yield partial(_one_metric_figure, study, part, f"unsupervised_scores{suffix}")
     frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
     yield Data("unsupervised_scores", frame, Source(scores=sorted({*frame.score, *frame.metric})))
 
 
-def _names(scores: pd.Index) -> list[str]:
-    return [labels.score_label(name) + " (sampled)" * (name == "gaussian_tc") for name in scores]
+def _names(study: Study, scores: pd.Index) -> list[str]:
+    return [study.score_label(name) + " (sampled)" * (name == "gaussian_tc") for name in scores]
 
 
-def _one_metric_figure(found: Sequence[tuple[Facet, pd.DataFrame]], name: str) -> Figure:
+def _one_metric_figure(
+    study: Study, found: Sequence[tuple[Facet, pd.DataFrame]], name: str
+) -> Figure:
     facets = [facet for facet, _ in found]
     (metric,) = facets[0].metrics
     rho = pd.DataFrame([own[metric] for _, own in found])  # [facet, score]
     titles = [plotting.fit(facet.title, 40, lines=4) for facet in facets]
     row_height = max(0.12 * (title.count("\n") + 2.5) for title in titles)
     figure = plotting.new_figure(
-        f"Unsupervised scores against {labels.score_label(metric)}",
+        f"Unsupervised scores against {study.score_label(metric)}",
         height=0.9 + max(row_height * len(facets), 0.9),
         width=min(plotting.WIDTH, 4.0 + 0.6 * rho.shape[1]),
     )
-    correlation_matrix.draw(figure.add_subplot(), rho.set_axis(_names(rho.columns), axis=1), titles)
+    correlation_matrix.draw(figure.add_subplot(), rho, titles, _names(study, rho.columns))
     sentences = [
         "Spearman rank correlation between scores that use no labels (columns) and "
-        f"{labels.score_label(metric)} of the mean representation, over each row's runs of all "
+        f"{study.score_label(metric)} of the mean representation, over each row's runs of all "
         f"methods and strengths.{correlation_matrix.dashes(rho)}",
         *pooling_sentences(facets),
     ]
@@ -78,13 +80,15 @@ def _one_metric_figure(found: Sequence[tuple[Facet, pd.DataFrame]], name: str) -
     return plotting.finish(figure, name, " ".join(sentences), source)
 
 
-def _figure(facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
+def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
     figure = plotting.new_figure(
         f"Unsupervised scores against metrics: {facet.title}",
         height=0.9 + 0.3 * max(len(rho), 3),
         width=min(plotting.WIDTH, max(4.5, 2.6 + 0.5 * rho.shape[1])),
     )
-    correlation_matrix.draw(figure.add_subplot(), rho, _names(rho.index))
+    correlation_matrix.draw(
+        figure.add_subplot(), rho, _names(study, rho.index), map(study.score_label, rho)
+    )
     caption = (
         "Spearman rank correlation between scores that use no labels (rows) and metrics of the "
         "mean representation (columns), over the runs of all methods and strengths."

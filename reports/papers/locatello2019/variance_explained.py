@@ -11,7 +11,6 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019.published import published_r2
-from disbench.reports.statistics import design
 from disbench.reports.statistics.descriptive import (
     VarianceExplained,
     permutation_p_value,
@@ -51,7 +50,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                 numbers = [fit.r2, fit.r2_adjusted, fit.low, fit.high, p_values[key]]
                 rows.append([*place, *numbers, published_r2(facet.dataset, metric, predictors)])
 
-    metrics = design.study_metrics(study)
+    metrics = study.metrics
     if not fits:
         yield Note("Not shown: no run has a disentanglement score.")
     elif all(fit.reason for fit in fits.values()):
@@ -74,7 +73,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         for row_part, facets in labels.batches(study.facets, MAX_ROWS):
             for column_part, names in labels.batches(metrics, MAX_COLUMNS):
                 suffix = row_part + column_part.replace("part", "metrics")
-                yield partial(_figure, facets, names, fits, shown, f"variance_explained{suffix}")
+                yield partial(
+                    _figure, study, facets, names, fits, shown, f"variance_explained{suffix}"
+                )
         for predictors in shown:
             yield from _table(study.facets, fits, p_values, predictors)
     columns = ["dataset", *study.axes, "metric", "predictors", *NUMBERS]
@@ -82,7 +83,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 
 def _table(
-    facets: Sequence[Facet], fits: Fits, p_values: dict[Key, float], predictors: str
+    study: Study, facets: Sequence[Facet], fits: Fits, p_values: dict[Key, float], predictors: str
 ) -> Iterator[Table]:
     shown = [
         (facet, metric)
@@ -99,7 +100,7 @@ def _table(
         fit = fits[key]
         interval = "none: one seed" if math.isnan(fit.low) else f"{fit.low:.0%} to {fit.high:.0%}"
         shares = [f"{fit.r2:.0%}", f"{fit.r2_adjusted:z.0%}", interval]
-        rows.append([facet.title, labels.score_label(metric), *shares, f"{p_values[key]:.3f}"])
+        rows.append([facet.title, study.score_label(metric), *shares, f"{p_values[key]:.3f}"])
     sentences = [
         f"Variance explained by {_words(predictors)}, for the mean representation. The interval, "
         "from the noncentral F distribution, is for the R² of endlessly many seeds. p is the share "
@@ -137,7 +138,12 @@ def _reasons(fits: Fits) -> str:
 
 
 def _figure(
-    facets: Sequence[Facet], metrics: Sequence[str], fits: Fits, kinds: Sequence[str], name: str
+    study: Study,
+    facets: Sequence[Facet],
+    metrics: Sequence[str],
+    fits: Fits,
+    kinds: Sequence[str],
+    name: str,
 ) -> Figure:
     absent = VarianceExplained(reason="no run has this score")
     shown = {
@@ -162,7 +168,7 @@ def _figure(
             np.array([[fit.r2 for fit in row] for row in grid]),
             [[f"{fit.r2:.0%}\n({fit.r2_adjusted:z.0%})" for fit in row] for row in grid],
             titles,
-            [plotting.fit(labels.score_label(metric), 24, lines=1) for metric in metrics],
+            [plotting.fit(study.score_label(metric), 24, lines=1) for metric in metrics],
             signed=False,
             percent=True,
             scale_label="R²",

@@ -63,16 +63,16 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         }
         if not panels:
             text = f"{part.title}: not shown, since no run has stored means and variances."
-            yield Note(text, source=source_of([part], []))
+            yield Note(text, source=source_of(study, [part], []))
             continue
         runs = part.runs.loc[list(panels)]
         drawn.append(replace(part, runs=runs))
         grid = {(runs.at[run, "alpha"], runs.at[run, "beta"]): panels[run] for run in panels}
-        source = replace(source_of([part], []), run_ids=tuple(panels))
+        source = replace(source_of(study, [part], []), run_ids=tuple(panels))
         yield partial(_figure, part.title, grid, f"{NAME}-{number}", source)
     if drawn:
         frames = [part.runs[["alpha", "beta", "seed"]].reset_index() for part in drawn]
-        yield Data(f"{NAME}_runs", stacked(drawn, frames), source_of(drawn, []))
+        yield Data(f"{NAME}_runs", stacked(drawn, frames), source_of(study, drawn, []))
 
 
 def _shown(runs: pd.DataFrame) -> pd.DataFrame:

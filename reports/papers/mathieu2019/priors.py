@@ -51,9 +51,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     ]
     colours = series_marks.colours_of(name for _, p in panels for name in p.points["series"])
     for suffix, batch in labels.batches(panels, MAX_PANELS):
-        source = source_of([part for part, _ in batch], [SCORE, LOSS])
+        source = source_of(study, [part for part, _ in batch], [SCORE, LOSS])
         yield partial(_figure, [panel for _, panel in batch], colours, NAME + suffix, source)
-    yield Data(NAME, stacked(parts, points), source_of(parts, [SCORE, LOSS]))
+    yield Data(NAME, stacked(parts, points), source_of(study, parts, [SCORE, LOSS]))
 
 
 def _points(runs: pd.DataFrame) -> pd.DataFrame:
@@ -107,7 +107,7 @@ def _figure(
             handles[label] = ax.containers[-1][0]
         ax.set_title(plotting.fit(panel.title, 44, 3), size=8)
         ax.set_xlabel("Reconstruction loss (nats)")
-        ax.set_ylabel(labels.score_label(SCORE))
+        ax.set_ylabel(study.score_label(SCORE))
         ax.locator_params(nbins=5)
         ax.margins(0.12)
         ax.grid(True)

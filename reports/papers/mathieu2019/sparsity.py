@@ -45,10 +45,10 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     colours = series_marks.colours_of(prior for frame in frames for prior in frame["prior"])
     shown = list(zip(parts, frames, strict=True))[: series_marks.MAX_PARTS]
     for suffix, batch in labels.batches(shown, MAX_ROWS):
-        source = source_of([part for part, _ in batch], list(SCORES))
+        source = source_of(study, [part for part, _ in batch], list(SCORES))
         rows = [(part.title, frame) for part, frame in batch]
         yield partial(_figure, rows, colours, NAME + suffix, source)
-    yield Data(NAME, stacked(parts, frames), source_of(parts, list(SCORES)))
+    yield Data(NAME, stacked(parts, frames), source_of(study, parts, list(SCORES)))
 
 
 def _means(runs: pd.DataFrame) -> pd.DataFrame:

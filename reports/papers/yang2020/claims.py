@@ -5,10 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from disbench.reports import labels
 from disbench.reports.papers.yang2020.noise_effects import AXIS, paired, relative_change, with_rho
+from disbench.reports.statistics.contrasts import lacking_text, pooled_text
 from disbench.reports.statistics.intervals import over_seeds
-from disbench.reports.statistics.seed_means import lacking_text, pooled_text
 from disbench.reports.statistics.verdicts import Finding, Judge, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
@@ -25,7 +24,7 @@ def _keeps(score: str, study: Study, claim: Claim) -> Iterator[Finding]:
     assert claim.margin
     runs = with_rho(study)
     runs = runs[(runs["method"] != "beta_vae") | (runs["strength"] == 1)]  # the plain VAE
-    effect = f"change in {labels.score_label(score)}, as a fraction of its value at ρ = 0"
+    effect = f"change in {study.score_label(score)}, as a fraction of its value at ρ = 0"
     for dataset, scope, *pairs in _comparisons(study, runs, ("beta_vae", "factor_vae"), score):
         estimate = relative_change(*pairs)
         yield Finding(dataset, scope, effect, estimate, within(estimate, claim.margin), [score])
@@ -44,7 +43,7 @@ def _comparisons(
             if own["rho"].min() == 0 and (rho := own["rho"].max()) > 0:
                 pooled = pooled_text(study, own, but=[AXIS])
                 gaps = lacking_text(values[own.index[own["rho"].isin([0, rho])]].isna())
-                words = [labels.method_label(method), f"ρ = {rho:g} against 0", pooled, gaps]
+                words = [study.method_label(method), f"ρ = {rho:g} against 0", pooled, gaps]
                 yield dataset, ", ".join(filter(None, words)), *paired(study, own, values, rho)
 
 

@@ -13,15 +13,10 @@ from matplotlib.colors import to_hex, to_rgb
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
+from disbench.reports.labels import number_text
 from disbench.reports.papers.yang2020.noise_effects import AXIS, with_rho
-from disbench.reports.statistics.intervals import over_seeds, seeds_of
-from disbench.reports.statistics.seed_means import (
-    interval_text,
-    number_text,
-    pooled_text,
-    setting_text,
-    varying_axes,
-)
+from disbench.reports.statistics.contrasts import pooled_text
+from disbench.reports.statistics.intervals import interval_text, over_seeds, seeds_of
 from disbench.reports.study import Study
 
 TITLE = "Correlated posterior noise"
@@ -75,7 +70,7 @@ def _source(runs: pd.DataFrame, scores: Sequence[str]) -> Source:
 
 
 def _tables(study: Study, runs: pd.DataFrame, scores: list[str]) -> Iterator[Block]:
-    axes = varying_axes(study, runs, but=SHOWN_AXES)
+    axes = study.varying_axes(runs, but=SHOWN_AXES)
     keys = ["dataset", "latent_dim", "method", *axes]
     records, rows = [], []
     for key, own in runs.groupby(keys, dropna=False):
@@ -84,14 +79,14 @@ def _tables(study: Study, runs: pd.DataFrame, scores: list[str]) -> Iterator[Blo
         }  # each [seeds, scores]
         if (before := levels.pop(0, None)) is None:
             continue
-        setting = setting_text(study, own.iloc[0], axes)
+        setting = study.describe(own.iloc[0], axes)
         for rho, after in levels.items():
             for score in scores:
                 changes = (after[score] - before[score]).dropna()
                 estimate, base = over_seeds(changes), before[score][changes.index].mean()
                 measured = {"rho": rho, "metric": score, "seeds": len(changes), "at_zero": base}
                 records.append(dict(zip(keys, key, strict=True)) | measured | asdict(estimate))
-                words = [_title(own), setting, labels.score_label(score), f"{rho:g}"]
+                words = [_title(own), setting, study.score_label(score), f"{rho:g}"]
                 numbers = [number_text(base), number_text(estimate.value), interval_text(estimate)]
                 rows.append([*words, str(len(changes)), *numbers])
     if not rows:
@@ -114,7 +109,7 @@ def _figure(
     study: Study, panels: Sequence[pd.DataFrame], score: str, columns: int, name: str
 ) -> Figure:
     figure = plotting.new_figure(
-        f"{labels.score_label(score)} by noise correlation",
+        f"{study.score_label(score)} by noise correlation",
         height=0.4 + 1.9 * math.ceil(len(panels) / columns),
         width=plotting.WIDTH if len(panels) > 1 or columns == 1 else 4.5,
     )
@@ -123,7 +118,7 @@ def _figure(
     figure.supxlabel("Noise correlation ρ, by method")
     figure.supylabel(plotting.fit(SCORES[score], 24))
     caption = (
-        f"{labels.score_label(score)} of each run; darker shades have more correlated noise. Bars "
+        f"{study.score_label(score)} of each run; darker shades have more correlated noise. Bars "
         "are medians, and each panel has its own scale."
     )
     groups = (own for runs in panels for _, own in runs.groupby("method"))
@@ -133,14 +128,12 @@ def _figure(
 
 
 def _draw_panel(ax: Axes, study: Study, runs: pd.DataFrame, score: str, characters: int) -> None:
-    methods, rhos = labels.in_order(runs["method"], labels.METHODS), sorted(runs["rho"].unique())
+    methods, rhos = study.declarations.ordered_methods(runs["method"]), sorted(runs["rho"].unique())
     step = len(rhos) + 0.5
     samples, names = [], []
     for (method, rho), own in runs.groupby(["method", "rho"]):
         whiteness = 0.55 * (1 - rho / rhos[-1]) if rhos[-1] else 0.55
-        colour = to_hex(
-            tuple(whiteness + (1 - whiteness) * np.array(to_rgb(study.colours[method])))
-        )
+        colour = to_hex(tuple(whiteness + (1 - whiteness) * np.array(to_rgb(study.colour(method)))))
         position = methods.index(method) * step + rhos.index(rho)
         samples.append(plotting.Sample(position, colour, own[score]))
         names.append(f"{rho:g}")
@@ -150,7 +143,7 @@ def _draw_panel(ax: Axes, study: Study, runs: pd.DataFrame, score: str, characte
     ax.xaxis.remove_overlapping_locs = False
     ax.set_xticks(
         np.arange(len(methods)) * step + (len(rhos) - 1) / 2,
-        [plotting.fit(labels.method_label(method), width) for method in methods],
+        [plotting.fit(study.method_label(method), width) for method in methods],
         minor=True,
     )
     ax.tick_params(axis="x", which="minor", length=0, pad=17)

@@ -10,10 +10,9 @@ import pandas as pd
 
 from disbench.reports.content import Block, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
-from disbench.reports.figures.tiles import draw_sheet
+from disbench.reports.figures.run_figures import draw_sheet
 from disbench.reports.papers.yang2020.noise_effects import AXIS, with_rho
 from disbench.reports.statistics.intervals import seeds_of
-from disbench.reports.statistics.seed_means import setting_text, varying_axes
 from disbench.reports.study import Study
 from disbench.storage.workspace.pictures import Sheet
 
@@ -42,7 +41,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     runs = runs[runs["method"] == "infogan"]
     if runs.empty:
         return
-    axes = varying_axes(study, runs, but=[AXIS])
+    axes = study.varying_axes(runs, but=[AXIS])
     done = runs[runs["status"] == "done"]
     if done.empty:
         yield Note("Not shown: no InfoGAN run is done.")
@@ -56,7 +55,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     groups = [group for _, group in done.groupby(["dataset", *axes], dropna=False)]
     for number, group in enumerate(groups[:MAX_SETTINGS], 1):
         dataset = group["dataset"].iloc[0]
-        title = f"{dataset}, {setting_text(study, group.iloc[0], axes)}"
+        title = f"{dataset}, {study.describe(group.iloc[0], axes)}"
         chosen = _chosen(group)
         examples = [_example(study, run) for _, run in chosen.iterrows()]
         source = Source([dataset], methods=["infogan"], run_ids=list(chosen.index))

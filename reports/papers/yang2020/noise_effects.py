@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from disbench.reports.statistics.contrasts import by_seed_and_setting, complete
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.seed_means import by_seed_and_setting, complete
 from disbench.reports.study import Study
 
 AXIS = "model.noise_correlation"

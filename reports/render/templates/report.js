@@ -65,7 +65,7 @@ function runTable(figure) {
     const cell = element("th", "", column.role === "score" ? "number" : "");
     if (column === sortedBy) cell.ariaSort = direction > 0 ? "ascending" : "descending";
     cell.appendChild(element("button", column.label)).addEventListener("click", () => {
-      direction = column === sortedBy ? -direction : column.role === "score" ? -1 : 1;
+      direction = column === sortedBy ? -direction : column.role === "score" ? -column.sign : 1;
       sortedBy = column;
       select();
       figure.querySelector("[aria-sort] button").focus();

@@ -8,8 +8,8 @@ from scipy import stats
 from disbench.benchmark.scoring.inputs import Codes
 from disbench.reports.papers.cheng2020.claims import JUDGES, MIN_SHARE, share_of_seeds
 from disbench.reports.papers.cheng2020.estimator_bias import error_bound, over_grid
+from disbench.reports.statistics.contrasts import complete
 from disbench.reports.statistics.intervals import over_seeds
-from disbench.reports.statistics.seed_means import complete
 from disbench.reports.statistics.verdicts import above, below, overall, within
 from disbench.studies.planning.claims import known_claims
 from support.follow_ups import cheng_results, estimator_results, findings

@@ -10,8 +10,7 @@ from scipy import stats
 
 from disbench.reports.content import Table
 from disbench.reports.sections import comparison, summary
-from disbench.reports.statistics.contests import beats, seeds_needed
-from disbench.reports.statistics.held_out import entries, with_roles
+from disbench.reports.statistics.comparisons import beats, entries, seeds_needed, with_roles
 from disbench.reports.statistics.intervals import ONE_SEED, over_seeds, over_seeds_by
 from disbench.reports.study import Study
 from support.reports import data, make_results, words

@@ -9,8 +9,8 @@ from scipy import stats
 
 from disbench.reports.content import Data, Figure, Note, Table
 from disbench.reports.report import write_report
-from disbench.reports.search_trials import Trials
-from disbench.reports.sections import search
+from disbench.reports.sections.search import section
+from disbench.reports.sections.search.trials import Trials
 from disbench.reports.study import Study
 from disbench.storage.workspace.searches import Objective, Range, SearchSummary, Trial
 from support.reports import data, drawn, make_results, words
@@ -106,7 +106,7 @@ def make_search(objectives=(MIG,), count=14, datasets=("sprites",), finished=Tru
 
 
 def blocks(results):
-    return [block for block in search.blocks(Study(results)) if not callable(block)]
+    return [block for block in section.blocks(Study(results)) if not callable(block)]
 
 
 def winner(results):
@@ -196,11 +196,11 @@ def test_the_order_of_rows_changes_no_table():
 
 def test_searches_with_nothing_to_show():
     assert "Trials: none yet" in words(
-        drawn(search.blocks(Study(make_search(count=0, finished=False))))
+        drawn(section.blocks(Study(make_search(count=0, finished=False))))
     )
     results = make_search(count=4, finished=False)
     results.search.trials, results.search.budget = results.search.trials[2:3], 0
-    shown = drawn(search.blocks(Study(results)))
+    shown = drawn(section.blocks(Study(results)))
     assert "no trial completed" in words(shown) and any(isinstance(b, Figure) for b in shown)
 
     results = make_search()

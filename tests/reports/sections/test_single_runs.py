@@ -14,8 +14,7 @@ from typer.testing import CliRunner
 
 from disbench.cli import app
 from disbench.reports import run_facts
-from disbench.reports.figures.run_figures import animation
-from disbench.reports.figures.tiles import mosaic
+from disbench.reports.figures.run_figures import animation, mosaic
 from disbench.reports.run_page import write_run_page
 from disbench.reports.sections import example_runs
 from disbench.reports.study import Study

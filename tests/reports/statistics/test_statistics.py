@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy.stats import f_oneway, ncf, spearmanr
 
 from disbench.reports.statistics.descriptive import (
+    RankedScores,
     permutation_p_value,
     rank_correlations,
     variance_explained,
 )
-from disbench.reports.statistics.ranks import RankedScores
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 

@@ -1,5 +1,6 @@
 """Whether the setting that wins on one seed does well on another seed, dataset or metric.
 
+A setting is what runs share if they differ only in dataset and seed.
 A trial picks the best setting for one dataset, metric and seed. It succeeds if, with another
 seed, that setting scores at least as well as a setting drawn at random. All trials are counted.
 """
@@ -9,11 +10,29 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from disbench.reports.statistics import design, jackknife
+from disbench.reports.statistics import jackknife
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
+
+
+def varied_axes(study: Study) -> list[str]:
+    """The axes that vary within a dataset. The others are part of what the dataset is."""
+    by_dataset = study.runs.groupby("dataset")
+    return [axis for axis in study.axes if (by_dataset[axis].nunique() > 1).any()]
+
+
+def setting_numbers(study: Study) -> pd.Series:
+    """Every run's setting (method, strength and varied axes) as an integer from 0."""
+    return study.runs.groupby(["method", "strength", *varied_axes(study)], dropna=False).ngroup()
+
+
+def setting_words(study: Study) -> str:
+    """A sentence for captions."""
+    *first, last = ["method", "strength", *varied_axes(study)]
+    return f"A setting is a choice of {', '.join(first)} and {last}."
 
 
 @dataclass(frozen=True)
@@ -24,8 +43,8 @@ class Transfer:
 
 
 def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
-    """[dataset, metric, setting, seed], NaN where there is no score."""
-    runs = study.runs.assign(setting=design.setting_numbers(study)).dropna(subset="seed")
+    """[dataset, metric, setting, seed], NaN where there is no score. Higher is better in it."""
+    runs = study.runs.assign(setting=setting_numbers(study)).dropna(subset="seed")
     # Nothing can be selected on a seed that one setting has to itself.
     runs = runs[runs.groupby(["dataset", "seed"])["setting"].transform("nunique") > 1]
     # Imported runs that nothing tells apart would share a cell.
@@ -36,7 +55,9 @@ def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     datasets, settings, seeds = (runs[name].nunique() for name in ("dataset", "setting", "seed"))
     grid = np.full((datasets, len(metrics), settings, seeds), np.nan)
     for number, metric in enumerate(metrics):
-        grid[dataset, number, setting, seed] = study.score(metric).loc[runs.index]
+        grid[dataset, number, setting, seed] = (
+            study.sign(metric) * study.score(metric).loc[runs.index]
+        )
     return grid
 
 

@@ -16,7 +16,7 @@ from disbench.reports import labels
 from disbench.reports.content import Figure, Source
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import INK, fit
-from disbench.reports.search_trials import Trials, objective_label
+from disbench.reports.sections.search.trials import Trials
 
 MAX_PAIRS = 6
 _BLUE, _GREY, _RED, _GREEN = "#0072B2", "#888888", "#D55E00", "#009E73"
@@ -73,7 +73,7 @@ def intermediate_values(trials: Trials) -> Figure:
 def against_settings(
     trials: Trials, index: int, keys: Sequence[str], name: str, source: Source
 ) -> Figure:
-    label = objective_label(trials.search.objectives[index])
+    label = trials.label(trials.search.objectives[index])
     height = 0.4 + 1.9 * math.ceil(len(keys) / 3)
     figure = plotting.new_figure(f"{label} against each setting", height)
     for number, ax in enumerate(plotting.panels(figure, len(keys), 3)):
@@ -100,7 +100,7 @@ def importances(trials: Trials) -> Figure:
         ax.bar_label(bars, texts, padding=2, size=7)
         ax.set_yticks(range(len(keys)), [fit(key, 30, 1) * (number % 3 == 0) for key in keys])
         ax.set(xlim=(0, 1.15), xticks=[0, 0.5, 1], xlabel="Share", ylim=(len(keys) - 0.5, -0.5))
-        ax.set_title(fit(labels.score_label(score), 26))
+        ax.set_title(fit(trials.declarations.score(score).label, 26))
     complete = labels.count(int(trials.in_state("complete").sum()), "complete trial")
     caption = (
         f"Optuna's estimate of how much each setting matters, with {complete}. It holds only "
@@ -186,7 +186,7 @@ def _setting_axis(ax: Axes, trials: Trials, key: str, columns: int) -> np.ndarra
 
 def _axis_label(trials: Trials, index: int) -> str:
     better = "higher" if trials.signs[index] > 0 else "lower"
-    return f"{fit(objective_label(trials.search.objectives[index]), 24)}\n({better} is better)"
+    return f"{fit(trials.label(trials.search.objectives[index]), 24)}\n({better} is better)"
 
 
 def _partial_trials(trials: Trials, index: int) -> str:

@@ -10,15 +10,14 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
-from disbench.reports.figures import search_figures
-from disbench.reports.labels import UNDEFINED, count
-from disbench.reports.search_trials import (
+from disbench.reports.labels import UNDEFINED, count, number_format
+from disbench.reports.sections.search import figures
+from disbench.reports.sections.search.trials import (
     Trials,
     objective_columns,
-    objective_label,
     on_fresh_seeds,
 )
-from disbench.reports.statistics.intervals import Estimate, number_format
+from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
 from disbench.storage.workspace.searches import Range, Trial
 
@@ -48,7 +47,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 def _statements(study: Study, trials: Trials) -> Iterator[Note]:
     search = trials.search
-    aims = " and ".join(f"{o.direction[:-3]}ise {objective_label(o)}" for o in search.objectives)
+    aims = " and ".join(f"{o.direction[:-3]}ise {trials.label(o)}" for o in search.objectives)
     tally = ", ".join(f"{search.count(s):,} {s}" for s in _STATES if search.count(s))
     datasets = ", ".join(sorted(study.runs["dataset"].unique()))
     yield Note(
@@ -56,7 +55,7 @@ def _statements(study: Study, trials: Trials) -> Iterator[Note]:
         f"{count(search.budget, 'trial')}. Trials: {tally or 'none yet'}."
         + (f" A trial's value is the mean over its runs on {datasets}." if datasets else "")
     )
-    if supervised := [objective_label(each) for each in search.objectives if each.uses_labels]:
+    if supervised := [trials.label(each) for each in search.objectives if each.uses_labels]:
         yield Note(
             f"Labels were used for selection: the true factors enter {' and '.join(supervised)}. "
             "The choice of settings is therefore supervised: compare it only with baselines that "
@@ -95,7 +94,7 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
         for objective, value, fresh in zip(
             objectives, trials.values[row], trials.fresh[row], strict=True
         ):
-            estimate, label = fresh.estimate, objective_label(objective)
+            estimate, label = fresh.estimate, trials.label(objective)
             spec = _format([value, estimate.value])
             cells = [_number(value, spec), *_cells(estimate, spec)]
             cells += [_number(estimate.value - value, spec), f"{fresh.seeds} of {fresh.planned}"]
@@ -147,7 +146,7 @@ def _other_scores(study: Study, trials: Trials) -> Iterator[Block]:
                 fresh = on_fresh_seeds(study, trial, score, "mean")
                 cells = _cells(fresh.estimate, _format([fresh.estimate.value]))
                 seeds = f"{fresh.seeds} of {fresh.planned}"
-                rows.append([str(trial.number), labels.score_label(score), *cells, seeds])
+                rows.append([str(trial.number), study.score_label(score), *cells, seeds])
                 about = {"trial": trial.number, "metric": score, "seeds": fresh.seeds}
                 records.append(about | asdict(fresh.estimate))
     if rows:
@@ -166,19 +165,19 @@ def _figures(trials: Trials, source: Source) -> Iterator[Block | Drawing]:
     if trials.in_state("running").all():
         return
     if len(search.objectives) > 1 and trials.front():
-        yield partial(search_figures.pareto_front, trials, source)
-    yield partial(search_figures.history, trials, source)
+        yield partial(figures.pareto_front, trials, source)
+    yield partial(figures.history, trials, source)
     if steps := [(t.number, *pair) for t in trials.rows for pair in sorted(t.intermediate.items())]:
-        yield partial(search_figures.intermediate_values, trials)
+        yield partial(figures.intermediate_values, trials)
         yield Data("search_intermediate", pd.DataFrame(steps, columns=["trial", "step", "value"]))
     for index, column in enumerate(objective_columns(search.objectives)):
         own = Source(scores=[search.objectives[index].score])
         for suffix, keys in labels.batches(sorted(search.space), _PANELS):
             name = f"search_settings-{column}{suffix}"
-            yield partial(search_figures.against_settings, trials, index, keys, name, own)
+            yield partial(figures.against_settings, trials, index, keys, name, own)
     shares = [(score, *pair) for score, own in search.importances.items() for pair in own.items()]
     if shares:
-        yield partial(search_figures.importances, trials)
+        yield partial(figures.importances, trials)
         frame = pd.DataFrame(sorted(shares), columns=["metric", "setting", "share"])
         yield Data("search_importances", frame)
     else:
@@ -194,7 +193,7 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
         state += f": {trial.reason}" if trial.reason else ""
         values = map(_number, trials.values[row], specs)
         rows.append([str(trial.number), state, _settings_text(trial, exact=False), *values])
-    header = ["Trial", "State", "Settings", *map(objective_label, objectives)]
+    header = ["Trial", "State", "Settings", *map(trials.label, objectives)]
     yield Table("Trials, with settings to four digits.", header, rows, 3, "search_trials", source)
 
     parts = [

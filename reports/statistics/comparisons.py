@@ -1,12 +1,21 @@
-"""The statistics that compare two methods."""
+"""Comparing methods: each at its best strength, the chance of a win, and the seeds needed."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import optimize, stats
 
-from disbench.reports.statistics.intervals import LEVEL, NO_SEED, ONE_SEED, Estimate
+from disbench.reports.statistics.intervals import (
+    LEVEL,
+    NO_SEED,
+    ONE_SEED,
+    Estimate,
+    over_seeds,
+    seeds_of,
+)
 
 Floats = NDArray[np.float64]
 
@@ -14,6 +23,58 @@ POWER = 0.8
 MAX_SEEDS = 10_000
 _Z = float(stats.norm.ppf((1 + LEVEL) / 2))
 _Z_POWER = float(stats.norm.ppf(POWER))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Some of a method's runs that have a score."""
+
+    values: Floats
+    seeds: Floats
+    strength: float = math.nan  # if one was chosen
+    reason: str = ""  # why there are none
+
+    def estimate(self) -> Estimate:
+        if self.reason:
+            return Estimate(reason=self.reason)
+        return over_seeds(_mean_by_seed(self.values, self.seeds))
+
+
+def with_roles(runs: pd.DataFrame) -> pd.DataFrame:
+    """Adds `chooses`: true for the second, fourth, … of the seeds that a setting plans.
+
+    One fixed split keeps the scored seeds independent, which leaving out each in turn would not.
+    Alternating gives both halves runs while a sweep goes on, and further seeds change no role.
+    """
+    seeds = seeds_of(runs)
+    settings = [runs["dataset"], runs["method"], runs["strength"]]
+    rank = seeds.groupby(settings, dropna=False).rank(method="dense")
+    return runs.assign(seed=seeds, chooses=rank % 2 == 0)
+
+
+def entries(runs: pd.DataFrame, values: Floats, sign: int = 1) -> tuple[Entry, Entry]:
+    """One method's runs at all strengths, and its held-out runs at the best one.
+
+    `sign` is -1 where lower values are better.
+    """
+    seeds, strengths, chooses = (runs[name].to_numpy() for name in ("seed", "strength", "chooses"))
+    scored = ~np.isnan(values)
+
+    def entry(rows: np.ndarray, gap: str, strength: float = math.nan) -> Entry:
+        return Entry(values[rows], seeds[rows], strength, "" if rows.any() else gap)
+
+    everything = entry(scored, "no run has the score")
+    levels, level = np.unique(strengths, return_inverse=True)
+    if len(levels) == 1 or everything.reason:  # nothing to choose, so every seed is scored
+        return everything, entry(scored, everything.reason, levels[0] if scored.any() else math.nan)
+    choosing = scored & chooses
+    if not choosing.any():
+        return everything, entry(choosing, "choosing a strength needs a second seed")
+    candidates = np.unique(level[choosing])
+    means = [sign * values[choosing & (level == each)].mean() for each in candidates]
+    best = candidates[np.argmax(means)]
+    held_out = scored & ~chooses & (level == best)
+    return everything, entry(held_out, "no held-out seed has the score", levels[best])
 
 
 def beats(a: Floats, a_seeds: Floats, b: Floats, b_seeds: Floats) -> Estimate:
@@ -27,7 +88,7 @@ def beats(a: Floats, a_seeds: Floats, b: Floats, b_seeds: Floats) -> Estimate:
         return Estimate(reason=NO_SEED)
     above = _share_below(a, b)
     value = float(above.mean())
-    by_seed = seed_means(above, a_seeds), seed_means(_share_below(b, a), b_seeds)
+    by_seed = _mean_by_seed(above, a_seeds), _mean_by_seed(_share_below(b, a), b_seeds)
     m, n = map(len, by_seed)
     if min(m, n) < 2:
         return Estimate(value, reason=ONE_SEED)
@@ -54,7 +115,7 @@ def _share_below(values: Floats, others: Floats) -> Floats:
     return np.asarray(ranks / (2 * len(others)))
 
 
-def seed_means(values: Floats, seeds: Floats) -> Floats:
+def _mean_by_seed(values: Floats, seeds: Floats) -> Floats:
     which = np.unique(seeds, return_inverse=True)[1]
     return np.bincount(which, values) / np.bincount(which)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from disbench.reports import labels
 from disbench.reports.statistics.intervals import Estimate, over_seeds
 from disbench.reports.study import Study
+from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
 
 Values = NDArray[np.float64]
@@ -29,6 +29,7 @@ class Fresh:
 class Trials:
     search: SearchSummary
     rows: list[Trial]  # by number
+    declarations: Declarations
     values: Values  # [trials, objectives]; NaN unless the trial is complete
     fresh: dict[int, list[Fresh]]  # a winner's row → its value for each objective
 
@@ -45,7 +46,7 @@ class Trials:
                     on_fresh_seeds(study, trial, each.score, each.representation)
                     for each in search.objectives
                 ]
-        return cls(search, rows, values, fresh)
+        return cls(search, rows, study.declarations, values, fresh)
 
     @property
     def numbers(self) -> NDArray[np.int64]:
@@ -55,6 +56,10 @@ class Trials:
     def signs(self) -> Values:
         """Times these, more is better."""
         return np.array([1.0 if o.direction == "maximize" else -1 for o in self.search.objectives])
+
+    def label(self, objective: Objective) -> str:
+        sampled = ", sampled" if objective.representation == "sampled" else ""
+        return self.declarations.score(objective.score).label + sampled
 
     def in_state(self, state: str) -> NDArray[np.bool_]:
         return np.array([trial.state == state for trial in self.rows], dtype=bool)
@@ -88,11 +93,6 @@ def on_fresh_seeds(study: Study, trial: Trial, score: str, representation: str) 
     if score == "udr" and len(means):
         estimate = Estimate(estimate.value, reason=_COMPARES_SEEDS)
     return Fresh(estimate, len(means), by_seed.ngroups)
-
-
-def objective_label(objective: Objective) -> str:
-    sampled = ", sampled" if objective.representation == "sampled" else ""
-    return labels.score_label(objective.score) + sampled
 
 
 def objective_columns(objectives: Sequence[Objective]) -> list[str]:
