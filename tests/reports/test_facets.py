@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disbench.reports import labels
 from disbench.reports.study import METHOD_COLOURS, POOLED, Study
+from disbench.storage.workspace.declarations import first_release
 from support.reports import make_results
 
 
@@ -68,11 +68,11 @@ def test_names_that_look_alike_get_distinct_safe_file_names():
 
 
 def test_a_method_keeps_its_colour_in_any_study():
-    alone = Study(make_results(methods=("factor_vae",))).colours
-    mixed = Study(make_results(methods=("mine", "beta_vae", "factor_vae"))).colours
-    assert alone["factor_vae"] == mixed["factor_vae"]
-    assert len(set(mixed.values())) == len(mixed)
-    assert set(METHOD_COLOURS) == set(labels.METHODS)
+    alone = Study(make_results(methods=("factor_vae",)))
+    mixed = Study(make_results(methods=("mine", "yours", "beta_vae", "factor_vae")))
+    assert alone.colour("factor_vae") == mixed.colour("factor_vae")
+    assert len(set(map(mixed.colour, mixed.methods))) == 4
+    assert list(METHOD_COLOURS) == [each.place for each in first_release().methods.values()]
     assert len(set(METHOD_COLOURS.values())) == len(METHOD_COLOURS)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from disbench.reports.papers.locatello2019 import effects as effects
-from disbench.reports.papers.locatello2019 import selection
+from disbench.reports.papers.locatello2019 import effects, selection
 from disbench.reports.statistics.verdicts import above, below, within
 from support.reports import make_results
 

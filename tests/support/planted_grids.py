@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from disbench.reports.papers.chen2022 import claims as chen2022
-from disbench.reports.papers.mathieu2019 import claims as mathieu2019
+from disbench.reports.papers import PAPERS
 from disbench.reports.study import Study
 from disbench.storage.index.run_files import RunFiles
 from disbench.studies.planning.claims import known_claims
@@ -42,9 +41,15 @@ def noise(runs, scale, seed=0):
     return np.random.default_rng(seed).normal(0, scale, len(runs))
 
 
+def with_scores(results):
+    """The runs, with a column for each score."""
+    wide = results.scores.pivot(index="run_id", columns="metric", values="value")
+    return results.runs.join(wide, on="run_id")
+
+
 def findings(results, name):
-    judge = (mathieu2019.JUDGES | chen2022.JUDGES)[name]
-    return list(judge(Study(results), known_claims()[name]))
+    claim = known_claims()[name]
+    return list(PAPERS[claim.paper].judges[name](Study(results), claim))
 
 
 def verdicts(results, name):

@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from disbench.reports.content import Data
+from disbench.reports.content import Data, Figure
 from disbench.reports.figures.plotting import report_style
+from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
 
 STRENGTHS = {
@@ -76,6 +77,14 @@ def drawn(blocks):
     """A section's blocks, with its figures drawn."""
     with report_style():
         return [block() if callable(block) else block for block in blocks]
+
+
+def blocks(section, results):
+    return list(section.blocks(Study(results)))
+
+
+def figures(section, results):
+    return [block for block in drawn(blocks(section, results)) if isinstance(block, Figure)]
 
 
 def words(blocks):

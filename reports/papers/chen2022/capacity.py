@@ -9,8 +9,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Note
 from disbench.reports.figures import series_marks
-from disbench.reports.papers.chen2022 import capacity_figures as figures
-from disbench.reports.papers.chen2022 import groupings
+from disbench.reports.papers.chen2022 import figures, groupings
 from disbench.reports.papers.chen2022.groupings import CONTEST, GROUPED, MIGS, UNGROUPED, Parabola
 from disbench.reports.statistics.contrasts import Part, source_of, stacked, summarise
 from disbench.reports.study import Study

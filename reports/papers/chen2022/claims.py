@@ -1,4 +1,4 @@
-"""The claims of Chen, Wang and Zou 2022, section 4. docs/reference/claims/chen2022.md has each test."""
+"""The claims of Chen, Wang and Zou, section 4. See docs/reference/claims/chen2022.md."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -56,7 +56,8 @@ def _figure(study: Study, rho: pd.DataFrame, suffix: str) -> Figure:
     correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
     caption = (
         "Spearman rank correlation between two datasets' scores of the mean representation, over "
-        f"the settings that both have, each averaged over its seeds. {selection.setting_words(study)}"
+        f"the settings that both have, each averaged over its seeds. "
+        f"{selection.setting_words(study)}"
         f"{correlation_matrix.dashes(rho, NEEDS)}"
     )
     source = Source(sorted({name for pair in rho.index for name in pair}), list(rho.columns))

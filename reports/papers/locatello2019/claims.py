@@ -9,7 +9,6 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.papers.locatello2019 import effects, selection
-from disbench.reports.papers.locatello2019 import selection as design
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
 from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
@@ -79,7 +78,7 @@ def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
 
 def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
     if facets := _sweeps(study):
-        r2 = _mean_r2(facets, design.setting_numbers(study))
+        r2 = _mean_r2(facets, selection.setting_numbers(study))
         estimate = Estimate(1 - r2.value, 1 - r2.high, 1 - r2.low, r2.reason)
         effect = f"1 − adjusted R² of the setting, against {SEED_SHARE}"
         yield _spanning(study, facets, effect, estimate, above(estimate, SEED_SHARE))
@@ -103,7 +102,7 @@ def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
     facets = _sweeps(study)
     if len({facet.dataset for facet in facets}) < (1 if kind == "seed" else 2):
         return
-    metrics = [name for name in design.study_metrics(study) if name in METRICS]
+    metrics = [name for name in study.metrics if name in METRICS]
     found = selection.transfers(selection.score_grid(study, metrics)).get(kind)
     estimate = found.gain if found else Estimate(reason="no two seeds share two scored settings")
     verdict = above(estimate) if kind == "seed" else _no_gain(estimate, _margin(claim))
@@ -111,7 +110,7 @@ def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
     yield Finding(
         datasets.pop() if len(datasets) == 1 else "",
         "; ".join(
-            ["over all datasets and metrics", *_axes("selecting", design.varied_axes(study))]
+            ["over all datasets and metrics", *_axes("selecting", selection.varied_axes(study))]
         ),
         f"probability of success on another {kind}, minus the permutation baseline",
         estimate,

@@ -7,7 +7,6 @@ import pandas as pd
 
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.papers.locatello2019 import published, selection
-from disbench.reports.papers.locatello2019 import selection as design
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
 
@@ -26,8 +25,8 @@ NEEDS = {
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    own = design.study_metrics(study)
-    if not own or design.setting_numbers(study).nunique() < 2:
+    own = study.metrics
+    if not own or selection.setting_numbers(study).nunique() < 2:
         return
     # Variants of one metric would pass for a change of metric, so the paper's six come first.
     papers = [name for name in own if name in published.METRICS]
@@ -56,7 +55,7 @@ def blocks(study: Study) -> Iterator[Block]:
     sentences = [
         "Transfer of settings, with 95% jackknife intervals over seeds, pooled over datasets and "
         f"over {', '.join(map(study.score_label, metrics))} of the mean representation.",
-        design.setting_words(study),
+        selection.setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
         "datasets and six metrics.",
         *(f"An interval is missing where {reason}." for reason in reasons if reason),

@@ -77,14 +77,15 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                     _figure, study, facets, names, fits, shown, f"variance_explained{suffix}"
                 )
         for predictors in shown:
-            yield from _table(study.facets, fits, p_values, predictors)
+            yield from _table(study, fits, p_values, predictors)
     columns = ["dataset", *study.axes, "metric", "predictors", *NUMBERS]
     yield Data("variance_explained", pd.DataFrame(rows, columns=columns), Source(scores=metrics))
 
 
 def _table(
-    study: Study, facets: Sequence[Facet], fits: Fits, p_values: dict[Key, float], predictors: str
+    study: Study, fits: Fits, p_values: dict[Key, float], predictors: str
 ) -> Iterator[Table]:
+    facets = study.facets
     shown = [
         (facet, metric)
         for facet in facets

@@ -1,4 +1,4 @@
-"""The claims of Mathieu et al. 2019, section 6. docs/reference/claims/mathieu2019.md has each test."""
+"""The claims of Mathieu et al., section 6. See docs/reference/claims/mathieu2019.md."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -107,7 +107,7 @@ def _figure(
             handles[label] = ax.containers[-1][0]
         ax.set_title(plotting.fit(panel.title, 44, 3), size=8)
         ax.set_xlabel("Reconstruction loss (nats)")
-        ax.set_ylabel(study.score_label(SCORE))
+        ax.set_ylabel("FactorVAE score")
         ax.locator_params(nbins=5)
         ax.margins(0.12)
         ax.grid(True)

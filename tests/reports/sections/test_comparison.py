@@ -12,12 +12,7 @@ from disbench.reports.content import Table
 from disbench.reports.sections import comparison, summary
 from disbench.reports.statistics.comparisons import beats, entries, seeds_needed, with_roles
 from disbench.reports.statistics.intervals import ONE_SEED, over_seeds, over_seeds_by
-from disbench.reports.study import Study
-from support.reports import data, make_results, words
-
-
-def blocks(section, results):
-    return list(section.blocks(Study(results)))
+from support.reports import blocks, data, make_results, words
 
 
 def table(shown, name):

@@ -8,7 +8,6 @@ from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import to_hex
 from scipy.stats import gaussian_kde, spearmanr
 
-from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Table
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import (
@@ -20,6 +19,7 @@ from disbench.reports.papers.locatello2019 import (
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.sections import distributions, overview, run_table, summary
 from disbench.reports.study import Study
+from disbench.storage.workspace.declarations import Declarations, first_release
 from support.reports import data, drawn, make_results, words
 
 
@@ -212,7 +212,7 @@ def test_with_one_metric_the_facets_share_a_figure_of_unsupervised_scores(figure
 
 def test_unified_scores_get_short_names_and_a_key():
     name = "importance_gbt_matrix.dci_completeness"
-    assert labels.score_label(name) == "Completeness (GBT)"
+    assert Declarations().score(name).label == "Completeness (GBT)"
     assert "GBT for importance_gbt_matrix" in words(blocks(overview, make_results(scores=(name,))))
 
 
@@ -226,18 +226,20 @@ def test_only_disentanglement_scores_are_correlated_and_explained():
 
 
 def test_many_scores_are_drawn_by_kind_and_none_is_lost(figures):
-    blocks(distributions, make_results(strengths=1, seeds=2, scores=tuple(labels.SCORES)))
+    blocks(distributions, make_results(strengths=1, seeds=2, scores=tuple(first_release().scores)))
     titles = {
         name: [ax.get_title().replace("\n", " ") for ax in figure.axes]
         for name, figure in figures.items()
     }
-    assert [title for each in titles.values() for title in each] == list(labels.SCORES.values())
+    assert [title for each in titles.values() for title in each] == [
+        each.label for each in first_release().scores.values()
+    ]
     assert max(map(len, titles.values())) <= distributions.MAX_PANELS
     assert titles["scores_by_method-sprites.informativeness.part1"][0] == "DCI informativeness"
 
 
 def test_many_facets_get_only_their_leading_scores_and_say_so():
-    results = make_results(tuple("abcde"), seeds=1, scores=(*labels.SCORES, "mine"))
+    results = make_results(tuple("abcde"), seeds=1, scores=(*first_release().scores, "mine"))
     shown = list(distributions.blocks(Study(results)))
     drawings = [block for block in shown if callable(block)]
     assert len(drawings) == 2 * 5

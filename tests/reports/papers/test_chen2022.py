@@ -1,9 +1,11 @@
+"""The claims and sections of Chen, Wang and Zou 2022."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from disbench.reports.papers.chen2022 import groupings
+from disbench.reports.papers.chen2022 import capacity, groupings
 from disbench.reports.papers.chen2022.claims import JUDGES
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import above
@@ -18,12 +20,19 @@ from support.planted_grids import (
     noise,
     results_of,
     verdicts,
+    with_scores,
 )
-from support.reports import make_results
+from support.reports import data, make_results
 
 V = [0.9, 0.5, 0.2, 0.5, 0.9]
+
+
 COEFFICIENTS = np.array([1, 2, 3, 4, 6]) / 6
+
+
 STEPS = np.arange(8)
+
+
 NULLS = {
     "flat": np.full(8, 0.5),
     "falling": 0.9 - 0.1 * STEPS,
@@ -31,6 +40,8 @@ NULLS = {
     "decay": 0.3 + 0.7 * np.exp(-STEPS),
     "plateau": np.maximum(0.9 - 0.3 * STEPS, 0.4),
 }
+
+
 WIDE_V = 0.2 + 0.2 * abs(STEPS - 3)
 
 
@@ -166,3 +177,18 @@ def test_every_claim_has_a_judge_that_ignores_other_studies():
     assert {claim.name for claim in claims} == set(JUDGES)
     study = Study(make_results(methods=("beta_tc_vae", "beta_vae"), scores=("mig", "elbo")))
     assert not [finding for claim in claims for finding in JUDGES[claim.name](study, claim)]
+
+
+def test_the_trajectory_its_fit_and_the_region_match_a_plain_calculation():
+    results = capacity_study(capacity_runs(seeds=4, betas=(2,)), [0.9, 0.5, 0.2, 0.5, 0.9])
+    blocks, runs = list(capacity.blocks(Study(results))), with_scores(results)
+    best = runs.loc[runs.groupby(["model.width", "seed"])["elbo"].idxmax()]
+    expected = best.groupby("model.width")["method.group_size"].mean().to_numpy() / 6
+    assert data(blocks, "best_grouping")["mean"].tolist() == pytest.approx(expected)
+    (a, b, _), *_ = np.linalg.lstsq(np.vander(np.arange(1, 6), 3), expected)
+    assert data(blocks, "best_grouping_fit")["vertex_capacity"][0] == pytest.approx(-b / (2 * a))
+    region = data(blocks, "omniscient_region").query("omniscient")
+    assert region[["width", "group_size"]].to_numpy().tolist() == [[400, 4], [400, 6]]
+    grouped = runs[runs["method.group_size"].isin([2, 3, 4])].groupby("model.width")["mig"].mean()
+    line = data(blocks, "mig_by_capacity").query("metric == 'mig' and method == 'beta_stcvae'")
+    assert line["mean"].tolist() == pytest.approx(grouped.tolist())

@@ -1,9 +1,12 @@
+"""The claims and sections of Mathieu et al. 2019."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from disbench.reports.papers.mathieu2019 import aggregate_posterior, priors, sparsity
 from disbench.reports.papers.mathieu2019.claims import JUDGES
 from disbench.reports.papers.mathieu2019.decomposition import matched_gain
 from disbench.reports.statistics.intervals import over_seeds
@@ -20,8 +23,9 @@ from support.planted_grids import (
     results_of,
     verdicts,
     weights_study,
+    with_scores,
 )
-from support.reports import make_results
+from support.reports import data, make_results, words
 
 PLANTED = {
     "anisotropic_prior_disentangles": axes_study,
@@ -110,3 +114,38 @@ def test_unscored_runs_are_counted_and_one_seed_decides_nothing():
     (finding,) = findings(results, "sparsity_is_cheap")
     assert "54 of 72 runs lack a score" in finding.scope
     assert finding.estimate.reason == "one seed gives no interval"
+
+
+def test_a_priors_point_is_the_mean_of_its_seeds():
+    results = axes_study(seeds=3)
+    blocks, runs = list(priors.blocks(Study(results))), with_scores(results)
+    own = runs[runs["prior.learned"].eq(True) & (runs["strength"] == 4)]
+    point = data(blocks, "priors").query("prior == 'anisotropic, learned = true' and beta == 4")
+    for prefix, score in (("score", "factor_vae_score"), ("loss", "reconstruction_loss")):
+        interval = stats.ttest_1samp(own[score], 0).confidence_interval()
+        assert point[[f"{prefix}_low", f"{prefix}_high"]].to_numpy()[0] == pytest.approx(interval)
+
+
+def test_sparsity_keeps_priors_and_weights_apart():
+    results = weights_study(SPARSE)
+    blocks, runs = list(sparsity.blocks(Study(results))), with_scores(results)
+    expected = runs.groupby(["prior.gamma", "method.beta", "strength"])["hoyer_sparsity"].mean()
+    means = data(blocks, "sparsity").query("metric == 'hoyer_sparsity'")
+    assert means["mean"].tolist() == pytest.approx(expected.tolist())
+
+
+def test_cell_masses_match_the_mixtures_density():
+    mean, deviation = np.array([[0, 1.0], [-1, 0.5]]), np.array([[0.5, 1], [0.7, 0.4]])
+    limits = np.array([[-4, 4], [-2, 6.0]])
+    x, y = (np.linspace(low + 0.05, high - 0.05, 80) for low, high in limits)
+    points = np.stack(np.meshgrid(x, y, indexing="ij"), -1)
+    parts = [stats.multivariate_normal(m, d**2) for m, d in zip(mean, deviation, strict=True)]
+    expected = sum(part.pdf(points) for part in parts) / 2 * 0.01
+    masses = aggregate_posterior.cell_masses(mean, deviation, limits)
+    assert masses == pytest.approx(expected, abs=2e-5)
+    assert aggregate_posterior.cell_masses(mean, deviation * 1e-9, limits).sum() == pytest.approx(1)
+
+
+def test_results_without_stored_tables_say_why_there_is_no_density():
+    blocks = aggregate_posterior.blocks(Study(weights_study(MIXTURE, latent_dim=2)))
+    assert "no run has stored means and variances" in words(blocks)

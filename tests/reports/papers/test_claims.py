@@ -1,10 +1,13 @@
 """The section that opens a report, and the rules that give verdicts."""
 
+import pkgutil
 from dataclasses import replace
 
 import pytest
 
-from disbench.reports.papers import claims
+from disbench.reports import papers
+from disbench.reports.papers import PAPERS, claims
+from disbench.reports.papers.paper import Paper
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.statistics.verdicts import Finding, above, below, overall, within
 from disbench.reports.study import Study
@@ -26,7 +29,7 @@ def judges(monkeypatch):
         "open": lambda study, claim: [finding("a", 2, 1, 3), finding("b", 2, reason="one seed")],
         "silent": lambda study, claim: [],
     }
-    monkeypatch.setitem(claims.JUDGES, "p", made_up)
+    monkeypatch.setitem(PAPERS, "p", Paper("p", made_up, []))
 
 
 def section(*names, results=None, **fields):
@@ -35,9 +38,13 @@ def section(*names, results=None, **fields):
 
 
 def test_every_claim_has_a_judge_and_every_judge_a_claim():
-    judged = [(paper, name) for paper, judges in claims.JUDGES.items() for name in judges]
+    judged = [(key, name) for key, paper in PAPERS.items() for name in paper.judges]
     assert sorted(judged) == sorted((c.paper, c.name) for c in known_claims().values())
-    assert list(claims.PAPERS) == list(claims.JUDGES)
+
+
+def test_every_folder_is_a_listed_paper():
+    folders = [each.name for each in pkgutil.iter_modules(papers.__path__) if each.ispkg]
+    assert sorted(PAPERS) == folders
 
 
 @pytest.mark.parametrize(
@@ -98,7 +105,7 @@ def test_an_unfinished_study_has_provisional_verdicts(judges):
 
 def test_many_tests_without_an_interval_share_a_row(monkeypatch):
     found = [finding("a", 2, 1, 3), *(finding("b", n, reason="one seed") for n in range(8))]
-    monkeypatch.setitem(claims.JUDGES, "p", {"many": lambda study, claim: found})
+    monkeypatch.setitem(PAPERS, "p", Paper("p", {"many": lambda study, claim: found}, []))
     _, verdicts, tests, _ = shown = section("many")
     assert verdicts.rows[0][-1] == "1 / 0 / 8"
     assert [row[2:5] for row in tests.rows] == [

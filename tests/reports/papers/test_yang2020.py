@@ -1,16 +1,19 @@
+"""The claims and sections of Yang et al. 2020."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from disbench.reports.papers.yang2020 import correlated_noise, infogan
 from disbench.reports.papers.yang2020.claims import JUDGES
 from disbench.reports.papers.yang2020.noise_effects import relative_change
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import below, overall, within
 from disbench.studies.planning.claims import known_claims
-from support.follow_ups import RHO, findings, yang_results
-from support.reports import make_results
+from support.follow_ups import RHO, Files, findings, yang_results
+from support.reports import blocks, data, drawn, make_results, words
 
 LOWERS = "correlated_noise_lowers_mig"
 
@@ -86,3 +89,30 @@ def test_null_data_are_seldom_supported():
     for shift in (-1, 1):  # the margin
         changes = map(relative_change, before, after + shift)
         assert np.mean([within(each, 0.1) == "supported" for each in changes]) <= 0.05
+
+
+@pytest.mark.filterwarnings("error")
+def test_changes_by_rho_are_paired_and_pool_nothing():
+    results = yang_results(strengths=2)
+    table = data(blocks(correlated_noise, results), "correlated_noise")
+    assert len(table) == 3 * 2 * 2 * 4  # methods, strengths, latent sizes, scores
+    cell = "metric == 'kl_diagonal' and method == 'factor_vae' and strength == 10"
+    cell += " and latent_dim == 20"
+    kl = results.scores.merge(results.runs).query(cell).pivot_table("value", "seed", RHO)
+    expected = [kl[0].mean(), *stats.ttest_rel(kl[0.9], kl[0]).confidence_interval()]
+    assert table.query(cell)[["at_zero", "low", "high"]].iloc[0].tolist() == pytest.approx(expected)
+    assert "nothing to compare" in words(blocks(correlated_noise, yang_results(rhos=(0.9,))))
+
+
+@pytest.mark.filterwarnings("error")
+def test_infogan_shows_the_lowest_seeds_that_are_done_at_every_rho():
+    results = yang_results(methods=("infogan",), sizes=(10,), seeds=3)
+    results = replace(results, files=Files(sheet="traversals"))
+    lost = (results.runs["seed"] == 0) & (results.runs[RHO] > 0)
+    runs = results.runs.assign(status=np.where(lost, "diverged", "done"))
+    note, grids, _ = blocks(infogan, replace(results, runs=runs))
+    (figure,) = drawn([grids])
+    assert list(figure.source.run_ids) == runs.query("seed > 0")["run_id"].tolist()
+    assert "percentile" in figure.caption
+    assert "left to the eye" in note.text
+    assert "no pictures are stored" in words(blocks(infogan, yang_results(methods=("infogan",))))
