@@ -26,7 +26,7 @@ from disbench.reports.sections import (
     run_table,
     summary,
 )
-from disbench.reports.sections.search import section as search
+from disbench.reports.sections.search import outcome
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
 
@@ -44,7 +44,7 @@ SECTIONS = (
     provenance,
 )
 # The others assume a designed grid. A search's points are adaptive, and only its winners are rerun.
-SEARCH_SECTIONS = (search, overview, example_runs, run_table, provenance)
+SEARCH_SECTIONS = (outcome, overview, example_runs, run_table, provenance)
 
 
 def write_report(results: StudyResults, out: Path) -> Path:

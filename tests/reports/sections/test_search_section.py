@@ -9,7 +9,7 @@ from scipy import stats
 
 from disbench.reports.content import Data, Figure, Note, Table
 from disbench.reports.report import write_report
-from disbench.reports.sections.search import section
+from disbench.reports.sections.search import outcome
 from disbench.reports.sections.search.trials import Trials
 from disbench.reports.study import Study
 from disbench.storage.workspace.searches import Objective, Range, SearchSummary, Trial
@@ -106,7 +106,7 @@ def make_search(objectives=(MIG,), count=14, datasets=("sprites",), finished=Tru
 
 
 def blocks(results):
-    return [block for block in section.blocks(Study(results)) if not callable(block)]
+    return [block for block in outcome.blocks(Study(results)) if not callable(block)]
 
 
 def winner(results):
@@ -196,11 +196,11 @@ def test_the_order_of_rows_changes_no_table():
 
 def test_searches_with_nothing_to_show():
     assert "Trials: none yet" in words(
-        drawn(section.blocks(Study(make_search(count=0, finished=False))))
+        drawn(outcome.blocks(Study(make_search(count=0, finished=False))))
     )
     results = make_search(count=4, finished=False)
     results.search.trials, results.search.budget = results.search.trials[2:3], 0
-    shown = drawn(section.blocks(Study(results)))
+    shown = drawn(outcome.blocks(Study(results)))
     assert "no trial completed" in words(shown) and any(isinstance(b, Figure) for b in shown)
 
     results = make_search()
