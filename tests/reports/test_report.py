@@ -212,7 +212,7 @@ def test_names_stay_text(tmp_path, caplog):
     assert {"'=1+1", "'=cmd", "'@axis", "-1", names[0]} <= cells
     assert not any(cell.startswith(("=", "@")) for cell in cells)
     latex = "".join(path.read_text("ascii") for path in out.glob("tables/*.tex"))
-    assert r"\$\textbackslash{}frac\_\$" in latex
+    assert r"\${\textbackslash}frac\_\$" in latex
     assert not any(name in latex for name in (names[0], names[1], names[3]))
     assert_nothing_is_clipped(out)
     assert not caplog.records

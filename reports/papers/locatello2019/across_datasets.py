@@ -42,7 +42,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             "averaged over seeds first, so this says nothing of how to pick a good seed."
         )
         for suffix, positions in labels.batches(range(len(rho)), MAX_PAIRS):
-            yield partial(_figure, rho.iloc[list(positions)], suffix)
+            yield partial(_figure, study, rho.iloc[list(positions)], suffix)
     yield Data("across_datasets", frame, Source(scores=metrics))
 
 

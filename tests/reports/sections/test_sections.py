@@ -151,7 +151,7 @@ def test_total_correlation_lines_are_the_means_at_their_labelled_strengths(figur
 def test_many_runs_make_violins_and_few_stay_points(figures):
     results = make_results(seeds=5, scores=("mig",))
     blocks(distributions, results)
-    colours = Study(results).colours
+    study = Study(results)
 
     marks = figures["scores_by_method-sprites"].axes[0].collections
     (violins,) = (mark for mark in marks if isinstance(mark, PolyCollection))
@@ -161,7 +161,7 @@ def test_many_runs_make_violins_and_few_stay_points(figures):
         assert (heights.min(), heights.max()) == pytest.approx((values.min(), values.max()))
         density = gaussian_kde(values)(heights)
         assert abs(sides - position) == pytest.approx(0.4 * density / density.max())
-        assert to_hex(violins.get_facecolor()[position]) == colours[method].lower()
+        assert to_hex(violins.get_facecolor()[position]) == study.colour(method).lower()
 
     ax = figures["scores_by_strength-sprites"].axes[0]
     (points,) = (mark.get_offsets() for mark in ax.collections if isinstance(mark, PathCollection))
