@@ -76,7 +76,9 @@ class Table:
     def shown_caption(self) -> str:
         if len(self.rows) <= MAX_SHOWN_ROWS:
             return self.caption
-        return f"{self.caption} Only the first {MAX_SHOWN_ROWS} of {len(self.rows):,} rows show."
+        return (
+            f"{self.caption} Only the first {MAX_SHOWN_ROWS} of {len(self.rows):,} rows are shown."
+        )
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,16 @@ def remarks(run: RunDetails) -> Iterator[str]:
     """What keeps the run from having results."""
     if run.status == "diverged":
         when = "" if run.diverged_step is None else f" at step {run.diverged_step:,}"
-        yield f"It diverged{when}, so it has no weights, scores or pictures."
+        yield f"The run diverged{when}, so it has no weights, scores or pictures."
     elif run.status != "done":
-        yield f"Its status is {run.status}. Curves, scores and pictures come when it is done."
+        yield (
+            f"The run's status is {run.status}. It gets curves, scores and pictures once it is "
+            "done."
+        )
     elif not run.scores:
-        yield "It has no scores yet."
+        yield "The run has no scores yet."
     for cause in run.failures:
-        yield f"A job failed: {cause} (disbench logs {run.run_id})"
+        yield f"A job failed: {cause} (for its log, run: disbench logs {run.run_id})"
 
 
 def setting_rows(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:

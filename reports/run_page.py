@@ -15,7 +15,9 @@ from disbench.storage.index.run_files import RunFiles
 def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:
     source = Source(run_ids=[run.run_id])
     settings = list(run_facts.setting_rows(run.settings))
-    table = Table("The stored settings.", ["Setting", "Value"], settings, 2, "settings", source)
+    table = Table(
+        "The run's stored settings.", ["Setting", "Value"], settings, 2, "settings", source
+    )
     sections: list[tuple[str, list[Block | Drawing]]] = [
         ("Scores", list(_scores(run, source))),
         ("Training", list(_curves(files, run.run_id, source))),
@@ -27,7 +29,7 @@ def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:
 
 
 def _scores(run: RunDetails, source: Source) -> Iterator[Block]:
-    yield Note(f"In the latest revision of: {', '.join(run.studies) or 'no study'}.")
+    yield Note(f"Studies whose latest revision holds this run: {', '.join(run.studies) or 'none'}.")
     yield from (Note(remark, warning=True) for remark in run_facts.remarks(run))
     if run.scores:
         rows = [
@@ -35,13 +37,16 @@ def _scores(run: RunDetails, source: Source) -> Iterator[Block]:
             for score, representation, value, remark in run_facts.score_rows(run)
         ]
         header = ["Score", "Representation", "Remark", "Value"]
-        yield Table("Every stored score.", header, rows, 3, "scores", source)
+        yield Table("Every score that is stored for this run.", header, rows, 3, "scores", source)
 
 
 def _curves(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     curves = files.curves(run_id)
     if curves is None:
-        yield Note("No curves are stored. A run has them once it has been trained here.")
+        yield Note(
+            "No curves are stored. A run has curves only once it has been trained in this "
+            "workspace."
+        )
     elif curves.empty or len(curves.columns) < 2:
         yield Note("The run ended before the first point of its curves.")
     else:
@@ -52,8 +57,8 @@ def _curves(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Dr
 def _pictures(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     if not (sheets := files.pictures(run_id)):
         yield Note(
-            "No pictures are stored. A run has them once it is done, if it was trained here on "
-            "grey or colour images."
+            "No pictures are stored. A run has pictures once it is done, if it was trained in "
+            "this workspace on grey or colour images."
         )
     for name, sheet in sheets.items():
         yield partial(run_figures.sheet_figure, name, sheet, source)
@@ -65,4 +70,7 @@ def _matrices(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | 
         factors = [] if table is None else table.attrs.get("factor_names", [])
         yield partial(run_figures.matrices_figure, matrices, factors, source)
     else:
-        yield Note("No matrix is stored. The metrics mig, sap_continuous and dci store one each.")
+        yield Note(
+            "No matrix of latents against factors is stored. To get one, score the run with the "
+            "metric mig, sap_continuous or dci."
+        )

@@ -229,7 +229,9 @@ class Study:
         if free:
             sentences.append(f"Pooled over {', '.join(free)}.")
         if tied:
-            sentences.append(f"Changing along with the method or strength: {', '.join(tied)}.")
+            sentences.append(
+                f"These settings change along with the method or its strength: {', '.join(tied)}."
+            )
         return Facet(
             dataset=dataset,
             title=title,

@@ -18,12 +18,12 @@ from disbench.reports.figures.png_file import with_palette
 from disbench.storage.workspace.pictures import Sheet
 
 SHEETS = {
-    "reconstructions": "Images, and their reconstructions from the mean.",
-    "samples": "Images decoded from draws of the prior.",
-    "traversals": "Traversals. Each row moves one latent from its 1st to its 99th percentile; "
-    "those whose means vary most come first.",
-    "plane": "The decoded plane. The first latent runs rightwards from −2 to 2, and the second "
-    "downwards.",
+    "reconstructions": "Images of the dataset, and their reconstructions from the encoder's mean.",
+    "samples": "Images decoded from random draws of the prior.",
+    "traversals": "Traversals. Each row moves one latent from its 1st to its 99th percentile. "
+    "The latents whose means vary most come first.",
+    "plane": "Images decoded from a grid over two latents. "
+    "The first latent runs from −2 to 2 from left to right, and the second from top to bottom.",
 }
 MATRICES = {
     "mutual_information": "Mutual information (nats)",
@@ -73,7 +73,10 @@ def curves_figure(curves: pd.DataFrame, source: Source) -> Figure:
     for ax, term in zip(plotting.panels(figure, len(terms), 3), terms, strict=True):
         draw_curve(ax, curves, term, plotting.INK)
         ax.set(xlabel="Step", ylabel=fit(term, 22))
-    caption = "The terms of the loss on training batches, averaged since the previous point."
+    caption = (
+        "The terms of the loss on the training batches. Each point is the average over the steps "
+        "since the previous point."
+    )
     return plotting.finish(figure, "curves", caption, source)
 
 
@@ -104,7 +107,7 @@ def matrices_figure(
         ticks = range(0, rows, math.ceil(rows / 20))
         ax.set_yticks(ticks, [f"z{latent}" for latent in ticks])
         ax.set(xlabel="Factor", ylabel="Latent")
-    caption = "How much each latent's mean tells of each factor."
+    caption = "How much the mean of each latent (row) tells about each factor (column)."
     return plotting.finish(figure, "matrices", caption, source)
 
 

@@ -14,7 +14,7 @@ from disbench.reports.content import Note
 COLOURS = ["#4477AA", "#EE6677", "#228833", "#AA3377", "#777777", "#66CCEE", "#CCBB44"]
 MARKERS = "os^Dv<>P"
 MAX_PARTS = 24  # drawn in one section
-INTERVALS = "Bars are 95% intervals over seeds; one seed gives none."
+INTERVALS = "Bars are 95% intervals over seeds. A point with only one seed has no bar."
 
 
 def in_setting_order(names: Iterable[str]) -> list[str]:
@@ -45,6 +45,6 @@ def draw_means(ax: Axes, x: pd.Series, summary: pd.DataFrame, **style: Any) -> N
 def left_out(count: int, data: str) -> Iterator[Note]:
     if count > MAX_PARTS:
         yield Note(
-            f"Only the first {MAX_PARTS} of {count:,} combinations of dataset and further settings "
-            f"are drawn. tables/{data}.csv has all."
+            f"Only the first {MAX_PARTS} of {count:,} combinations of dataset and further "
+            f"settings are drawn. All of them are in tables/{data}.csv."
         )

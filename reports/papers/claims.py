@@ -42,13 +42,16 @@ def blocks(study: Study) -> Iterator[Block]:
     provisional = bool(study.runs["status"].isin(_UNFINISHED).any() or unscored)
     yield Note(
         "These verdicts hold for this study's data, networks, training length and seeds, which "
-        "need not be the paper's. A claim is supported if every one of its tests supports it, and "
-        "contradicted if more than half contradict it. Inconclusive does not mean false. A claim "
-        "of no effect needs an interval inside its margin, which was stored with the study."
+        "need not be the paper's. A claim is supported if every one of its tests supports it. It "
+        "is contradicted if more than half of its tests contradict it. Otherwise it is "
+        "inconclusive, which does not mean that it is false. A claim of no effect is supported "
+        "only if the whole interval lies inside the claim's margin. The margins were stored with "
+        "the study."
     )
     if provisional:
         yield Note(
-            "The verdicts are provisional: some runs or scores are still missing.", warning=True
+            "The verdicts are provisional, because some runs or scores are still missing.",
+            warning=True,
         )
     heading = "Provisional verdict" if provisional else "Verdict"
     numbered = list(enumerate(judged, 1))
@@ -112,7 +115,8 @@ def _findings_table(numbered: Sequence[tuple[int, _Judged]], heading: str) -> Ta
     header = ["No.", "Effect", "Dataset", "Scope", heading, "Estimate", "95% interval", "Margin"]
     first = numbered[0][1]
     return Table(
-        f"{first.paper}: the tests of each claim, by its number above.",
+        f"{first.paper}: the tests behind each verdict. The numbers are those of the claims in "
+        "the table of verdicts.",
         header,
         rows,
         text_columns=5,

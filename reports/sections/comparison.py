@@ -62,7 +62,8 @@ def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
             yield from _chance_tables(study, facet, found, chances)
         else:
             yield Note(
-                f"{facet.title}: pairs are compared for at most {MAX_PAIRED_METHODS} methods.",
+                f"{facet.title}: the methods are not compared in pairs, because there are more "
+                f"than {MAX_PAIRED_METHODS} of them.",
                 source=Source([facet.dataset]),
             )
     interval = ["low", "high", "reason"]
@@ -97,8 +98,9 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
                 record.append([*_place(facet), *key, *_fields(estimate)])
         yield Table(
             facet.caption(
-                "each method at its best strength (in brackets), chosen on other seeds: the mean "
-                f"± half its 95% interval.{_scored_seeds(sizes)}{_gaps(reasons)}"
+                "each method at its best strength. A cell gives the mean score ± half of its 95% "
+                "interval, and the strength in brackets. The strength was chosen on other seeds "
+                f"than those scored.{_scored_seeds(sizes)}{_gaps(reasons)}"
             ),
             ["Method", "Strength", *map(study.score_label, scores)],
             rows,
@@ -148,9 +150,10 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
                 rows.append([*map(study.method_label, (first, second)), strengths, *cells])
         yield Table(
             facet.caption(
-                "the probability, in percent, that a run of one method beats a run of the other, "
-                "with its 95% interval. Ties count half. Runs are drawn from the held-out seeds "
-                f"at the best strengths, or from all seeds and strengths.{_gaps(reasons)}"
+                "the probability, in percent, that a run of the first method beats a run of the "
+                "second. Its 95% interval is in brackets. A tie counts as half a win. Rows marked "
+                "“best” compare the held-out seeds at each method's best strength. Rows marked "
+                f"“all” compare all seeds at all strengths.{_gaps(reasons)}"
             ),
             ["Method", "Against", "Strengths", *map(study.score_label, scores)],
             rows,
@@ -190,10 +193,11 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
     if rows:
         pooling = " ".join(sorted({facet.pooling for facet in facets}))
         yield Table(
-            "Scored seeds that each of two methods needs, for a two-sided t test at 5% to find a "
-            "true difference of the given size in 80% of studies. The standard deviation between "
-            "seeds is pooled over all settings, and is itself uncertain where seeds are few."
-            f"{_gaps(reasons)} {pooling}".strip(),
+            "How many scored seeds each of two methods needs to reveal a true difference of the "
+            "given size. With that many, a two-sided t test at the 5% level finds the difference "
+            "in 80% of studies. The seed deviation is the standard deviation between seeds, "
+            f"pooled over all settings. With few seeds it is itself uncertain.{_gaps(reasons)} "
+            f"{pooling}".strip(),
             ["Dataset", "Score", "Seed deviation", *(f"Difference {d:g}" for d in DIFFERENCES)],
             rows,
             text_columns=2,
@@ -201,7 +205,10 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
             source=data.source,
         )
     else:
-        yield Note(f"How many seeds a difference needs is unknown: {'; '.join(sorted(reasons))}.")
+        yield Note(
+            "The report cannot say how many seeds are needed to reveal a difference: "
+            f"{'; '.join(sorted(reasons))}."
+        )
     yield data
 
 
@@ -224,7 +231,8 @@ def _seed_deviations(study: Study, facet: Facet) -> dict[str, tuple[float, str]]
 
 
 def _gaps(reasons: set[str]) -> str:
-    return f" Gaps: {'; '.join(sorted(reasons - {''}))}." if any(reasons) else ""
+    listed = "; ".join(sorted(reasons - {""}))
+    return f" Some values or intervals are missing: {listed}." if listed else ""
 
 
 def _place(facet: Facet) -> list[str]:

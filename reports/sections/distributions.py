@@ -31,8 +31,8 @@ MAX_ROWS = 6
 MAX_METHODS = 6  # side by side, each with its strengths
 MAX_TICKS = 7  # per method
 MARKS = (
-    f"Points are runs; {plotting.MIN_VIOLIN_RUNS} or more that differ are drawn as a violin over "
-    "their range. Bars are medians."
+    f"Each point is a run. Where there are {plotting.MIN_VIOLIN_RUNS} or more runs and they "
+    "differ, a violin spans their range instead. Bars mark the medians."
 )
 
 
@@ -42,10 +42,14 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if all(len(facet.runs) == 1 for facet in study.facets):
         return  # the summary has these numbers
     text = (
-        "Where distributions overlap, a lucky run of one setting beats an unlucky run of another."
+        "These figures show how much the scores vary from run to run. Where two distributions "
+        "overlap, a lucky run of the worse setting beats an unlucky run of the better one."
     )
     if study.scored_runs["seed"].nunique(dropna=False) == 1:
-        text = "There is one seed, so any spread here lies between settings, not between seeds."
+        text = (
+            "The study has scores from one seed. Any spread here therefore comes from the "
+            "settings, not from seeds."
+        )
     yield Note(text)
     brief = len(study.facets) > MAX_FULL_FACETS
     if brief and any(
@@ -53,18 +57,21 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         for facet in study.facets
     ):
         yield Note(
-            f"With {len(study.facets)} sets of runs to show, each gets at most {MAX_PANELS} scores "
-            f"by method and {MAX_ROWS} by strength. The summary of scores has all."
+            f"There are {len(study.facets)} sets of runs to show. To save space, each gets at "
+            f"most {MAX_PANELS} scores by method and {MAX_ROWS} by strength. The section “Summary "
+            "of scores” has them all."
         )
     for facet in study.facets:
         if facet.mean.isna().all(axis=None):
-            text = f"{facet.title}: not shown, since the mean representation has no score."
+            text = (
+                f"{facet.title}: not shown, because no run has a score for the mean representation."
+            )
             yield Note(text, source=facet.source())
             continue
         defined = facet.mean.loc[:, facet.mean.count() > 1]
         if constant := [score for score in defined if is_constant(defined[score])]:
             names = ", ".join(map(study.score_label, constant))
-            text = f"{facet.title}: constant over all runs: {names}."
+            text = f"{facet.title}: these scores are constant over all runs: {names}."
             yield Note(text, source=facet.source(constant))
         swept = facet.runs.groupby("method")["strength"].nunique(dropna=False).max() > 1
         # A lone method has nothing to stand beside, so its strengths take the methods' place.

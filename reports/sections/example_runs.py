@@ -69,8 +69,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     frame = pd.DataFrame(rows, columns=["dataset", "rank", "run_id", "metric", "value"])
     more = frame["dataset"].nunique() > MAX_DATASETS
     yield Note(
-        "Runs are ranked over all methods, settings and seeds of a dataset. "
-        "For more of any run: disbench show RUN."
+        "These are the best, the median and the worst run of each dataset, among all its methods, "
+        "settings and seeds. To see more of any run, use: disbench show RUN."
         + (f" Only the first {MAX_DATASETS} datasets are drawn." if more else "")
     )
     yield from drawings
@@ -125,7 +125,9 @@ def _figure(
     caption += " ".join(f"{each.rank}: {each.run_id} ({each.axis_values})." for each in examples)
     moving = {e.rank: e.sheets["traversals"] for e in examples if "traversals" in e.sheets}
     if moving:
-        caption += f" Traversals move up to {MAX_LATENTS} latents, those whose means vary most."
+        caption += (
+            f" The traversals move the latents whose means vary most, up to {MAX_LATENTS} of them."
+        )
     source = Source([dataset], [score], run_ids=[each.run_id for each in examples])
     drawn = plotting.finish(figure, f"example_runs-{dataset}", caption, source)
     gif = animation(moving, and_back=False) if moving else None

@@ -34,9 +34,12 @@ def blocks(study: Study) -> Iterator[Block]:
 def _extent(study: Study) -> Note:
     runs = study.runs
     sizes = ", ".join(count(runs[noun].nunique(), noun) for noun in ("dataset", "method", "seed"))
-    axes = f" Also varied: {', '.join(study.axes)}." if study.axes else ""
+    axes = f" The study also varies {', '.join(study.axes)}." if study.axes else ""
     done = int((runs["status"] == "done").sum())
-    return Note(f"{count(len(runs), 'run')}, {done:,} done: {sizes}.{axes}")
+    return Note(
+        f"This study has {count(len(runs), 'run')}, of which {done:,} "
+        f"{'is' if done == 1 else 'are'} done. It covers {sizes}.{axes}"
+    )
 
 
 def _supervision(study: Study) -> Iterator[Note]:
@@ -52,8 +55,8 @@ def _matrix_key(study: Study) -> Iterator[Note]:
     prefixes = {name.partition(".")[0] for name in study.scores["metric"].unique() if "." in name}
     if keys := [f"{short} for {name}" for name, short in DLIB_MATRICES.items() if name in prefixes]:
         yield Note(
-            "Some scores are disentanglement_lib's summaries of a latent × factor matrix, which "
-            f"is named in brackets: {', '.join(keys)}."
+            "Some scores come from disentanglement_lib, and summarise a matrix of latents against "
+            f"factors. Their labels name the matrix in brackets: {', '.join(keys)}."
         )
 
 
@@ -73,8 +76,8 @@ def _warnings(study: Study) -> Iterator[Note]:
         )
     if lost:
         yield Note(
-            f"Some runs did not complete ({lost}). Results cover only the runs with scores, "
-            "which can flatter a method whose worst runs are missing.",
+            f"Some runs did not complete ({lost}). The results cover only the runs that have "
+            "scores. A method can look better than it is if its worst runs are missing.",
             warning=True,
         )
     if study.scores.empty:
@@ -88,8 +91,8 @@ def _warnings(study: Study) -> Iterator[Note]:
     pooled = {a for f in study.facets for a, value in f.axis_values.items() if value == POOLED}
     if versions := sorted(axis for axis in pooled if axis.startswith("dataset.")):
         yield Note(
-            f"Some figures and tables mix different versions of a dataset ({', '.join(versions)}). "
-            "Their captions say so.",
+            "Some figures and tables mix different versions of a dataset "
+            f"({', '.join(versions)}). Where one does, its caption says so.",
             warning=True,
         )
     settings = study.scored_runs.groupby(
@@ -97,8 +100,8 @@ def _warnings(study: Study) -> Iterator[Note]:
     )
     if settings.size().max() < 2:
         yield Note(
-            "Each setting has scores from only one seed, so this report cannot tell the effect "
-            "of a setting from chance.",
+            "Each setting has scores from only one seed. This report therefore cannot tell the "
+            "effect of a setting from chance.",
             warning=True,
         )
 
@@ -115,9 +118,16 @@ def _run_counts(study: Study) -> Iterator[Block]:
         [dataset, study.method_label(method), *(f"{n:,}" for n in totals.loc[dataset, method])]
         for dataset, method in sorted(totals.index, key=lambda k: (k[0], study.methods.index(k[1])))
     ]
-    summed = f" Summed over {', '.join(study.axes)}." if study.axes else ""
+    summed = f" The counts are summed over {', '.join(study.axes)}." if study.axes else ""
     header = ["Dataset", "Method", *STATUSES]
-    yield Table(f"Runs by status.{summed}", header, rows, 2, "run_counts", Source(rows="runs"))
+    yield Table(
+        f"The number of runs with each status.{summed}",
+        header,
+        rows,
+        2,
+        "run_counts",
+        Source(rows="runs"),
+    )
     yield Data("run_counts", counts.reset_index(allow_duplicates=True))
 
 
@@ -131,7 +141,8 @@ def _undefined_scores(study: Study) -> Iterator[Block]:
     totals = undefined.groupby([runs["dataset"].to_numpy(), "metric", "representation", "reason"])
     source = Source(sorted(runs["dataset"].unique()), sorted(undefined["metric"].unique()))
     yield Table(
-        "Undefined scores. They are left out of every statistic, and never counted as zero.",
+        "Scores that are undefined for some runs, and why. An undefined score is left out of "
+        "every statistic. It never counts as zero.",
         ["Dataset", "Score", "Representation", "Reason", "Runs"],
         [
             [dataset, study.score_label(metric), representation, reason, f"{runs:,}"]

@@ -13,10 +13,10 @@ from disbench.reports.study import Study
 TITLE = "Settings and sources"
 
 CAPTIONS = {
-    "run_settings": "Run settings.",
-    "metric_settings": "Metric settings.",
-    "citations": "Citations.",
-    "library_versions": "Library versions that the jobs used.",
+    "run_settings": "The settings that the runs were trained with.",
+    "metric_settings": "The version and settings of each metric.",
+    "citations": "The sources to cite for this study's components.",
+    "library_versions": "The versions of the libraries that the jobs used.",
 }
 BETTER = {True: "higher", False: "lower", None: "not declared"}
 REPORT_LIBRARIES = ("disbench", "matplotlib", "numpy", "pandas", "scipy", "seaborn")

@@ -45,8 +45,8 @@ def blocks(study: Study) -> Iterator[Block]:
     limit = min(MAX_RUNS, MAX_CELLS // len(columns))
     if len(runs) > limit:
         yield Note(
-            f"The page's table holds only the first {limit:,} of {len(runs):,} runs, so sorting "
-            "it may miss the best. The CSV file has all.",
+            f"The table on the page holds only the first {limit:,} of {len(runs):,} runs. Sorting "
+            "it may therefore miss the best run. All runs are in tables/runs.csv.",
             warning=True,
         )
     yield RunTable(

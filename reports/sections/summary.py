@@ -31,11 +31,12 @@ def blocks(study: Study) -> Iterator[Block]:
     summary = _long_summary(study)
     if study.facets:
         yield Note(
-            "Cells give the mean ± half its 95% interval (Student's t, over seeds; runs that "
-            "share a seed are averaged first). One seed gives no interval, nor do equal values. "
-            "Brackets count the runs where some done runs lack the score, and a dash means that "
-            "no run has it. Planned runs include those queued, running or cancelled. Scores are "
-            "of the mean representation unless marked as sampled."
+            "Each cell gives the mean score ± half of its 95% interval. The interval is Student's "
+            "t interval over seeds, and runs that share a seed are averaged first. There is no "
+            "interval if there is only one seed, or if all seeds give the same value. If some "
+            "done runs lack the score, a number in brackets says how many have it. A dash means "
+            "that no run has it. Runs that are queued, running or cancelled count as planned. "
+            "Scores are those of the mean representation, unless they are marked as sampled."
         )
         yield from _gaps(summary)
     else:
@@ -115,7 +116,7 @@ def _cells(
 
 def _unscored_table(study: Study, runs: pd.DataFrame) -> Table:
     counts = _counts(runs, [runs["dataset"], runs["method"], runs["strength"]])
-    summed = f" Summed over {', '.join(study.axes)}." if study.axes else ""
+    summed = f" The counts are summed over {', '.join(study.axes)}." if study.axes else ""
     return Table(
         f"Runs in parts of the study that have no scores at all.{summed}",
         ["Dataset", "Method", "Strength", COUNTS_HEADER],
@@ -136,8 +137,8 @@ def _gaps(summary: pd.DataFrame) -> Iterator[Note]:
         commonest = gaps.sort_values(ascending=False, kind="stable").head(MAX_REASONS)
         reasons = "; ".join(f"{reason} ({n:,})" for reason, n in commonest.items())
         yield Note(
-            f"Why a setting lacks a score, with the number of cases: {reasons}. "
-            "summary.csv gives the reason for each."
+            "Some settings lack a score. These are the commonest reasons, with the number of "
+            f"cases: {reasons}. The file summary.csv gives the reason for each case."
         )
 
 

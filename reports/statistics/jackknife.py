@@ -37,9 +37,9 @@ def interval(replicates: np.ndarray, comparisons: int = 1) -> Estimate:
     if np.isnan(value):
         return Estimate(reason=NO_VARIATION)
     if folds < MIN_SEEDS:
-        return Estimate(value, reason=f"an interval takes {MIN_SEEDS} seeds")
+        return Estimate(value, reason=f"an interval needs at least {MIN_SEEDS} seeds")
     if np.isnan(partial).any():
-        return Estimate(value, reason="the value is undefined without one of the seeds")
+        return Estimate(value, reason="the value is undefined when one of the seeds is left out")
     if np.ptp(partial) <= 1e-12:
         return Estimate(value, reason=NO_SPREAD)
     corrected = float(folds * value - (folds - 1) * partial.mean())

@@ -170,7 +170,7 @@ def thin_study(case):
     [
         ("empty", "This study has no runs."),
         ("planned", "This study is unfinished (20 planned)."),
-        ("run", "1 run, 1 done"),
+        ("run", "1 run, of which 1 is done"),
         ("seed", "only one seed"),
         ("constant", "constant over all runs: MIG, SAP"),
         ("null", "every code is constant"),

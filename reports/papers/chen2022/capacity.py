@@ -27,9 +27,11 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if GROUPED not in study.methods:
         return
     yield Note(
-        "β-STCVAE penalises dependence between groups of latents, and with groups of one it is "
-        "β-TCVAE. The grouping coefficient is the group size over the latent size's largest proper "
-        "divisor. Capacity is model.width, and its index is its rank among the dataset's widths."
+        "β-STCVAE penalises dependence between groups of latents. With groups of one latent, it "
+        "is β-TCVAE. The grouping coefficient is the group size divided by the largest proper "
+        "divisor of the latent size. For example, 12 latents in groups of 3 give 3/6 = 0.5. "
+        "Capacity is the setting model.width. The capacity index is a width's rank among the "
+        "widths used on that dataset."
     )
     parts = groupings.capacity_parts(study, ["elbo", FLAG, *MIGS])
     parts = [part for part in parts if part.runs["capacity"].max() > 1]
@@ -38,8 +40,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield from _mig_by_capacity(study, parts)
     else:
         yield Note(
-            "Not shown against capacity, which needs several values of model.width at otherwise "
-            "equal settings."
+            "Nothing is shown against capacity. That needs runs of a shipped network that differ "
+            "only in model.width."
         )
     yield from _mig_by_model(study)
 
@@ -49,8 +51,8 @@ def _trajectories(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
     parts = [part for part in parts if part.runs["elbo"].notna().any()]
     if not parts:
         yield Note(
-            "No best-ELBO trajectory: it needs the ELBO of at least "
-            f"{groupings.MIN_GROUPINGS} group sizes of one latent size."
+            "The grouping with the best ELBO is not shown. That needs the ELBO of at least "
+            f"{groupings.MIN_GROUPINGS} group sizes at one latent size."
         )
         return
     paths = [_trajectory(part.runs) for part in parts]
@@ -92,8 +94,9 @@ def _mig_by_capacity(study: Study, parts: list[Part]) -> Iterator[Block | Drawin
     means = [(part, own) for part, own in means if own["mean"].notna().any()]
     if not means:
         yield Note(
-            "No MIG against capacity: it needs the MIG of groups of one, and of larger groups with "
-            "a coefficient below 1, at the same latent size and strength."
+            "MIG is not shown against capacity. That needs the MIG of groups of one, and of "
+            "larger groups with a coefficient below 1. Both must have the same latent size and "
+            "strength."
         )
         return
     name = "mig_by_capacity"

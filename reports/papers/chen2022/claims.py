@@ -28,7 +28,10 @@ def _v_shape(study: Study, claim: Claim) -> Iterator[Finding]:
         scope = "mean over latent sizes and β"
         if lowest is not None:
             scope += f"; held-out seeds put the minimum at width {widths[lowest]:g}"
-        effect = "best grouping coefficient at the lower end, minus that at the interior minimum"
+        effect = (
+            "depth of the V: the best grouping coefficient at the lower of its two ends, minus "
+            "that at the minimum between them"
+        )
         yield part.finding(scope, effect, estimate, above(estimate), ["elbo"])
 
 
@@ -39,7 +42,7 @@ def _beats_tc_vae(study: Study, claim: Claim) -> Iterator[Finding]:
             continue
         estimate = over_seeds(groupings.held_out_gains(pairs))
         if pairs["seed"].nunique() < 3:
-            reason = "choosing a grouping and testing it takes three seeds or more"
+            reason = "choosing a grouping and testing it needs at least three seeds"
             estimate = replace(estimate, reason=reason)
         effect = "ELBO of the grouping that held-out seeds chose, minus β-TCVAE's (nats)"
         scope = "mean over latent sizes, widths and β"
@@ -69,8 +72,8 @@ def _mig_grows_faster(study: Study, claim: Claim) -> Iterator[Finding]:
                 continue
             estimate = smallest([groupings.capacity_slopes(pairs, y) for y in (score, "gain")])
             effect = (
-                f"β-STCVAE's {study.score_label(score)} per capacity step: the lesser of its "
-                "slope and of its lead over β-TCVAE's"
+                f"rise in β-STCVAE's {study.score_label(score)} per step of capacity, or how far "
+                "that rise exceeds β-TCVAE's, whichever is smaller"
             )
             scope = "mean over latent sizes, β and coefficients below 1"
             yield part.finding(scope, effect, estimate, above(estimate), [score])

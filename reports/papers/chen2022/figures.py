@@ -48,16 +48,24 @@ def trajectory(
         ax.set_ylabel("Grouping coefficient")
     _legend(figure)
     caption = (
-        f"{title}: the grouping coefficient with the best ELBO, chosen within each seed and latent "
-        "size, then averaged. A diverged run loses, and a point is missing until every latent size "
-        f"has a seed with all its runs. {series_marks.INTERVALS} Random winners would lie at the "
-        "chance level. Neither a vertex nor lying above β-TCVAE's line is evidence for a claim. "
+        f"{title}: the grouping coefficient with the best ELBO. A winner is chosen for each seed "
+        "and latent size, and the winners' coefficients are averaged. A diverged run loses. A "
+        "point is missing until every latent size has a seed with all its runs. "
+        f"{series_marks.INTERVALS} If the winners were random, the points would lie at the chance "
+        "level. A vertex in the fitted curve is not evidence for a claim, and neither are points "
+        "above β-TCVAE's line. "
     )
     if path.flags["scored"].any():
         caption += "Squares mark settings where at least 99% of the scored runs have an omniscient "
-        caption += "latent." if path.flags["omniscient"].any() else "latent; there is none."
+        caption += (
+            "latent."
+            if path.flags["omniscient"].any()
+            else "latent. This study has no such setting."
+        )
     else:
-        caption += "No run has omniscient_latents, so that region is unknown."
+        caption += (
+            "No run has the score omniscient_latents, so settings with such latents are not marked."
+        )
     return plotting.finish(figure, name, caption, source)
 
 
@@ -104,9 +112,9 @@ def mig_by_capacity(
     _legend(figure)
     caption = (
         "MIG of the mean representation, averaged over latent sizes, strengths and group sizes "
-        "above one. Coefficient 1 is left out, since two groups distort the gap. Latent sizes "
-        "weigh the same in both lines, and a point is missing until each of its settings has a "
-        f"score. {series_marks.INTERVALS}"
+        "above one. Coefficient 1 is left out, because the gap is distorted when there are only "
+        "two groups. Each latent size has the same weight in both lines. A point is missing until "
+        f"each of its settings has a score. {series_marks.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)
 
@@ -129,8 +137,9 @@ def violins(study: Study, parts: Sequence[Part], name: str, source: Source) -> F
     figure.supxlabel("Method, latent size / group size")
     caption = (
         "MIG of the mean representation, pooled over seeds, widths, strengths and each method's "
-        "own settings. β-STCVAE leaves out groups of one and coefficient 1. Points are runs; "
-        f"{plotting.MIN_VIOLIN_RUNS} or more that differ are drawn as a violin. Bars are medians."
+        "own settings. For β-STCVAE, groups of one and coefficient 1 are left out. Each point is "
+        f"a run. Where there are {plotting.MIN_VIOLIN_RUNS} or more runs and they differ, a "
+        "violin is drawn instead. Bars mark the medians."
     )
     return plotting.finish(figure, name, caption, source)
 

@@ -16,7 +16,7 @@ from disbench.reports.statistics.verdicts import Finding, Judge, above, below, w
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
-GAP = "Gaussian TC of the means less that of the samples (nats)"
+GAP = "Gaussian TC of the means minus that of the samples (nats)"
 DIP_VAES = ("dip_vae_i", "dip_vae_ii")
 # Independent latents score up to 19² / (2 × images) nats, since images recur in a table's rows.
 MIN_INFORMATION = 0.05
@@ -54,7 +54,7 @@ def _shrinks_gap(study: Study, claim: Claim) -> Iterator[Finding]:
             estimate = _matched_difference(study, rtc, factor, gap, keys)
             both = pd.concat([factor, rtc])
             scope = _scope(study, both, gap, "at the settings that both methods have")
-            effect = "RTC-VAE's gap in Gaussian TC less FactorVAE's (nats)"
+            effect = "RTC-VAE's gap in Gaussian TC minus FactorVAE's (nats)"
             yield Finding(dataset, scope, effect, estimate, below(estimate), [TC])
 
 
@@ -78,7 +78,7 @@ def _eliminates_gap(study: Study, claim: Claim) -> Iterator[Finding]:
 
 def _uncorrelated(study: Study, claim: Claim) -> Iterator[Finding]:
     assert claim.margin
-    score, effect = "gaussian_tc_active", "Gaussian TC of the active means (nats)"
+    score, effect = "gaussian_tc_active", "Gaussian TC of the active latents' means (nats)"
     for dataset, scope, values in _per_seed(study, study.score(score), *DIP_VAES):
         estimate = over_seeds(values)
         # TC is never negative, so only the upper end of the margin can be passed.
@@ -87,7 +87,10 @@ def _uncorrelated(study: Study, claim: Claim) -> Iterator[Finding]:
 
 def _dependent(study: Study, claim: Claim) -> Iterator[Finding]:
     score = "mutual_information_active"
-    effect = f"mutual information of two active means (nats; must exceed {MIN_INFORMATION:g})"
+    effect = (
+        "mutual information between the means of two active latents (nats; must exceed "
+        f"{MIN_INFORMATION:g})"
+    )
     for dataset, scope, values in _per_seed(study, study.score(score), *DIP_VAES):
         estimate = over_seeds(values)
         yield Finding(dataset, scope, effect, estimate, above(estimate, MIN_INFORMATION), [score])
@@ -96,8 +99,8 @@ def _dependent(study: Study, claim: Claim) -> Iterator[Finding]:
 def _disintegrates(study: Study, claim: Claim) -> Iterator[Finding]:
     score = "factor_disintegration"
     effect = (
-        f"share of seeds with a split factor in at least half their runs (must exceed {MIN_SHARE:g}"
-        "; latents that mix factors can count too)"
+        "share of seeds that split a factor over several latents in at least half of their runs "
+        f"(must exceed {MIN_SHARE:g}; latents that mix factors can count too)"
     )
     for dataset, scope, shares in _per_seed(study, study.score(score).clip(upper=1), "rtc_vae"):
         estimate = share_of_seeds(shares >= 0.5)
@@ -122,7 +125,9 @@ def _scope(study: Study, runs: pd.DataFrame, values: pd.Series, text: str) -> st
 
 
 def _mws_underestimates(study: Study, claim: Claim) -> Iterator[Finding]:
-    effect = "MWS, with the constants of the paper's equation 7, less the true TC (nats)"
+    effect = (
+        "the MWS estimate, with the constants of the paper's equation 7, minus the true TC (nats)"
+    )
     for dataset, gaussians in _gaussians(study):
         for dimensions, runs in gaussians.groupby("dimensions"):
             estimate = over_grid(runs["tc_mws"] - runs[TRUTH], errors_of(study, runs))
@@ -139,12 +144,12 @@ def _mss_overestimates(study: Study, claim: Claim) -> Iterator[Finding]:
         for score, name in (("tc_mss0", "MSS0"), ("tc_mss1", "MSS1")):
             estimate = over_grid(runs[score] - runs[TRUTH], errors_of(study, runs))
             scope = _grid_scope(study, runs, f"{name}, {limits}")
-            effect = "the estimate less the true TC (nats)"
+            effect = "the estimate minus the true TC (nats)"
             yield Finding(dataset, scope, effect, estimate, above(estimate), [score, TRUTH])
 
 
 def _mss1_closer(study: Study, claim: Claim) -> Iterator[Finding]:
-    effect = "MSS1's distance from the true TC less MSS0's (nats)"
+    effect = "MSS1's distance from the true TC minus MSS0's (nats)"
     for dataset, runs in _gaussians(study):
         closer = (runs["tc_mss1"] - runs[TRUTH]).abs() - (runs["tc_mss0"] - runs[TRUTH]).abs()
         estimate = over_grid(closer, 2 * errors_of(study, runs))  # the errors of both may add

@@ -62,10 +62,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note("Not shown: these results hold no representation tables.")
         return
     text = (
-        f"Each method is shown by its run with the median {study.score_label(ranking)} on "
-        f"{dataset}, among all its settings and seeds. Two latents are independent if all slices "
-        "across their cell show the same pattern; a ring or a cross is uncorrelated yet dependent. "
-        "A factor disintegrates where its column has high values for several independent latents."
+        f"Each method is shown by one typical run on {dataset}. It is the run with the median "
+        f"{study.score_label(ranking)} among all the method's settings and seeds. In the plots of "
+        "pairs, two latents are independent if every slice across their cell shows the same "
+        "pattern. A ring or a cross means that they are uncorrelated, yet dependent. In the "
+        "matrices, a factor has disintegrated if its column has high values for several "
+        "independent latents."
     )
     if len(counts) > 1:
         text += " The other datasets are not shown."
@@ -74,7 +76,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield Note(text, source=Source(datasets=[dataset]))
     paired = any(len(example.active) > 1 for example in examples)
     if not paired:
-        yield Note("No pairs are drawn, since none of these runs has two active latents.")
+        yield Note("No pairs are drawn, because none of these runs has two active latents.")
     for suffix, part in labels.batches(examples if paired else [], 4):
         colours = [study.colour(example.method) for example in part]
         yield partial(_pairs_figure, part, colours, f"latent_pairs{suffix}")
@@ -142,9 +144,10 @@ def _pairs_figure(examples: Sequence[Example], colours: Sequence[str], name: str
         _draw_pairs(ax, example.means[sorted(example.active[:MAX_LATENTS])], colour)
         ax.set_title(plotting.fit(example.setting, 40))
     caption = (
-        f"{dataset}: the means of up to {MAX_POINTS:,} images, for each pair of latents whose "
-        f"means have a variance above {MIN_VARIANCE:g} (at most the {MAX_LATENTS} that vary most). "
-        f"Each cell spans both latents' ranges. {_runs_text(examples)}"
+        f"{dataset}: each cell plots the means of two active latents, for up to {MAX_POINTS:,} "
+        f"images. A latent is active if its means have a variance above {MIN_VARIANCE:g}. At most "
+        f"the {MAX_LATENTS} latents that vary most are shown. Each cell spans the ranges of both "
+        f"its latents. {_runs_text(examples)}"
     )
     return plotting.finish(figure, name, caption, _source(examples))
 
@@ -202,14 +205,15 @@ def _matrices_figure(examples: Sequence[Example], name: str) -> Figure:
             )
             ax.set_title(plotting.fit(example.setting, 38), size=8)
     readings = {
-        "r2": "R², which SAP reads, sees only straight lines.",
-        "mutual_information": "Binned mutual information, which MIG reads, is divided by the "
-        "factor's entropy.",
+        "r2": "SAP reads the R², which sees only linear relations.",
+        "mutual_information": "MIG reads the binned mutual information, which is divided here "
+        "by the factor's entropy.",
     }
     caption = (
-        f"{dataset}: how much of each factor (column) each latent's mean (row) explains. "
-        f"{' '.join(readings[kind] for kind in kinds)} Inactive latents are in brackets. At most "
-        f"the {MAX_LATENTS} latents with the largest entries and the first {MAX_FACTORS} factors "
-        f"are shown, and values below {MIN_WRITTEN:g} are not written. {_runs_text(examples)}"
+        f"{dataset}: how much of each factor (column) is explained by the mean of each latent "
+        f"(row). {' '.join(readings[kind] for kind in kinds)} Inactive latents are in brackets. "
+        f"The figure shows at most the {MAX_LATENTS} latents with the largest entries, and the "
+        f"first {MAX_FACTORS} factors. Values below {MIN_WRITTEN:g} are not written out. "
+        f"{_runs_text(examples)}"
     )
     return plotting.finish(figure, name, caption, _source(examples, RANKINGS))

@@ -47,10 +47,10 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield Note(_constants(study), source=source)
     if not runs["exact"].all():
         yield Note(
-            "The closed form is the true TC only where the samples are Gaussian, as with the "
-            "dataset gaussian and the architecture identity. Other runs are in the table alone: "
-            "their distance from it mixes the estimator's bias with their departure from a "
-            "Gaussian.",
+            "The closed form is the true TC only if the samples are Gaussian. They are with the "
+            "dataset gaussian and the architecture identity. Other runs appear in the table, but "
+            "not in the figures. Their distance from the closed form mixes two things: the "
+            "estimator's bias, and how far their samples are from a Gaussian.",
             warning=True,
             source=source,
         )
@@ -79,13 +79,14 @@ def _constants(study: Study) -> str:
     if math.isnan(size + rows):
         sizes = "B and N are not stored with these results, so the training form is left out."
     return (
-        "Each estimator takes q(z) for a weighted sum of a batch's B posteriors, out of N. "
-        "The sign of the bias of minibatch weighted sampling (MWS) depends on its constants. With "
-        "all of them the weights are 1/(BN), as in equation 7 of Cheng et al.; claims are judged "
-        "on this form. The unscaled form has 1/B, and gives (D − 1)·log N less in D dimensions. "
-        "The form in the training loss has weights of 1, and gives a further (D − 1)·log B less. "
-        "All three have the same gradient. MSS0 is stratified sampling as in β-TCVAE's code, and "
-        f"MSS1 is Cheng et al.'s correction of it. {sizes}"
+        "Each estimator approximates q(z) by a weighted sum of the B posteriors in a batch, out "
+        "of N in all. Whether minibatch weighted sampling (MWS) comes out too high or too low "
+        "depends on its constants, so three forms are shown. The full form has the weights "
+        "1/(BN), as in equation 7 of Cheng et al. The claims are judged on this form. The "
+        "unscaled form has the weights 1/B, and is lower by (D − 1)·log N in D dimensions. The "
+        "form in the training loss has weights of 1, and is lower by a further (D − 1)·log B. All "
+        "three forms have the same gradient. MSS0 is minibatch stratified sampling, as in the "
+        f"code of β-TCVAE. MSS1 is the correction of MSS0 by Cheng et al. {sizes}"
     )
 
 
@@ -107,7 +108,9 @@ def _tables(study: Study, runs: pd.DataFrame, source: Source) -> Iterator[Block]
         ]
         for _, row in bias.iterrows()
     ]
-    caption = "Each estimate less the closed form, in nats: the mean over a row's runs."
+    caption = (
+        "Each estimate minus the closed form, in nats. A cell is the mean over the runs of its row."
+    )
     if pooled := [a for a in GRID_AXES if a in runs and _varies_within(runs, keys, a)]:
         caption += f" Pooled over {', '.join(pooled)}."
     header = ["Dataset", "Latents", "Runs", *(LINES[form]["label"] for form in FORMS)]
@@ -148,8 +151,8 @@ def _figure(runs: pd.DataFrame, title: str, name: str) -> Figure:
         handletextpad=0.4,
     )
     caption = (
-        f"{title}: estimates for Gaussians in D dimensions, against the determinant of the means' "
-        "correlation matrix; 1 is independence. The distance from the dashed line is the bias. "
-        "Each panel has its own scale."
+        f"{title}: estimates of TC for Gaussians in D dimensions. The horizontal axis is the "
+        "determinant of the means' correlation matrix, which is 1 if they are independent. An "
+        "estimator's bias is its distance from the dashed line. Each panel has its own scale."
     )
     return plotting.finish(figure, name, caption, _source(runs))

@@ -35,9 +35,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     gap = tc_gap(study)
     if facets := _having(study, gap):
         yield Note(
-            "The gap is a run's Gaussian total correlation (TC) for its means less that for its "
-            "samples. Independent noise can only lower TC, so a small positive gap is usual; a "
-            "large one shows that the noise hides correlated means."
+            "A run's gap is the Gaussian total correlation (TC) of its means minus that of its "
+            "samples. Independent noise can only lower TC, so a small positive gap is usual. A "
+            "large gap shows that the noise hides correlated means."
         )
         for suffix, part in labels.batches(facets, MAX_PANELS):
             yield partial(_gap_figure, study, part, gap, f"tc_gap{suffix}")
@@ -77,8 +77,8 @@ def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[B
             numbers = [str(len(gaps)), number_text(estimate.value), interval_text(estimate)]
             rows.append([facet.title, study.method_label(method), *numbers])
     caption = (
-        "Mean gap in nats. Each seed is averaged over the method's strengths, and left out if it "
-        "lacks one that other seeds have."
+        "The mean gap of each method, in nats. Each seed's gaps are first averaged over the "
+        "method's strengths. A seed is left out if it lacks a strength that other seeds have."
     )
     header = ["Dataset", "Method", "Seeds", "Gap", "95% interval"]
     yield Table(_caption(caption, facets), header, rows, 2, "tc_gap", _source(facets, TC))
@@ -106,7 +106,7 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
         ax.set_title(plotting.fit(facet.title, 24, 3))
     figure.supylabel("Gap in Gaussian TC (nats)")
     caption = (
-        "The gap of each run, by method and pooled over strengths. Bars are medians, and each "
+        "The gap of each run, by method and pooled over strengths. Bars mark the medians. Each "
         "panel has its own scale."
     )
     return plotting.finish(figure, name, _caption(caption, facets), _source(facets, TC))
@@ -122,7 +122,10 @@ def _sap_figure(
         height=max(0.4 + 1.8 * math.ceil(len(facets) / 3), 0.2 * len(methods)),
         width=plotting.WIDTH if len(facets) > 1 else 4.5,
     )
-    caption = "Continuous SAP of the mean representation: a point per run, of any strength."
+    caption = (
+        "Continuous SAP of the mean representation. Each point is a run, and all strengths are "
+        "shown together."
+    )
     thinned = False
     for ax, facet in zip(plotting.panels(figure, len(facets), 3), facets, strict=True):
         shown = points.loc[facet.runs.index].dropna()

@@ -35,11 +35,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         metrics
     ]
     if rho.isna().all(axis=None):
-        yield Note(f"Not shown: a correlation takes {NEEDS}.")
+        yield Note(f"Not shown: a correlation needs {NEEDS}.")
     else:
         yield Note(
-            "Near 1, the settings that are good on one dataset are good on the other. Scores are "
-            "averaged over seeds first, so this says nothing of how to pick a good seed."
+            "Do the settings that are good on one dataset do well on another? A correlation near "
+            "1 means that they do. Scores are first averaged over seeds, so this says nothing "
+            "about how to pick a good seed."
         )
         for suffix, positions in labels.batches(range(len(rho)), MAX_PAIRS):
             yield partial(_figure, study, rho.iloc[list(positions)], suffix)
@@ -55,10 +56,9 @@ def _figure(study: Study, rho: pd.DataFrame, suffix: str) -> Figure:
     names = [" and ".join(plotting.fit(name, 18, lines=1) for name in pair) for pair in rho.index]
     correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
     caption = (
-        "Spearman rank correlation between two datasets' scores of the mean representation, over "
-        f"the settings that both have, each averaged over its seeds. "
-        f"{selection.setting_words(study)}"
-        f"{correlation_matrix.dashes(rho, NEEDS)}"
+        "Spearman rank correlation between the scores on two datasets, over the settings that "
+        "both datasets have. Scores are those of the mean representation, averaged over each "
+        f"setting's seeds. {selection.setting_words(study)}{correlation_matrix.dashes(rho, NEEDS)}"
     )
     source = Source(sorted({name for pair in rho.index for name in pair}), list(rho.columns))
     return plotting.finish(figure, f"across_datasets{suffix}", caption, source)

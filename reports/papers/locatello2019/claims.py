@@ -46,7 +46,8 @@ def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Findi
         yield Finding(
             facet.dataset,
             _scope(facet, f"mean over {', '.join(methods)}"),
-            f"change in {representation} TC from weakest to strongest, as a share of its mean",
+            f"change in the TC of the {representation} representation from the weakest "
+            "regularisation to the strongest, as a share of the average TC",
             estimate,
             above(estimate) if representation == "mean" else below(estimate),
             ["gaussian_tc"],
@@ -62,7 +63,7 @@ def _metrics_agree(study: Study, claim: Claim) -> Iterator[Finding]:
         rho = effects.correlations(facet.mean[metrics].to_numpy(), seeds, seeds)
         pair, estimate = effects.weakest_pair(rho) or ((), TOO_FEW)
         names = " and ".join(study.score_label(metrics[index]) for index in pair)
-        effect = "Spearman's ρ of the least correlated pair"
+        effect = "Spearman's ρ of the least correlated pair of metrics"
         yield Finding(
             facet.dataset, _scope(facet, names), effect, estimate, above(estimate), metrics
         )
@@ -72,7 +73,10 @@ def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
     if facets := _sweeps(study, methods=3):
         parts = [part for facet in facets for part in _unpooled(facet)]
         estimate = _mean_r2(parts, study.runs.groupby("method").ngroup())
-        effect = f"adjusted R² of the method, against {METHOD_SHARE}"
+        effect = (
+            "share of the variance that the method explains (adjusted R²; must be below "
+            f"{METHOD_SHARE})"
+        )
         yield _spanning(study, facets, effect, estimate, below(estimate, METHOD_SHARE))
 
 
@@ -80,7 +84,10 @@ def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
     if facets := _sweeps(study):
         r2 = _mean_r2(facets, selection.setting_numbers(study))
         estimate = Estimate(1 - r2.value, 1 - r2.high, 1 - r2.low, r2.reason)
-        effect = f"1 − adjusted R² of the setting, against {SEED_SHARE}"
+        effect = (
+            "share of the variance that is left to the seed (1 − adjusted R² of the setting; must "
+            f"exceed {SEED_SHARE})"
+        )
         yield _spanning(study, facets, effect, estimate, above(estimate, SEED_SHARE))
 
 
@@ -93,7 +100,10 @@ def _unsupervised_scores_fail(study: Study, claim: Claim) -> Iterator[Finding]:
     rho = [_against_metrics(*each, seeds) for each in zip(facets, scores, strict=True)]
     row, estimate = effects.strongest_row(np.dstack(rho), either_sign=True) or (None, TOO_FEW)
     best = "" if row is None else f" ({study.score_label(UNSUPERVISED[row])})"
-    effect = f"size of the mean Spearman's ρ with the metrics, for the best score{best}"
+    effect = (
+        "absolute value of the mean Spearman's ρ with the metrics, for the best unsupervised "
+        f"score{best}"
+    )
     read = [name for name in UNSUPERVISED if any(each[name].notna().any() for each in scores)]
     yield _spanning(study, facets, effect, estimate, within(estimate, _margin(claim)), read)
 

@@ -38,9 +38,11 @@ def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str
 
 
 def not_shown(facet: Facet) -> str:
-    return f"{facet.title}: not shown, since a correlation takes {NEEDS}."
+    return f"{facet.title}: not shown, because a correlation needs {NEEDS}."
 
 
 def dashes(rho: pd.DataFrame, needs: str = NEEDS) -> str:
     """A caption's sentence on undefined cells, if there are any."""
-    return f" A dash is undefined: a correlation takes {needs}." * bool(rho.isna().any(axis=None))
+    return f" A dash marks an undefined correlation. A correlation needs {needs}." * bool(
+        rho.isna().any(axis=None)
+    )

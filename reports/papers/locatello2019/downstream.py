@@ -25,9 +25,11 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if not facets:
         return
     yield Note(
-        "A classifier (boosted trees or logistic regression) predicts the factors from n labelled "
-        "codes. Efficiency is its accuracy at n = 100 over that at n = 10,000. A code that carries "
-        "little information is equally poor at both sizes, so read efficiency beside accuracy."
+        "In a downstream task, a classifier learns to predict the factors from n labelled codes. "
+        "The classifier is boosted trees or logistic regression. Efficiency is its accuracy at n "
+        "= 100 divided by its accuracy at n = 10,000. Read efficiency together with accuracy. A "
+        "code that carries little information is equally poor at both sizes, and so looks "
+        "efficient."
     )
     rows = []
     for facet in facets:
@@ -55,9 +57,9 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Fi
     rows, columns = (list(map(study.score_label, names)) for names in rho.axes)
     correlation_matrix.draw(parts[0].add_subplot(), rho, rows, columns)
     caption = (
-        "Spearman rank correlation between downstream scores (rows) and metrics (columns) of the "
-        "mean representation, over the runs of all methods, strengths and seeds."
-        f"{correlation_matrix.dashes(rho)}"
+        "Spearman rank correlation between downstream scores (rows) and disentanglement metrics "
+        "(columns). Both are computed on the mean representation. The runs of all methods, "
+        f"strengths and seeds are used.{correlation_matrix.dashes(rho)}"
     )
     if efficiencies:
         metric = "factor_vae_score" if "factor_vae_score" in defined else defined.columns[0]
@@ -75,7 +77,9 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Fi
             frameon=False,
         )
         shown = "each run" if len(runs) == len(facet.runs) else f"{MAX_POINTS:,} random runs"
-        caption += f" Below: the efficiency of {shown} against {study.score_label(metric)}."
+        caption += (
+            f" The lower panels plot the efficiency of {shown} against {study.score_label(metric)}."
+        )
     return plotting.finish(figure, f"downstream-{facet.slug}", facet.caption(caption), source)
 
 

@@ -19,9 +19,14 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if not any(len(facet.metrics) > 1 for facet in study.facets):
         return
     yield Note(
-        "Two metrics that order the runs alike have a rank correlation near 1. Near 0, the choice "
-        "of metric decides which run looks best."
+        "If two metrics put the runs in the same order, their rank correlation is near 1. If it "
+        "is near 0, the choice of metric decides which run looks best."
     )
+    if any(study.sign(name) < 0 for name in study.metrics):
+        yield Note(
+            f"{study.directions(study.metrics)} Metrics of opposite directions agree if their "
+            "correlation is near −1."
+        )
     rows = []
     for facet in study.facets:
         rho, runs = rank_correlations(facet.mean[facet.metrics])

@@ -32,9 +32,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         return
     yield Note(
         "Total correlation (TC) is zero when the latent dimensions are independent. Most "
-        "regularisers act on codes sampled from the encoder, yet the representation that gets used "
-        "is the encoder's mean. Where the solid line lies above the dashed one, the means are more "
-        "correlated than the samples suggest."
+        "regularisers act on codes that are sampled from the encoder. But the representation that "
+        "people use is the encoder's mean. Where the solid line lies above the dashed one, the "
+        "means are more correlated than the samples suggest."
     )
     rows = []
     for facet in study.facets:
@@ -44,7 +44,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             dtype=float,
         )
         if tc.isna().all(axis=None):
-            text = f"{facet.title}: not shown, since no run has a defined {SCORE}."
+            text = f"{facet.title}: not shown, because no run has a defined {SCORE}."
             yield Note(text, source=facet.source([SCORE]))
             continue
         for suffix, methods in labels.batches(facet.methods, MAX_PANELS):
@@ -97,10 +97,10 @@ def _figure(
         handlelength=3,
     )
     caption = (
-        "total correlation of a Gaussian fitted to the mean (solid) and the sampled (dashed) "
-        "representation. Markers are means over runs, shown ± one standard deviation where "
-        "there are several runs. Each panel has its own scales; strengths are spaced "
-        "logarithmically where all are positive."
+        "total correlation of a Gaussian fitted to the mean representation (solid) and to the "
+        "sampled one (dashed). Each marker is the mean over the runs at one strength. Where there "
+        "are several runs, the band or bar shows ± one standard deviation. Each panel has its own "
+        "scales. Strengths are spaced logarithmically if they are all positive."
     )
     if "annealed_vae" in methods:
         caption += " AnnealedVAE's strength is a capacity, so larger values constrain it less."

@@ -33,13 +33,14 @@ def blocks(study: Study) -> Iterator[Block]:
     metrics = papers or own
     found = selection.transfers(selection.score_grid(study, metrics))
     if not found:
-        yield Note(f"Not shown: it takes {NEEDS['seed']}.")
+        yield Note(f"Not shown: measuring transfer needs {NEEDS['seed']}.")
         return
     yield Note(
-        "The best setting is selected with one seed, dataset and metric. It succeeds if, with "
-        "another seed, it scores at least as well as a setting drawn at random. Ties succeed, as "
-        "does drawing the same setting, so chance lies above 50%. The baseline is the rate of "
-        "success when the settings are shuffled between selection and evaluation."
+        "Does a setting that wins once do well elsewhere? The best setting is first selected with "
+        "one seed, one dataset and one metric. It is then scored with another seed. It succeeds "
+        "if it scores at least as well as a setting drawn at random. A tie counts as a success, "
+        "and so does drawing the same setting. Chance therefore lies above 50%. The baseline is "
+        "the rate of success when the settings are shuffled between selection and evaluation."
     )
     rows = [
         [
@@ -53,13 +54,18 @@ def blocks(study: Study) -> Iterator[Block]:
     ]
     reasons = sorted({e.reason for each in found.values() for e in (each.probability, each.gain)})
     sentences = [
-        "Transfer of settings, with 95% jackknife intervals over seeds, pooled over datasets and "
-        f"over {', '.join(map(study.score_label, metrics))} of the mean representation.",
+        "How often the selected setting succeeds. Brackets give 95% jackknife intervals over "
+        "seeds. The rates are pooled over datasets, and over these scores of the mean "
+        f"representation: {', '.join(map(study.score_label, metrics))}.",
         selection.setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
         "datasets and six metrics.",
-        *(f"An interval is missing where {reason}." for reason in reasons if reason),
-        *(f"The row “{KINDS[kind]}” takes {NEEDS[kind]}." for kind in KINDS if kind not in found),
+        *(f"An interval is missing because {reason}." for reason in reasons if reason),
+        *(
+            f"The row “{KINDS[kind]}” is left out, because it needs {NEEDS[kind]}."
+            for kind in KINDS
+            if kind not in found
+        ),
     ]
     source = Source(scores=metrics)
     header = ["What changes", "Success", "Baseline", "Gain (points)", "Published"]

@@ -29,8 +29,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if not facets:
         return
     yield Note(
-        "Without labels, a model can only be chosen by scores such as these. One is of use if its "
-        "correlation with the metrics is strong and keeps its sign from one dataset to the next."
+        "Without labels, a model can only be chosen by scores such as these. Such a score is "
+        "useful if it correlates strongly with the disentanglement metrics. The correlation must "
+        "also keep its sign from one dataset to the next."
     )
     rows = []
     # With one metric, a figure for each facet would have one column.
@@ -72,7 +73,7 @@ def _one_metric_figure(
     correlation_matrix.draw(figure.add_subplot(), rho, titles, _names(study, rho.columns))
     sentences = [
         "Spearman rank correlation between scores that use no labels (columns) and "
-        f"{study.score_label(metric)} of the mean representation, over each row's runs of all "
+        f"{study.score_label(metric)} of the mean representation. Each row uses its runs of all "
         f"methods and strengths.{correlation_matrix.dashes(rho)}",
         *pooling_sentences(facets),
     ]
@@ -90,8 +91,9 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Fi
         figure.add_subplot(), rho, _names(study, rho.index), map(study.score_label, rho)
     )
     caption = (
-        "Spearman rank correlation between scores that use no labels (rows) and metrics of the "
-        "mean representation (columns), over the runs of all methods and strengths."
+        "Spearman rank correlation between scores that use no labels (rows) and disentanglement "
+        "metrics of the mean representation (columns). The runs of all methods and strengths are "
+        "used."
     )
     caption = facet.caption(caption + correlation_matrix.dashes(rho))
     return plotting.finish(figure, f"unsupervised_scores-{facet.slug}", caption, source)

@@ -57,18 +57,25 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note(f"Not shown. {_reasons(fits)}")
     else:
         yield Note(
-            "R² is the share of a score's variance that lies between methods, or between pairs of "
-            "method and strength. The rest lies among the runs within each. With few seeds R² is "
-            "large by chance alone; adjusted R² allows for that, and can be negative."
+            "R² says how much of a score's variance is explained by the choice of method, or by "
+            "the choice of method and strength. The rest of the variance lies among runs that "
+            "share that choice. With few seeds, R² is large by chance alone. Adjusted R² allows "
+            "for that, and can be negative."
         )
         if study.scored_runs["seed"].nunique(dropna=False) == 1:
-            yield Note("There is one seed, so the rest lies between settings, not between seeds.")
+            yield Note(
+                "The study has scores from one seed. The unexplained variance therefore comes "
+                "from the settings, not from seeds."
+            )
         shown = list(PREDICTORS)
         if all(
             facet.runs.groupby("method")["strength"].nunique(dropna=False).max() == 1
             for facet in study.facets
         ):
-            yield Note("Each method has one strength, so method × strength explains the same.")
+            yield Note(
+                "Each method has one strength, so method × strength explains no more than the "
+                "method alone."
+            )
             shown = ["method"]
         for row_part, facets in labels.batches(study.facets, MAX_ROWS):
             for column_part, names in labels.batches(metrics, MAX_COLUMNS):
@@ -103,9 +110,10 @@ def _table(
         shares = [f"{fit.r2:.0%}", f"{fit.r2_adjusted:z.0%}", interval]
         rows.append([facet.title, study.score_label(metric), *shares, f"{p_values[key]:.3f}"])
     sentences = [
-        f"Variance explained by {_words(predictors)}, for the mean representation. The interval, "
-        "from the noncentral F distribution, is for the R² of endlessly many seeds. p is the share "
-        "of shuffles of the scores that give as large an R². Both take the runs to be independent."
+        f"Variance explained by {_words(predictors)}, for the mean representation. The interval "
+        "is for the R² that infinitely many seeds would give. It comes from the noncentral F "
+        "distribution. The column p gives the share of random shuffles of the scores that reach "
+        "as large an R². The interval and p both assume that the runs are independent."
     ]
     published = [published_r2(facet.dataset, metric, predictors) for facet, metric in shown]
     if not np.isnan(published).all():
@@ -113,8 +121,9 @@ def _table(
         for row, r2 in zip(rows, published, strict=True):
             row.insert(3, labels.UNDEFINED if math.isnan(r2) else f"{r2:.0%}")
         sentences.append(
-            "Published: the R² of Locatello et al. (2019) for the dataset of the same name, from 6 "
-            "methods × 6 strengths × 50 seeds. Other images, networks or grids give other values."
+            "The column “Published” gives the R² of Locatello et al. (2019) for the dataset of "
+            "the same name. They used 6 methods × 6 strengths × 50 seeds. Other images, networks "
+            "or grids give other values."
         )
     source = Source(
         list(dict.fromkeys(facet.dataset for facet, _ in shown)),
@@ -176,8 +185,9 @@ def _figure(
         )
         ax.set_title(f"By {_words(predictors)}", weight="bold")
     sentences = [
-        "Variance in the scores of the mean representation that a least-squares fit explains, "
-        "with one term per method, or per pair of method and strength.",
+        "The share of each score's variance that a least-squares fit explains, for the mean "
+        "representation. The fit has one term for each method, or one for each pair of method and "
+        "strength.",
         _reasons(shown),
         *pooling_sentences(facets),
     ]

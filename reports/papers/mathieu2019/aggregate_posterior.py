@@ -62,7 +62,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             if (panel := _panel(study.results.files.representation(run_id)))
         }
         if not panels:
-            text = f"{part.title}: not shown, since no run has stored means and variances."
+            text = f"{part.title}: not shown, because no run has stored means and variances."
             yield Note(text, source=source_of(study, [part], []))
             continue
         runs = part.runs.loc[list(panels)]
@@ -146,10 +146,11 @@ def _figure(
     figure.supxlabel("Latent 1")
     figure.supylabel("Latent 2")
     caption = (
-        f"{title}: the mixture of up to {MAX_POSTERIORS:,} posteriors, for the lowest finished "
-        "seed of each setting. Shade grows with the square root of the density, and each panel has "
-        "its own scales. The last column has draws from the prior of its row's first run. At most "
-        f"{MAX_LEVELS} values of each weight are shown."
+        f"{title}: the aggregate posterior, which is the mixture of the posteriors of up to "
+        f"{MAX_POSTERIORS:,} images. Each panel shows the lowest finished seed of one setting, "
+        "and has its own scales. The shade grows with the square root of the density. The last "
+        f"column shows draws from the prior of the first run in its row. At most {MAX_LEVELS} "
+        f"values of α and {MAX_LEVELS} of β are shown."
     )
     return plotting.finish(figure, name, caption, source)
 

@@ -47,7 +47,7 @@ def _at_matched_loss(
     if 2 * apart > len(gains):
         estimate = Estimate(
             reason=f"the priors' reconstruction losses do not overlap in {apart} of {len(gains)} "
-            "seeds; add values of β"
+            "seeds; add more values of β to the study"
         )
     elif apart:
         label += f"; {apart} of {len(gains)} seeds left out, whose losses do not overlap"
@@ -145,8 +145,8 @@ def _sparsity_is_cheap(study: Study, claim: Claim) -> Iterator[Finding]:
         allowed = SMALL_SHARE * of_beta
         estimate = smallest([allowed - of_prior, allowed - of_alpha, allowed])
         effect = (
-            f"{SMALL_SHARE:.0%} of the reconstruction loss that β adds, minus the most that the "
-            "prior or α adds (nats)"
+            f"reconstruction loss to spare (nats): {SMALL_SHARE:.0%} of the loss that a high β "
+            "adds, minus the most that the sparse prior or a high α adds"
         )
         yield part.finding("mean over the other weights", effect, estimate, above(estimate), [LOSS])
 

@@ -38,9 +38,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note(f"Not shown: no run has both {SCORE} and {LOSS}.")
         return
     yield Note(
-        "An isotropic prior is indifferent to rotations of the latents, and the others are not. "
-        "Stronger regularisation costs reconstruction, so compare priors at equal loss: higher "
-        "and further left is better."
+        "An isotropic prior stays the same when the latents are rotated, and the other priors do "
+        "not. Stronger regularisation makes reconstructions worse, so compare the priors at equal "
+        "reconstruction loss. Points that are higher and further left are better."
     )
     points = [_points(part.runs) for part in parts]
     yield from series_marks.left_out(len(parts), NAME)
@@ -119,9 +119,9 @@ def _figure(
         frameon=False,
     )
     caption = (
-        "FactorVAE score against reconstruction loss. Each point is the mean over the seeds of one "
-        "setting, labelled with the value that its panel's title names; the normal prior is ν = ∞. "
-        f"{series_marks.INTERVALS}"
+        "FactorVAE score against reconstruction loss. Each point is the mean over the seeds of "
+        "one setting. The number beside it is its value of the setting that the panel's title "
+        f"names. The normal prior counts as ν = ∞. {series_marks.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)
 

@@ -37,8 +37,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             yield Note("Not shown: the study has only one value of α.")
         return
     yield Note(
-        "Hoyer sparsity is 0 for a code whose latents are equally large, and 1 for a code with one "
-        "latent on. Each prior has its own MMD to reach, so compare MMDs within a colour."
+        "Hoyer sparsity is 0 if all latents of a code are equally large, and 1 if only one latent "
+        "is not zero. The MMD measures the distance to a run's own prior. So compare MMDs only "
+        "between lines of the same colour."
     )
     frames = [_means(part.runs) for part in parts]
     yield from series_marks.left_out(len(parts), NAME)
@@ -96,7 +97,7 @@ def _figure(
         handlelength=3,
     )
     caption = (
-        "Means over seeds, with a colour for each prior and a line style for each β. The values of "
-        f"α are spaced evenly. {series_marks.INTERVALS}"
+        "Each point is a mean over seeds. Each prior has its own colour, and each β its own line "
+        f"style. The values of α are spaced evenly. {series_marks.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)

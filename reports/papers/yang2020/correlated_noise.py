@@ -44,15 +44,18 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         **{score: study.score(score) for score in SCORES},
     )
     yield Note(
-        "With correlation ρ, the noise added to the encoder's means has the covariance "
-        "(1 − ρ)I + ρ11ᵀ, so the latents are no longer independent given an image. The diagonal KL "
-        "is the term in the training loss; the true KL is larger by a constant that depends on ρ. "
-        "Monte Carlo TC is that of a small mixture of posteriors, so it also grows with their "
-        "sharpness. It keeps diagonal densities, so correlated noise can make it negative."
+        "With correlation ρ, the noise that is added to the encoder's means has the covariance (1 "
+        "− ρ)I + ρ11ᵀ. The latents of one image are then no longer independent. The diagonal KL "
+        "is the term in the training loss. The true KL is larger, by a constant that depends on "
+        "ρ. Monte Carlo TC is the TC of a small mixture of posteriors, so it also grows as the "
+        "posteriors get sharper. It is computed with diagonal densities, so correlated noise can "
+        "make it negative."
     )
     scores = [score for score in SCORES if runs[score].notna().any()]
     if missing := [score for score in SCORES if score not in scores]:
-        yield Note(f"Not shown, since no run has a defined value: {', '.join(missing)}.")
+        yield Note(
+            f"These scores are not shown, because no run has a defined value: {', '.join(missing)}."
+        )
     slots = runs["method"].nunique() * runs["rho"].nunique()
     columns = 3 if slots <= 6 else 2 if slots <= 12 else 1
     for score in scores:
@@ -92,7 +95,10 @@ def _tables(study: Study, runs: pd.DataFrame, scores: list[str]) -> Iterator[Blo
     if not rows:
         yield Note("Changes are not given: no setting has runs both at ρ = 0 and above.")
         return
-    caption = "The mean change from ρ = 0, between runs of the same seed and settings."
+    caption = (
+        "How each score changes when the noise correlation rises from 0 to ρ. The change is the "
+        "mean over pairs of runs that have the same seed and the same other settings."
+    )
     header = ["Dataset", "Method", "Score", "ρ", "Seeds", "At ρ = 0", "Change", "95% interval"]
     source = _source(runs, scores)
     yield Table(caption, header, rows, 3, "correlated_noise", source)
@@ -118,8 +124,8 @@ def _figure(
     figure.supxlabel("Noise correlation ρ, by method")
     figure.supylabel(plotting.fit(SCORES[score], 24))
     caption = (
-        f"{study.score_label(score)} of each run; darker shades have more correlated noise. Bars "
-        "are medians, and each panel has its own scale."
+        f"{study.score_label(score)} of each run. Darker shades stand for more correlated noise. "
+        "Bars mark the medians. Each panel has its own scale."
     )
     groups = (own for runs in panels for _, own in runs.groupby("method"))
     if pooled := sorted({pooled_text(study, own, but=SHOWN_AXES) for own in groups} - {""}):

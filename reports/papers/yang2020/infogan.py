@@ -47,10 +47,11 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note("Not shown: no InfoGAN run is done.")
         return
     yield Note(
-        "Yang et al. claim that with independent noise (ρ = 0) each of InfoGAN's continuous codes "
-        "changes one property of the image, and that with correlated noise neither does. The claim "
-        "is qualitative, so it gets no verdict: it is left to the eye. No score chose these runs: "
-        "they have the lowest seeds among those that are done at the most values of ρ."
+        "Yang et al. claim that with independent noise (ρ = 0), each of InfoGAN's continuous "
+        "codes changes one property of the image. They claim that with correlated noise, neither "
+        "code does. This claim is qualitative, so it gets no verdict and is left to the eye. No "
+        "score was used to choose these runs. They have the lowest seeds, among the seeds that "
+        "are done at the most values of ρ."
     )
     groups = [group for _, group in done.groupby(["dataset", *axes], dropna=False)]
     for number, group in enumerate(groups[:MAX_SETTINGS], 1):
@@ -110,7 +111,7 @@ def _grids(
         if kind == "plane"
         else "each row moves one code from the 1st to the 99th percentile of its means"
     )
-    caption = f"{title}: {moved}, with the category and the generator's noise held fixed."
+    caption = f"{title}: {moved}. The category and the generator's noise are held fixed."
     return plotting.finish(figure, name, caption, source)
 
 
@@ -134,7 +135,8 @@ def _curves(
     axes[0].autoscale(axis="y")
     figure.legend(handles=list(axes[0].lines), loc="outside lower center", ncols=3, frameon=False)
     caption = (
-        f"{title}: the discriminator's loss is 2·log 2 = 1.39 at chance; near zero, the generator "
-        "has lost. The information loss is unweighted, and covers the codes and the category."
+        f"{title}: the losses during training. A discriminator that guesses at random has a loss "
+        "of 2·log 2 = 1.39. If its loss is near zero, the generator has lost. The information "
+        "loss covers the codes and the category, and is shown without its weight."
     )
     return plotting.finish(figure, name, caption, source)

@@ -44,7 +44,10 @@ def history(trials: Trials, source: Source) -> Figure:
             _mark(ax, "Fresh seeds", [place], [fresh.value])
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.set(xlabel="Trial", ylabel=_axis_label(trials, index))
-    caption = "Each trial's value, and the best of the complete trials up to it."
+    caption = (
+        "Each trial's value. The line follows the best value among the trials that were complete "
+        "by then."
+    )
     return _finish(figure, "search_history", caption + _partial_trials(trials, 0), source)
 
 
@@ -66,7 +69,10 @@ def intermediate_values(trials: Trials) -> Figure:
             marker = {"Pruned": "x", "Failed": "v"}.get(kind, "o")
             ax.plot(*ends, marker, color=colour, markersize=3.5, label=kind)
     ax.set(xlabel="Step", ylabel=_axis_label(trials, 0))
-    caption = "The values that pruning went by. A mark ends each trial's line."
+    caption = (
+        "Each trial's value during training, which decided whether it was pruned. A mark shows "
+        "where each trial's line ends."
+    )
     return _finish(figure, "search_intermediate", caption, _NO_QUERY)
 
 
@@ -81,8 +87,9 @@ def against_settings(
         if number % 3 == 0:
             ax.set_ylabel(_axis_label(trials, index))
     caption = (
-        f"{label} of each trial. The other settings vary too, and the sampler favours values "
-        "that did well, so a trend here need not be this setting's own effect."
+        f"{label} of each trial, against one setting at a time. A trend here need not be that "
+        "setting's own effect. The other settings vary too, and the sampler favours values that "
+        "did well."
     )
     return _finish(figure, name, caption + _partial_trials(trials, index), source)
 
@@ -103,8 +110,9 @@ def importances(trials: Trials) -> Figure:
         ax.set_title(fit(trials.declarations.score(score).label, 26))
     complete = labels.count(int(trials.in_state("complete").sum()), "complete trial")
     caption = (
-        f"Optuna's estimate of how much each setting matters, with {complete}. It holds only "
-        "within the searched ranges, has no interval, and is rough when trials are few."
+        f"Optuna's estimate of how much each setting matters, from {complete}. The estimate holds "
+        "only within the searched ranges. It has no interval, and it is rough when there are few "
+        "trials."
     )
     return plotting.finish(figure, "search_importances", caption, _NO_QUERY)
 
@@ -126,8 +134,8 @@ def pareto_front(trials: Trials, source: Source) -> Figure:
             ax.annotate(number, point, (4, 4), textcoords="offset points", size=7)
         ax.set(xlabel=_axis_label(trials, x), ylabel=_axis_label(trials, y))
     caption = (
-        "Complete trials. One is on the front if no other is at least as good in every objective "
-        "and better in one."
+        "The complete trials. A trial is on the front unless another trial is at least as good in "
+        "every objective and better in one."
     )
     if trials.fresh:
         caption += " A line leads from a winner to its value on fresh seeds."
@@ -192,9 +200,11 @@ def _axis_label(trials: Trials, index: int) -> str:
 def _partial_trials(trials: Trials, index: int) -> str:
     text = ""
     if index == 0 and trials.in_state("pruned").any():
-        text += " A pruned trial's value is from an earlier step than a complete one's."
+        text += (
+            " A pruned trial's value comes from an earlier training step than a complete trial's."
+        )
     if trials.in_state("failed").any():
-        text += " Failed trials have no value, and sit on the axis."
+        text += " Failed trials have no value, so they are marked on the axis."
     return text
 
 

@@ -39,7 +39,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield from _figures(trials, Source(scores=scores))
     space = [[key, _range_text(each)] for key, each in sorted(trials.search.space.items())]
     yield Table(
-        "What was searched.", ["Setting", "Range"], space, 2, "search_space", Source(rows=None)
+        "The settings that were searched, and their ranges.",
+        ["Setting", "Range"],
+        space,
+        2,
+        "search_space",
+        Source(rows=None),
     )
     if trials.rows:
         yield from _trial_tables(trials, Source(scores=scores))
@@ -51,15 +56,15 @@ def _statements(study: Study, trials: Trials) -> Iterator[Note]:
     tally = ", ".join(f"{search.count(s):,} {s}" for s in _STATES if search.count(s))
     datasets = ", ".join(sorted(study.runs["dataset"].unique()))
     yield Note(
-        f"The aim was to {aims}, with the {search.sampler} sampler and a budget of "
+        f"The aim was to {aims}. The search used the {search.sampler} sampler, with a budget of "
         f"{count(search.budget, 'trial')}. Trials: {tally or 'none yet'}."
         + (f" A trial's value is the mean over its runs on {datasets}." if datasets else "")
     )
     if supervised := [trials.label(each) for each in search.objectives if each.uses_labels]:
         yield Note(
-            f"Labels were used for selection: the true factors enter {' and '.join(supervised)}. "
-            "The choice of settings is therefore supervised: compare it only with baselines that "
-            "were tuned alike.",
+            f"Labels were used for selection: computing {' and '.join(supervised)} needs the true "
+            "factors. The choice of settings is therefore supervised. Compare the result only "
+            "with baselines that were tuned in the same way.",
             warning=True,
         )
     else:
@@ -69,7 +74,9 @@ def _statements(study: Study, trials: Trials) -> Iterator[Note]:
     if search.gave_up:
         yield Note(f"The search gave up: {search.gave_up}", warning=True)
     elif not (search.is_open or trials.front()):
-        yield Note("The budget is spent, but no trial completed: there is no winner.", warning=True)
+        yield Note(
+            "The budget is spent, but no trial completed. So there is no winner.", warning=True
+        )
         return
     leaders = ", ".join(f"trial {trials.numbers[row]}" for row in trials.front())
     yield Note(
@@ -109,9 +116,10 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
     runs = [each for trial in winners for each in (*trial.run_ids, *trial.fresh_run_ids)]
     source = Source(scores=[each.score for each in objectives], run_ids=runs)
     yield Table(
-        "Quote the value on fresh seeds. The value in the search was picked for being the best, "
-        "luck included, so it tends to flatter. The interval is Student's, over the fresh seeds."
-        + "".join(f" Where there is none, {reason}." for reason in reasons),
+        "Quote the value on fresh seeds, which had no part in choosing the winner. The value in "
+        "the search tends to be too good, because the winner was picked for that value, luck "
+        "included. The interval is Student's t interval over the fresh seeds."
+        + "".join(f" An interval is missing because {reason}." for reason in reasons),
         ["Trial", "Objective", "In the search", "Fresh seeds", "95% interval", "Change", "Seeds"],
         rows,
         text_columns=2,
@@ -121,8 +129,8 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
     yield Data("search_winners", pd.DataFrame(records), source)
     if skipped := [str(trial.number) for trial in winners if not trial.fresh_run_ids]:
         yield Note(
-            f"Not rerun on fresh seeds: trial {', '.join(skipped)}. Nothing shows how much of "
-            "the value in the search is luck.",
+            f"These winners were not rerun on fresh seeds: trial {', '.join(skipped)}. So nothing "
+            "shows how much of their value in the search is luck.",
             warning=True,
         )
     if gaps:
@@ -131,8 +139,8 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
         tally = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
         yield Note(
             f"Some fresh seeds lack a score (trial {', '.join(dict.fromkeys(gaps))}; fresh runs: "
-            f"{tally}). They are left out, which flatters a winner whose bad runs "
-            "diverged or failed.",
+            f"{tally}). Those seeds are left out. A winner can look better than it is if its bad "
+            "runs diverged or failed.",
             warning=True,
         )
 
@@ -154,7 +162,7 @@ def _other_scores(study: Study, trials: Trials) -> Iterator[Block]:
             scores=sorted({record["metric"] for record in records}),
             run_ids=[each for trial in winners for each in trial.fresh_run_ids],
         )
-        caption = "The other scores on fresh seeds, for the mean representation."
+        caption = "The winners' other scores on fresh seeds, for the mean representation."
         header = ["Trial", "Score", "Mean", "95% interval", "Seeds"]
         yield Table(caption, header, rows, 2, "search_winner_scores", source)
         yield Data("search_winner_scores", pd.DataFrame(records), source)
@@ -181,7 +189,10 @@ def _figures(trials: Trials, source: Source) -> Iterator[Block | Drawing]:
         frame = pd.DataFrame(sorted(shares), columns=["metric", "setting", "share"])
         yield Data("search_importances", frame)
     else:
-        yield Note("There are no importances, which need two settings and enough complete trials.")
+        yield Note(
+            "The importances of the settings are not shown. Estimating them needs at least two "
+            "searched settings and enough complete trials."
+        )
 
 
 def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
@@ -194,7 +205,14 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
         values = map(_number, trials.values[row], specs)
         rows.append([str(trial.number), state, _settings_text(trial, exact=False), *values])
     header = ["Trial", "State", "Settings", *map(trials.label, objectives)]
-    yield Table("Trials, with settings to four digits.", header, rows, 3, "search_trials", source)
+    yield Table(
+        "Every trial. The settings are rounded to four digits.",
+        header,
+        rows,
+        3,
+        "search_trials",
+        source,
+    )
 
     parts = [
         pd.DataFrame({"trial": trials.numbers, "state": [trial.state for trial in trials.rows]}),

@@ -13,7 +13,9 @@ from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
 
 Values = NDArray[np.float64]
-_COMPARES_SEEDS = "the score compares the seeds with each other, so they are not independent"
+_COMPARES_SEEDS = (
+    "the score compares the seeds with each other, so their values are not independent"
+)
 
 
 @dataclass(frozen=True)

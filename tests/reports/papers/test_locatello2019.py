@@ -267,7 +267,7 @@ def test_transfer_gives_baselines_published_rates_and_reasons():
     table = data(blocks(transfer, make_results(("a", "b"))), "transfer")
     assert list(table["probability_published"]) == [0.807, 0.593, 0.549]
     assert list(table["baseline"]) == pytest.approx([(4 + 1) / (2 * 4)] * 3)
-    assert "takes two datasets" in words(blocks(transfer, make_results()))
+    assert "needs two datasets" in words(blocks(transfer, make_results()))
     assert "takes 3 seeds" in words(blocks(transfer, make_results(seeds=2)))
     assert "Not shown" in words(blocks(transfer, make_results(seeds=1)))
 
@@ -307,5 +307,5 @@ def test_figures_are_drawn_with_odd_names_and_gaps():
     for section in (unsupervised_scores, across_datasets, downstream):
         (figure,) = drawn([block for block in blocks(section, results) if callable(block)][:1])
         assert figure.png.startswith(b"\x89PNG")
-        assert "A dash is undefined" in figure.caption
+        assert "A dash marks an undefined" in figure.caption
         assert "$x_" in figure.source.scores

@@ -205,7 +205,7 @@ def test_searches_with_nothing_to_show():
 
     results = make_search()
     winner(results).fresh_run_ids = []
-    assert "Not rerun on fresh seeds" in words(blocks(results))
+    assert "not rerun on fresh seeds" in words(blocks(results))
 
     results = make_search(finished=False)
     results.search.gave_up = "5 trials in a row failed"

@@ -198,7 +198,7 @@ def test_the_spread_of_one_seed_is_not_put_down_to_seeds():
     for seeds in (1, 2):
         study = Study(make_results(seeds=seeds))
         for section in (distributions, variance_explained):
-            assert ("not between seeds" in words(section.blocks(study))) == (seeds == 1)
+            assert ("not from seeds" in words(section.blocks(study))) == (seeds == 1)
 
 
 def test_with_one_metric_the_facets_share_a_figure_of_unsupervised_scores(figures):
@@ -243,7 +243,7 @@ def test_many_facets_get_only_their_leading_scores_and_say_so():
     shown = list(distributions.blocks(Study(results)))
     drawings = [block for block in shown if callable(block)]
     assert len(drawings) == 2 * 5
-    assert "The summary of scores has all." in words(shown)
+    assert "“Summary of scores” has them all." in words(shown)
     by_method, by_strength = (figure.source for figure in drawn(drawings[-2:]))
     assert by_method.datasets == ["e"]
     assert (len(by_method.scores), len(by_strength.scores)) == (12, 6)

@@ -82,7 +82,7 @@ def test_the_page_of_a_run_with_nothing_but_scores(tmp_path):
     diverged = replace(run, status="diverged", diverged_step=1200, failures=["out of memory"])
     first, second = run_facts.remarks(diverged)
     assert "diverged at step 1,200" in first
-    assert "out of memory (disbench logs ab)" in second
+    assert "out of memory (for its log, run: disbench logs ab)" in second
 
 
 @pytest.fixture(scope="module")
