@@ -174,7 +174,7 @@ def thin_study(case):
         ("seed", "only one seed"),
         ("constant", "constant over all runs: MIG, SAP"),
         ("null", "every code is constant"),
-        ("strengthless", "20 runs, 20 done"),
+        ("strengthless", "20 runs, of which 20 are done"),
     ],
 )
 def test_a_thin_study_gives_a_report_that_says_so(case, message, tmp_path, caplog, unrendered):

@@ -268,7 +268,7 @@ def test_transfer_gives_baselines_published_rates_and_reasons():
     assert list(table["probability_published"]) == [0.807, 0.593, 0.549]
     assert list(table["baseline"]) == pytest.approx([(4 + 1) / (2 * 4)] * 3)
     assert "needs two datasets" in words(blocks(transfer, make_results()))
-    assert "takes 3 seeds" in words(blocks(transfer, make_results(seeds=2)))
+    assert "needs at least 3 seeds" in words(blocks(transfer, make_results(seeds=2)))
     assert "Not shown" in words(blocks(transfer, make_results(seeds=1)))
 
 

@@ -223,6 +223,6 @@ def test_a_searchs_report_leads_with_it_and_leaves_out_the_grids_sections(tmp_pa
         "search_settings-gaussian_tc_sampled",
         "search_importances",
     }
-    assert page.index("Labels were used") < page.index("Runs by status")
+    assert page.index("Labels were used") < page.index("runs with each status")
     assert "<script>$x" not in page and "Summary of scores" not in page
     assert "did not complete (2 failed)" in page and "14 values, in the table of trials" in page

@@ -50,7 +50,7 @@ def test_many_seeds_are_each_left_out_once():
     [
         ([math.nan] * 4, "too few runs"),
         ([1, 0, 2], "3 seeds"),
-        ([1, 0, 2, math.nan], "without one"),
+        ([1, 0, 2, math.nan], "one of the seeds is left out"),
         ([1, 1, 1, 1], "no spread"),
     ],
 )
