@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,13 +91,17 @@ def _lines(source: str, content: bytes, notes: list[str]) -> list[str]:
         notes.append(f"{source} is not UTF-8, so it is read as Windows-1252.")
     # Five bytes mean nothing in Windows-1252. Escaped, they keep labels in other code pages apart.
     errors = "backslashreplace" if is_windows else "strict"
-    with suppress(UnicodeDecodeError):
+    advice = "Save it again as CSV, Parquet or npz."
+    try:
         lines = list(io.TextIOWrapper(io.BytesIO(content), encoding, errors, newline=""))
-        if lines and not any("\0" in line for line in lines):
-            return lines
-    raise StorageError(
-        f"{source} is truncated, damaged or not text. Save it again as CSV, Parquet or npz."
-    )
+    except UnicodeDecodeError:
+        raise StorageError(f"{source} is truncated, damaged or not text. {advice}") from None
+    for number, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise StorageError(
+                f"{source}, line {number} holds a NUL byte, so it is damaged. {advice}"
+            )
+    return lines or [""]
 
 
 def _named(line: str, landmarks: Wanted) -> tuple[int, int]:
@@ -106,10 +109,10 @@ def _named(line: str, landmarks: Wanted) -> tuple[int, int]:
     as_cells, as_words = (
         sum(
             landmarks(plain_name(part))
-            for part in re.split(between, line[:_SAMPLE_LENGTH])
+            for part in re.findall(pattern, line[:_SAMPLE_LENGTH])
             if not _FRACTION.match(part.strip())
         )
-        for between in (r"[,;\t|]", " ")
+        for pattern in (r"[^,;\t|]+", r'"[^"]*"|[^ ]+')
     )
     return max(as_cells, as_words), as_cells
 

@@ -8,11 +8,13 @@ import pytest
 from PIL import Image
 from pypdf import PdfReader
 
-from disbench.reports import labels
 from disbench.reports.content import Table
 from disbench.reports.figures.png_file import render_png
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.latex_file import escape, render_latex
+from disbench.storage.workspace.declarations import first_release
+
+METHOD_LABELS = [method.label for method in first_release().methods.values()]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_pdflatex_sets_any_text(tmp_path):
     characters = [
         chr(code) for code in (*range(0x180), *range(0x370, 0x430), *range(0x2010, 0x2270))
     ]
-    cells = [*characters, *labels.METHODS.values(), "\\input{missing}", "some words " * 20]
+    cells = [*characters, *METHOD_LABELS, "\\input{missing}", "some words " * 20]
     tables = [
         Table("A_$%#}", ["[x]", "*"], [[cell, "-1 ± 2"] for cell in rows], 1)
         for rows in (cells, cells[-20:])

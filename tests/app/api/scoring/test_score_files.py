@@ -162,7 +162,7 @@ REFUSED = [
         for ids in (range(240), range(1, 241), [f"img{row}" for row in range(240)])
         for quoting, lost in ((csv.QUOTE_MINIMAL, ",factor_1"), (csv.QUOTE_ALL, ',"factor_1"'))
     ),
-    (TEXT.replace("train", "tr\0in", 1), "damaged or not text"),
+    (TEXT.replace("train", "tr\0in", 1), "line 2 holds a NUL byte"),
     (TEXT.replace("train", '"train', 1), "line 2 cannot be split"),
     (TEXT + TEXT, "line 242"),
     ("\n".join([LINES[1], LINES[0], *LINES[2:]]), "line 1 looks like data"),
