@@ -31,7 +31,7 @@ class ImportResult:
 
 @runtime_checkable
 class _ChecksItself(Protocol):
-    """A published dataset whose rows are no grid."""
+    """A published dataset that checks its own files, because its rows do not form a grid."""
 
     @classmethod
     def difference(cls, path: Path, source: Source) -> str | None: ...
@@ -75,7 +75,7 @@ def place_for(name: str, folder: Path) -> Prepared:
 
 
 def store(name: str, prepared: Prepared, source: Source) -> ImportResult:
-    """Nothing is overwritten."""
+    """Writes the prepared form. If the name is taken, its content must be the same."""
     was_present = prepared.exists()
     manifest = prepared.write(source)
     if prepared.verify().content_hash != manifest.content_hash:
@@ -87,7 +87,10 @@ def store(name: str, prepared: Prepared, source: Source) -> ImportResult:
 
 
 def _difference(published: type[Published], path: Path, source: Source) -> str | None:
-    """Run ids take the published content on trust."""
+    """How the files differ from the published dataset, or None if they do not.
+
+    Run ids name a published dataset without hashing its pixels, so this is the only check.
+    """
     if issubclass(published, _ChecksItself):
         return published.difference(path, source)
     return _grid_difference(published, source) or _checksum_difference(published, path)
@@ -137,7 +140,7 @@ def _checksum_difference(published: type[Published], path: Path) -> str | None:
 
 
 def _other_dataset(published: type[Published], name: str, checksum: str) -> str | None:
-    """Datasets with one grid, such as MPI3D's, differ in nothing else that can be checked."""
+    """The dataset that a file belongs to. MPI3D's three differ only in names and checksums."""
     for other in published_formats().values():
         marks = {mark for each in other.downloads for mark in (each.file_name, *each[1:])}
         if other is not published and marks & {name, checksum}:

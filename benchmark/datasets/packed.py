@@ -59,7 +59,7 @@ def write_pixels(path: Path, chunks: Iterable[NDArray[Any]]) -> Encoding:
 
 
 class PackedImages(ImageSet):
-    """On the CPU `stored` is shared with other jobs, not copied. A GPU gets it if it fits."""
+    """On the CPU, jobs share one copy of `stored`. A GPU gets its own copy if that fits."""
 
     def __init__(
         self,

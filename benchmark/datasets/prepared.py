@@ -154,7 +154,7 @@ class Prepared:
         return os.path.lexists(self.path)
 
     def write(self, source: Source) -> Manifest:
-        """Publish `source` by one rename, unless something is there. Describes `source`."""
+        """Publishes `source` by one rename, unless the folder exists. Returns its manifest."""
         private = self.path.with_name(f".partial-{uuid.uuid4().hex}")
         try:
             private.mkdir(parents=True)

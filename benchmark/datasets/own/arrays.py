@@ -1,4 +1,4 @@
-"""A user's array of images, in whichever layout and type."""
+"""A user's npz or HDF5 file of images, in any layout and type, with their factors."""
 
 import math
 import zipfile
@@ -19,14 +19,19 @@ from disbench.benchmark.datasets.own.pixels import Bytes, Warn, is_mask, require
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source
 from disbench.benchmark.errors import InputError
 
-# Which arrays of a user's npz or HDF5 file are the images, the factors and their names.
-
 _IMAGES, _FACTORS, _NAMES = "images", ("factors", "labels", "latents_classes"), "factor_names"
 _MAX_FACTOR_CELLS = 50_000_000
 _MAX_NAMES_BYTES = 2**16
+_MAX_STORED_PIXELS = 2**26  # in one image, before it is resized
+_CHANNELS = (1, 3)
+_ROUNDING = 1e-4  # how far a float may stray from [0, 1]
+
+Headers = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
 
 class ArrayFile:
+    """Finds which arrays of the file hold the images, the factors and the factors' names."""
+
     def __init__(self, path: Path, is_npz: bool, warn: Warn) -> None:
         self._path, self._is_npz = path, is_npz
         self._headers = _npz_headers(path) if is_npz else _hdf5_headers(path)
@@ -88,9 +93,6 @@ class ArrayFile:
             return [name.decode() if isinstance(name, bytes) else name for name in names]
 
 
-Headers = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
-
-
 def _npz_headers(path: Path) -> Headers:
     headers: Headers = {}
     with reading(path, "an npz file") as file:
@@ -120,18 +122,13 @@ def _hdf5_headers(path: Path) -> Headers:
     return headers
 
 
-_MAX_STORED_PIXELS = 2**26  # in one image, before it is resized
-_CHANNELS = (1, 3)
-_ROUNDING = 1e-4  # how far a float may stray from [0, 1]
-
-
 def read_image_array(
     array: StoredArray, channels: str | None, resolution: int | None, warn: Warn
 ) -> Source:
     axes = _axes(array, channels)
     rows, depth, height, width = ((*array.shape, 1)[axis] for axis in axes)
     if depth * height * width > _MAX_STORED_PIXELS:
-        raise InputError(f"{array} has over {_MAX_STORED_PIXELS:,} values an image. Shrink them.")
+        raise InputError(f"{array} has over {_MAX_STORED_PIXELS:,} values per image. Shrink them.")
     shape = (depth, resolution or height, resolution or width)
     require_size(array, rows, shape)
     length = max(1, CHUNK_PIXELS // (depth * max(height * width, shape[1] * shape[2])))
@@ -142,8 +139,8 @@ def read_image_array(
         warn(f"Every value of {array} is 0 or 1, so 1 is taken as white.")
     elif dtype.kind not in "bf" and dtype != np.uint8:
         raise InputError(
-            f"{array} holds {dtype}, whose white is unknown. Save the images as uint8 from 0 to "
-            "255, as floats from 0 to 1, or as booleans."
+            f"{array} holds {dtype}, so the value of white is unknown. Save the images as uint8 "
+            "from 0 to 255, as floats from 0 to 1, or as booleans."
         )
     elif dtype.kind == "f" and not one_is_white:
         warn(f"The floats of {array} are rounded to 256 levels.")

@@ -27,7 +27,7 @@ _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error)
 
 
 def image_files(folder: Path, warn: Warn) -> list[Path]:
-    """All of them, at any depth, in an order that is the same on every system."""
+    """The images in the folder and its subfolders, in the same order on every system."""
 
     def refuse(error: OSError) -> None:
         raise InputError(
@@ -51,7 +51,8 @@ def image_files(folder: Path, warn: Warn) -> list[Path]:
             f"{', '.join(_SUFFIXES)}."
         )
     if others:
-        warn(f"Ignored, as not of a known image type: {some_of(sorted(others))}.")
+        ignored = some_of(sorted(others))
+        warn(f"These files are ignored, since they are of no known image type: {ignored}.")
     return sorted(images, key=lambda path: unicodedata.normalize("NFC", path.as_posix()))
 
 
@@ -63,7 +64,7 @@ def some_of(names: Sequence[object]) -> str:
 def read_images(
     folder: Path, files: Sequence[Path], resolution: int | None, background: str | None, warn: Warn
 ) -> Source:
-    """In colour if any file is. `background` is the colour behind transparent pixels."""
+    """The images are in colour if any file is. `background` lies behind transparent pixels."""
     sizes: dict[tuple[int, int], list[Path]] = {}
     is_colour, deep, brightest = False, [], 0
     for path in files:
@@ -131,8 +132,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                     raise InputError(f"{path} holds several frames. Save each as its own file.")
                 if image.mode not in _GREY + _COLOUR + _DEEP:
                     raise InputError(
-                        f"{path} has pixels of the kind {image.mode!r}, whose white is unknown. "
-                        "Save it as an 8-bit or 16-bit PNG."
+                        f"{path} has pixels of the kind {image.mode!r}, so the value of white is "
+                        "unknown. Save it as an 8-bit or 16-bit PNG."
                     )
                 tags = getattr(image, "tag_v2", {})  # TIFF's SampleFormat and Photometric
                 if 2 in tags.get(339, ()) or (image.mode in _DEEP and tags.get(262) == 0):
@@ -167,7 +168,7 @@ def _is_colour(image: Image.Image) -> bool:
 
 
 def _decode(path: Path, background: str | None) -> Image.Image:
-    """Upright, opaque and in 8 bits."""
+    """Returns the image upright, opaque and in 8 bits."""
     with _opened(path) as stored:
         image = ImageOps.exif_transpose(stored)
         if image.mode in _DEEP:

@@ -47,7 +47,7 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 class ImportedRun(NamedTuple):
-    """Equal runs are one run."""
+    """What identifies an imported run. Rows that agree in all of this belong to one run."""
 
     dataset: str
     method: str
@@ -133,7 +133,9 @@ class Findings:
             (len(self._variants), MAX_VARIANTS, "kinds of score"),
         ):
             if count > limit:
-                raise StorageError(f"{place} passes the limit of {limit:,} {what}. Import fewer.")
+                raise StorageError(
+                    f"{place}: the import is over the limit of {limit:,} {what}. Import a part."
+                )
 
 
 def _check_run(run: ImportedRun, place: str) -> None:

@@ -74,7 +74,8 @@ def _score_column(column: Column) -> tuple[list[str | None], list[float]]:
     except StorageError as error:
         if shipped_name(name):
             raise
-        raise StorageError(f"{error} If it is no score, name it in --axes or --ignore.") from None
+        advice = "If it is not a score, name it in --axes or --ignore."
+        raise StorageError(f"{error} {advice}") from None
 
 
 def _notes(roles: Roles, ignored: Sequence[str]) -> list[str]:
@@ -83,8 +84,8 @@ def _notes(roles: Roles, ignored: Sequence[str]) -> list[str]:
     notes = {
         "There is no column strength, so the runs have none.": "strength" not in roles.named,
         "There is no column seed, so every run has the seed 0.": "seed" not in roles.named,
-        f"Read as scores: {listing(own)}. Name any that is a setting in --axes.": own,
-        f"Read as settings: {listing(guessed)}. Name any that is not in --ignore.": guessed,
+        f"Read as scores: {listing(own)}. If one is a setting, name it in --axes.": own,
+        f"Read as settings: {listing(guessed)}. If one is not, name it in --ignore.": guessed,
         f"Columns left out: {listing(ignored)}.": ignored,
     }
     return [note for note, applies in notes.items() if applies]
@@ -136,7 +137,7 @@ def _axes(column: Column, row: int, text: str) -> dict[str, Setting]:
 
 
 def _settings(column: Column) -> list[Setting | None]:
-    """Only an empty cell is no setting: "none" may well be one."""
+    """An empty cell gives None. The word "none" is kept, since it may be a real setting."""
     texts = column.texts()
     try:  # for decimal commas
         numbers = _optional_numbers(column)
@@ -151,7 +152,7 @@ def _settings(column: Column) -> list[Setting | None]:
 
 
 def _check_guesses(roles: Roles, runs: Sequence[ImportedRun]) -> None:
-    """A column that only labels runs would part each seed from its peers."""
+    """Refuses a column that only labels runs. As a setting, it would keep seeds from pooling."""
     if len({run.seed for run in runs}) < 2:
         return
     for column in roles.guessed:

@@ -67,7 +67,7 @@ def assign_roles(table: Table, axes: Sequence[str], ignore: Sequence[str]) -> Ro
 
 
 def holds_numbers(column: Column) -> bool:
-    """Whether at least half of the cells with a value do, so that a slip is not taken for text."""
+    """True if at least half of the filled cells are numbers. The rest may be typing errors."""
     cells = [text for text, gap in zip(column.texts(), column.gaps(), strict=True) if not gap]
     return 2 * sum(bool(re.match(r"[+−-]?[.,]?\d", text)) for text in cells) >= len(cells)
 
@@ -88,8 +88,8 @@ def _chosen(table: Table, titles: Sequence[str], option: str) -> set[str]:
     for title in filter(str.strip, titles):
         if plain_name(title) not in further:
             raise StorageError(
-                f"{option} names {title!r:.60}, which is no further column of {table.source}. "
-                f"These are: {listing(further.values(), 40) or 'none'}."
+                f"{option} names {title!r:.60}, which is not an extra column of {table.source}. "
+                f"Choose from: {listing(further.values(), 40) or 'none'}."
             )
     return set(map(plain_name, titles))
 

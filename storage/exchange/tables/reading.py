@@ -1,4 +1,7 @@
-"""Tells a file's format from its content, whatever its name."""
+"""Reads a table from a Parquet, npz or text file. The content tells the format, not the name.
+
+Nothing is ever unpickled.
+"""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -23,10 +26,43 @@ from disbench.storage.exchange.tables.table import (
     plain_name,
 )
 
-# Parquet and npz files. Sizes are checked before unpacking, and nothing is unpickled.
+_FOREIGN = {
+    (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed",
+    (b"\xd0\xcf\x11\xe0",): "an Excel workbook (xls)",
+    (b"\x89HDF",): "an HDF5 file",
+    (b"\x93NUMPY",): "a single NumPy array (npy)",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded",
+    (b"ARROW1",): "a Feather file",
+    (b'{"', b"[{", b"{\n", b"[\n"): "JSON",
+}
 
 
-def read_parquet_table(source: str, content: bytes, wanted: Wanted) -> Table:
+def read_table(
+    path: Path,
+    wanted: Wanted,
+    blocks: Mapping[str, str] | None = None,
+    landmarks: Wanted | None = None,
+) -> Table:
+    """Reads the columns whose plain names are `wanted`. The table may have none of them.
+
+    `blocks` maps the names of an npz file's 2-D arrays to prefixes for their columns.
+    `landmarks` are the names by which a text file's header is found. The default is `wanted`.
+    """
+    source = str(path)
+    content = _content(path)
+    if not content or content.isspace():
+        raise StorageError(f"{source} is empty. Save the table again.")
+    if content.startswith(b"PAR1"):
+        return _read_parquet(source, content, wanted)
+    if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _read_npz(source, content, wanted, blocks or {})
+    for signatures, kind in _FOREIGN.items():
+        if content.startswith(signatures):
+            raise StorageError(f"{source} is {kind}. Save the table as plain CSV, Parquet or npz.")
+    return read_delimited(source, content, wanted, landmarks or wanted)
+
+
+def _read_parquet(source: str, content: bytes, wanted: Wanted) -> Table:
     with _decoding(source, "Parquet"):
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         titles = file.schema_arrow.names
@@ -40,7 +76,7 @@ def read_parquet_table(source: str, content: bytes, wanted: Wanted) -> Table:
     return Table(source, columns, [title for title in titles if title not in kept])
 
 
-def read_npz_table(source: str, content: bytes, wanted: Wanted, blocks: Mapping[str, str]) -> Table:
+def _read_npz(source: str, content: bytes, wanted: Wanted, blocks: Mapping[str, str]) -> Table:
     """An array named in `blocks` gives the columns prefix_0, prefix_1, …; any other gives one."""
     columns: list[Column] = []
     others = []
@@ -108,42 +144,6 @@ def _decoding(source: str, kind: str) -> Iterator[None]:
             f"{source} is a truncated or damaged {kind} file ({str(error).strip():.120}). "
             "Copy or save it again."
         ) from None
-
-
-_FOREIGN = {
-    (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed",
-    (b"\xd0\xcf\x11\xe0",): "an Excel workbook (xls)",
-    (b"\x89HDF",): "an HDF5 file",
-    (b"\x93NUMPY",): "a single NumPy array (npy)",
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded",
-    (b"ARROW1",): "a Feather file",
-    (b'{"', b"[{", b"{\n", b"[\n"): "JSON",
-}
-
-
-def read_table(
-    path: Path,
-    wanted: Wanted,
-    blocks: Mapping[str, str] | None = None,
-    landmarks: Wanted | None = None,
-) -> Table:
-    """The columns whose plain names are `wanted`; there may be none.
-
-    `blocks` maps the names of an npz file's 2-D arrays to prefixes for their columns.
-    `landmarks` are the names that mark a text file's header, where `wanted` is too wide to.
-    """
-    source = str(path)
-    content = _content(path)
-    if not content or content.isspace():
-        raise StorageError(f"{source} is empty. Save the table again.")
-    if content.startswith(b"PAR1"):
-        return read_parquet_table(source, content, wanted)
-    if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return read_npz_table(source, content, wanted, blocks or {})
-    for signatures, kind in _FOREIGN.items():
-        if content.startswith(signatures):
-            raise StorageError(f"{source} is {kind}. Save the table as plain CSV, Parquet or npz.")
-    return read_delimited(source, content, wanted, landmarks or wanted)
 
 
 def _content(path: Path) -> bytes:

@@ -22,8 +22,8 @@ Wanted = Callable[[str], bool]  # whether to read the column with this plain nam
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_LABELS_AMONG_NUMBERS = 10  # fewer are slips
-_NOT_FINITE = "but should be a finite number. Mend or remove that row."
+_LABELS_AMONG_NUMBERS = 10  # fewer texts than this are taken for typing errors
+_NOT_FINITE = "but should be a finite number. Correct or remove that row."
 # With a spreadsheet's errors, in any language: #N/A, #NV, #DIV/0!
 _MISSING = r"(?i)^(|[+-]?(nan|inf|infinity)|n/?a|<na>|null|#nv|#\pL/\pL|#[\pL/0¡¿ .]+[!?])$"
 _NO_VALUE = r"(?i)^(none|[-–—]+)$"
@@ -41,11 +41,11 @@ def check_size(source: str, rows: int, columns: int) -> None:
         (rows * columns, MAX_CELLS, "cells"),
     ):
         if count > limit:
-            raise StorageError(f"{source} is over the limit of {limit:,} {what}. Save fewer.")
+            raise StorageError(f"{source} is over the limit of {limit:,} {what}. Save a part.")
 
 
 def decimal_marks(cells: pa.ChunkedArray) -> frozenset[str]:
-    """The marks that some number in these texts uses where no thousands separator could be."""
+    """Which of "." and "," are certainly decimal marks here, as in 0,5 but not in 1,234."""
     marks = set()
     for mark in ".,":
         marked = cells.filter(pc.match_substring(cells, mark))
@@ -80,7 +80,7 @@ class Column:
         return StorageError(f"{self.place(row)}: {self.title} is {shown}, {problem}")
 
     def holds_numbers(self) -> bool:
-        """True if most cells do, so that a slip among numbers is not taken for a label."""
+        """True if most cells are numbers, so that one typing error does not make them labels."""
         return self._is_numeric() or 2 * int(_matches(self._text(), _NUMBER).sum()) > len(self)
 
     def numbers(self) -> NDArray[np.float64]:
@@ -113,7 +113,9 @@ class Column:
     def labels(self) -> tuple[list[str], NDArray[np.intp]]:
         """The distinct texts, sorted, and each row's index among them. None may be missing."""
         text = self._text()
-        self._refuse(_matches(text, _MISSING), "so its value is missing. Mend or remove that row.")
+        self._refuse(
+            _matches(text, _MISSING), "so its value is missing. Correct or remove that row."
+        )
         encoded = text.combine_chunks().dictionary_encode()
         spellings = [unicodedata.normalize("NFC", each) for each in encoded.dictionary.to_pylist()]
         index = {label: number for number, label in enumerate(sorted(set(spellings)))}
@@ -140,7 +142,8 @@ class Column:
                 min(commas, points, key=np.count_nonzero),
                 "but the column has both decimal points and commas. Use one of them throughout.",
             )
-        # 1,234 is a fraction only if other numbers show it; 1.234 is one unless they speak against.
+        # 1,234 is a fraction only if other numbers of the table have decimal commas.
+        # 1.234 is a fraction unless they do.
         doubtful = commas if commas.any() and self.table_marks != {","} else None
         if points.any() and "," in self.table_marks:
             doubtful = points

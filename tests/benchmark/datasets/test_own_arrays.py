@@ -102,7 +102,7 @@ def test_resolution_keeps_the_central_square(bring):
         ({"images": COLOUR * 1.0}, r"floats should lie in \[0, 1\]"),
         ({"images": COLOUR / 128 - 1}, r"floats should lie in \[0, 1\]"),
         ({"images": COLOUR * np.nan}, "the value nan"),
-        ({"images": COLOUR.astype(np.uint16)}, "uint16, whose white is unknown"),
+        ({"images": COLOUR.astype(np.uint16)}, "uint16, so the value of white is unknown"),
         ({"images": np.zeros((2, 5, 5, 4))}, "no alpha"),
         ({"images": COLOUR[0]}, "looks like one image"),
         ({"images": COLOUR[:0]}, r"shape \(0, 5, 7, 3\)"),

@@ -137,7 +137,7 @@ def _with_nulls(evaluation: Evaluation, section: str) -> dict[str, Any]:
 
 
 def _variant_settings(metric: str, train: Config, postprocess: Config, config: Config) -> Config:
-    """What only repeats the training's configuration, as the dataset does, belongs to the run."""
+    """How a score was evaluated. A key that repeats the training's configuration is left out."""
     own = {f"postprocess_config.{k}": v for k, v in _own(postprocess, train).items()}
     function = configurable(config.get("evaluation.evaluation_fn"))
     if function not in ("", metric):
@@ -164,7 +164,7 @@ def _efficiency(values: Mapping[str, float]) -> dict[str, float]:
 
 
 def _as_number(value: Any) -> float | None:
-    """NaN for null, and None for what is no number."""
+    """Returns NaN for null, and None for a value that is not a number."""
     if value is None:
         return math.nan
     try:
