@@ -1,12 +1,9 @@
 """DejaVu Sans, which comes with matplotlib, so that no system font is needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import matplotlib
-from fontTools import subset
 from matplotlib.ft2font import FT2Font
 
 FOLDER = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
@@ -28,18 +25,3 @@ def printable(text: str) -> str:
         character if ord(character) in _characters() else ascii(character)[1:-1]
         for character in line
     )
-
-
-@contextmanager
-def quick_embedding() -> Iterator[None]:
-    """Has fontTools drop the layout tables unread, since a PDF places each glyph itself.
-
-    Reading them takes longer than drawing a small figure. matplotlib offers no option for it.
-    """
-    dropped = getattr(subset.Options, "_drop_tables_default", [])
-    length = len(dropped)
-    dropped += ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
-    try:
-        yield
-    finally:
-        del dropped[length:]
