@@ -34,9 +34,9 @@ int large(int file, int command, void *data) { return refuse("fcntl64", file, co
 """
 PRELUDE = """
 import sqlite3, subprocess, sys
-from disbench.storage.index import open_index
-from disbench.storage.lease import LeaseLost
-from disbench.storage.workspace import Workspace
+from disbench.storage.index.collector import open_index
+from disbench.storage.workspace.lease import LeaseLost
+from disbench.storage.workspace.folder import Workspace
 workspace = Workspace.locate(sys.argv[1])
 def add(index, prefix, count):
     names = [(f"{prefix}{number:0100}",) for number in range(count)]
@@ -70,7 +70,7 @@ with open_index(workspace) as index:
 """
 SEARCH = """
 import optuna
-from disbench.storage.searches import SearchSummary
+from disbench.storage.workspace.searches import SearchSummary
 from disbench.studies.search.optuna_storage import copy_to_optuna, optuna_address
 workspace.create()
 with open_index(workspace):

@@ -8,8 +8,8 @@ from disbench.storage.workspace.lease import EXPIRY_SECONDS, LeaseLost, _try_to_
 
 PRELUDE = """
 import os, sys
-from disbench.storage.lease import lease
-from disbench.storage.workspace import Workspace
+from disbench.storage.workspace.lease import lease
+from disbench.storage.workspace.folder import Workspace
 workspace = Workspace.locate(sys.argv[1])
 """
 COUNTER = """
