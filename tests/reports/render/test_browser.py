@@ -18,6 +18,7 @@ from disbench.reports.content import Figure, Note, Source, Table
 from disbench.reports.report import compose, write_document
 from disbench.reports.sections import run_table
 from disbench.reports.study import Study
+from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration
 from support.reports import make_results
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">'"
@@ -41,7 +42,8 @@ def results():
         name=HOSTILE,
     )
     results.scores.loc[0, "value"] = np.nan
-    return results
+    declared = ScoreDeclaration(label=HOSTILE, higher_is_better=False)
+    return replace(results, declarations=Declarations(scores={HOSTILE: declared}))
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +167,12 @@ def test_runs_sort_as_numbers_across_pages_with_gaps_last(page, results):
     assert find(page, "output").text == "Runs 51–64 of 64"
     sort_by(page, "width")
     assert whole_column(page, "width") == ["64"] * 32 + ["128"] * 32
+
+
+def test_the_first_click_puts_the_lowest_first_where_lower_is_better(page, results):
+    sort_by(page, HOSTILE)
+    own = results.scores.query("metric == @HOSTILE and representation == 'mean'")
+    assert whole_column(page, "Run") == list(own.sort_values("value")["run_id"])
 
 
 def test_contents_lead_to_their_section(page):
