@@ -12,7 +12,7 @@ from disbench.benchmark.priors.base import Density, Prior
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import TableMetric
-from disbench.studies.plugins.declarations import admit
+from disbench.studies.plugins.admission import admit
 
 __all__ = [
     "Architecture",

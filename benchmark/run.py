@@ -12,7 +12,7 @@ from torch import nn
 from disbench.benchmark.components import Component, Neutral, Settings
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import Build, Method
+from disbench.benchmark.methods.base import Build, Method, declared_grouping
 from disbench.benchmark.methods.model import Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
@@ -55,6 +55,15 @@ class RunSpec:
                 f"compares the images of a batch. Give it {self.method.min_batch_size} or more."
             )
         self._check_weight_decay()
+        self._check_grouping()
+
+    def _check_grouping(self) -> None:
+        size, latent_dim = declared_grouping(self.method), self.architecture.latent_dim
+        if size is not None and (type(size) is not int or size < 1 or latent_dim % size):
+            raise InputError(
+                f"latent_grouping() of {self.method.name} returns {size!r:.40}. It must return "
+                f"a whole number that divides model.latent_dim, which is {latent_dim}."
+            )
 
     def _check_weight_decay(self) -> None:
         name, rate = self.method.name, self.training.learning_rate

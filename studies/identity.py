@@ -1,8 +1,9 @@
 """A run's stored settings, the id that they hash to, and the way back to components."""
 
+import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,11 +11,13 @@ from disbench.benchmark.components import Component, Registry
 from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS
+from disbench.benchmark.methods.base import METHODS, Method
+from disbench.benchmark.metrics.information.mig_groups import MigGroups
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Training
 from disbench.benchmark.scoring.metric import METRICS, Metric
+from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
 
 C = TypeVar("C", bound=Component)
@@ -52,16 +55,33 @@ def stack_key(settings: Mapping[str, Any], strength: str) -> str:
     return run_id({**settings, "seed": None, "method": {**settings["method"], strength: None}})
 
 
-def metric_variant(metric: Metric) -> MetricVariant:
+def metric_variant(metric: Metric, methods: Iterable[type[Method]] = ()) -> MetricVariant:
+    """`methods` are those of the study whose runs it scores."""
     key = {"name": metric.name, "version": metric.version, "settings": metric.identity()}
+    rescore = isinstance(metric, MigGroups) and not metric.group_size
+    rescore = rescore and any(map(_was_taken_for_grouped, methods))
     return MetricVariant.model_validate(
         {
-            "variant": digest(key),
+            "variant": digest(key | {"grouping": "declared"} if rescore else key),
             "needs_model": metric.needs_model,
             "needs_peers": metric.needs_peers,
             **key,
         }
     )
+
+
+def _was_taken_for_grouped(method: type[Method]) -> bool:
+    """The first release took any `group_size` for a grouping, so its mig_groups may be wrong."""
+    has_the_name = "group_size" in method.model_fields or hasattr(method, "group_size")
+    return has_the_name and method.latent_grouping is Method.latent_grouping
+
+
+def with_declared_grouping(table: Representation, settings: Mapping[str, Any]) -> Representation:
+    """A run's stored table, without a group size that the first release guessed."""
+    method = METHODS.all().get(settings["method"]["name"])
+    if method and _was_taken_for_grouped(method):
+        return dataclasses.replace(table, group_size=1)
+    return table
 
 
 def restore_run(settings: Mapping[str, Any]) -> RunSpec:

@@ -23,6 +23,9 @@ class AdaGvae(Method):
     """Weakly supervised: R + β·KL on pairs of images, averaging the latents they seem to share"""
 
     name = "ada_gvae"
+    label = "Ada-GVAE (weak sup.)"
+    supervision = "pairs"
+    place = 120
     citation = (
         "Locatello et al. 2020, Weakly-Supervised Disentanglement Without Compromises "
         "(arXiv 2002.02886). Not unsupervised: its training pairs are chosen by the factor labels"

@@ -20,6 +20,9 @@ class AlphaBetaVae(Method):
     """R + β·KL + α·Div, with Div between the aggregate posterior and the prior"""
 
     name = "alpha_beta_vae"
+    label = "(α, β)-VAE"
+    supervision = "none"
+    place = 100
     citation = MATHIEU
     strength = "alpha"
     min_batch_size = 2

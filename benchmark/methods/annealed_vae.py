@@ -10,6 +10,9 @@ class AnnealedVae(Method):
     """R + γ·|KL − c_max·min(1, t / anneal_steps)|"""
 
     name = "annealed_vae"
+    label = "AnnealedVAE"
+    supervision = "none"
+    place = 60
     citation = "Burgess et al. 2018, Understanding disentangling in β-VAE (arXiv 1804.03599)"
     strength = "c_max"
 

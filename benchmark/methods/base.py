@@ -37,29 +37,51 @@ class Method(Component):
     min_batch_size: ClassVar[int] = 1
 
     def check(self, architecture: Architecture, prior: Prior) -> None:
-        """Raise an InputError if the method cannot use them."""
+        """Raises an InputError if the method cannot use this architecture or prior.
+
+        It is called for each setting while a study is planned.
+        """
 
     def check_data(self, data: ImageSet) -> None:
-        """Raise an InputError if the method cannot train on it, at any strength."""
+        """Raises an InputError if the method cannot train on this data, at any strength.
+
+        It is called once the data is prepared, before anything is queued.
+        """
 
     def observe(self, data: ImageSet, rows: Tensor, random: Streams) -> dict[str, Tensor]:
-        """What `losses` needs beside the images of `rows`, as `batch.observed`.
+        """Returns what `losses` needs beside the images of `rows`, to become `batch.observed`.
 
-        This runs outside vmap: `rows` is [runs, B], and the strength, every random draw and every
-        result have that leading axis too. Stay on `data.device`, and read nothing on the host.
+        It is called before each step for the whole stack, outside vmap. So `rows` is [runs, B], and
+        the strength, every random draw and every result have that first axis too. Stay on
+        `data.device`, and read no value on the host.
         """
         return {}
 
     def weight_decay(self) -> float:
-        """AdamW's λ for the encoder and the decoder, their biases apart. It may be the strength."""
+        """Returns AdamW's λ for the weights of the encoder and the decoder, but not their biases.
+
+        It may return the strength.
+        """
         return 0.0
 
-    def grouping_coefficient(self, latent_dim: int) -> float | None:
-        """For methods that penalise the dependence between groups of latents."""
+    def latent_grouping(self) -> int | None:
+        """Returns how many adjacent latents the method treats as one group, if it groups them.
+
+        `mig_groups` and the run's grouping coefficient follow it. It may not read the strength.
+        """
         return None
 
+    def grouping_coefficient(self, latent_dim: int) -> float | None:
+        """Chen, Wang and Zou's: the size of a group, over the largest that leaves two groups."""
+        size = declared_grouping(self)
+        return size / max(group_sizes_for(latent_dim)) if size and latent_dim > 1 else None
+
     def networks(self, architecture: Architecture, shape: ImageShape) -> dict[str, Build]:
-        """The networks that "loss" trains and a finished run keeps, as attributes of its model."""
+        """Returns a function that builds each network that "loss" trains, by the network's name.
+
+        A finished run keeps these networks, as attributes of its model. It is called whenever a
+        model is built: to plan, to train and to score.
+        """
         output = architecture.decoder_likelihood().output_shape(shape)
         return {
             "encoder": lambda: architecture.encoder(shape),
@@ -67,20 +89,39 @@ class Method(Component):
         }
 
     def auxiliary(self, architecture: Architecture, shape: ImageShape) -> dict[str, Auxiliary]:
+        """Returns the networks that only training needs, such as a discriminator, by name.
+
+        `losses` finds each in `model.auxiliary`, and trains it with the term "<name>_loss".
+        """
         return {}
 
     def assemble(
         self, networks: Mapping[str, nn.Module], prior: Density, architecture: Architecture
     ) -> Model:
-        """Return a subclass of Model where encoding or decoding is not a VAE's."""
+        """Puts the built networks and the prior together as a run's model.
+
+        Return a subclass of Model if the method does not encode or decode as a VAE does.
+        """
         return Model(networks, prior, architecture)
 
     @abstractmethod
     def losses(self, model: Model, batch: Batch) -> dict[str, Tensor]:
-        """Scalars, all kept as training curves.
+        """Returns one run's scalar terms by name. It is called at every step of training.
 
         "loss" trains the networks and the prior, and "<name>_loss" the auxiliary network <name>.
+        Every term is kept as a training curve.
         """
+
+
+def declared_grouping(method: Method) -> int | None:
+    """Looked up on the class, since an older plug-in may have a setting of the hook's name."""
+    hook = type(method).latent_grouping
+    return hook(method) if callable(hook) else None
+
+
+def group_sizes_for(latent_dim: int) -> list[int]:
+    """The sizes that divide the latents into two or more equal groups."""
+    return [size for size in range(1, latent_dim // 2 + 1) if latent_dim % size == 0]
 
 
 METHODS: Registry[Method] = Registry("method", "disbench.benchmark.methods")

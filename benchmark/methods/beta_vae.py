@@ -10,6 +10,9 @@ class BetaVae(Method):
     """R + β·KL"""
 
     name = "beta_vae"
+    label = "β-VAE"
+    supervision = "none"
+    place = 10
     citation = "Higgins et al. 2017, β-VAE (ICLR)"
     strength = "beta"
 

@@ -54,6 +54,9 @@ class DipVaeI(DipVae):
     """R + KL + λod·Σ_{i≠j} C_ij² + λd·Σ_i (C_ii − 1)², C the covariance of the means"""
 
     name = "dip_vae_i"
+    label = "DIP-VAE-I"
+    supervision = "none"
+    place = 40
 
     lambda_d_factor: float = Field(10, ge=0)
 
@@ -66,6 +69,9 @@ class DipVaeII(DipVae):
     """As dip_vae_i, with C the covariance of the samples"""
 
     name = "dip_vae_ii"
+    label = "DIP-VAE-II"
+    supervision = "none"
+    place = 50
 
     lambda_d_factor: float = Field(1, ge=0)
 

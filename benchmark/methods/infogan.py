@@ -24,6 +24,9 @@ class InfoGan(Method):
     """A GAN whose generator must let a network Q recover its codes from the image"""
 
     name = "infogan"
+    label = "InfoGAN"
+    supervision = "none"
+    place = 110
     citation = "Chen et al. 2016, InfoGAN (arXiv 1606.03657)"
     strength = "info_weight"
 

@@ -18,6 +18,9 @@ class Qlae(Method):
     """An autoencoder under weight decay that rounds each latent to its own learned values"""
 
     name = "qlae"
+    label = "QLAE"
+    supervision = "none"
+    place = 130
     citation = "Hsu et al. 2023, Disentanglement via Latent Quantization (arXiv 2305.18378)"
     strength = "decay"
 

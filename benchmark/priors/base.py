@@ -19,28 +19,40 @@ class Density(nn.Module, ABC):
 
     @abstractmethod
     def log_density(self, latents: Tensor) -> Tensor:
-        """[B, D] → [B]"""
+        """Takes latents [B, D], and returns the log density of each row, [B]."""
 
     @abstractmethod
     def sample(self, count: int, random: Streams) -> Tensor:
-        """[count, D], differentiable in the parameters. Purposes begin with "prior"."""
+        """Returns draws [count, D] that are differentiable in the parameters.
+
+        Draw them from `random`, with purposes that begin with "prior".
+        """
 
     def kl(self, mean: Tensor, logvar: Tensor, sample: Tensor) -> Tensor:
-        """KL(Normal(μ, σ²) ‖ p), [B]: the exact entropy, and log p at the posterior's sample."""
+        """Takes posteriors and a sample of each, all [B, D]. Returns KL(Normal(μ, σ²) ‖ p), [B].
+
+        By default it is estimated from the exact entropy and log p at the sample.
+        """
         return -(logvar + (1 + LOG_TWO_PI)).sum(-1) / 2 - self.log_density(sample)
 
     def adapt_to(self, data: ImageSet) -> None:
-        """Set initial values from the data, before training."""
+        """Sets initial values from the data. It is called once, before training."""
 
 
 class Prior(Component):
+    """The settings of p(z). `density` makes the module that a run holds."""
+
     factorised: ClassVar[bool] = True  # whether its latents are independent
 
     def check(self, latent_dim: int, shape: ImageShape) -> None:
-        """Raise an InputError if the prior does not fit this many latents, or these images."""
+        """Raises an InputError if the prior does not fit this many latents, or these images.
+
+        It is called for each setting while a study is planned.
+        """
 
     @abstractmethod
-    def density(self, latent_dim: int) -> Density: ...
+    def density(self, latent_dim: int) -> Density:
+        """Returns a new Density over this many latents. It is called whenever a model is built."""
 
 
 PRIORS: Registry[Prior] = Registry("prior", "disbench.benchmark.priors")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.methods.base import declared_grouping
 from disbench.benchmark.priors.base import Density
 from disbench.benchmark.priors.normal import StandardNormal
 from disbench.benchmark.randomness import Streams, stable_hash
@@ -69,7 +70,7 @@ class Inference:
     def of(cls, run: RunSpec, weights: Mapping[str, Any], images: ImageSet) -> Self:
         model = run.trained_model(images.shape, weights).to(images.device)
         prior = None if isinstance(model.prior, StandardNormal) else model.prior
-        group_size = getattr(run.method, "group_size", 1)
+        group_size = declared_grouping(run.method) or 1
         return cls(
             model, images, prior, model.noise_correlation, group_size, model.discrete_latents
         )

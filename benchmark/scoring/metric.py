@@ -44,10 +44,17 @@ def _score(kind: Kind, name: str, value: float | Undefined) -> Score:
 
 
 class Metric(Component):
+    """Gives one or more scores of a run, each of which it describes (see Component)."""
+
     scores: ClassVar[tuple[str, ...]]  # the names of the scores that it gives
     in_protocol: ClassVar[bool] = False  # whether a study that names no metrics gets it
     needs_peers: ClassVar[bool] = False  # whether it compares the seeds of one setting
     kinds: ClassVar[tuple[Kind, ...]] = KINDS  # what describes the whole posterior is under "mean"
+    # Read these on the class, since a plug-in may have a setting of the same name.
+    reads_factors: ClassVar[bool] = True
+    needs_decoder: ClassVar[bool] = False
+    # Set if it takes factors as numbers, not as classes: the most classes whose order is no matter.
+    numeric_factors: ClassVar[int | None] = None
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = TABLE_SEED
 
@@ -56,8 +63,13 @@ class Metric(Component):
         """False if a run's stored table is enough at these settings."""
         return True
 
+    def skipped_factors(self) -> tuple[int, ...]:
+        """The positions of the factors that it leaves out. Call it on the class, as above."""
+        return ()
+
     @abstractmethod
-    def evaluate(self, inputs: MetricInputs) -> list[Score]: ...
+    def evaluate(self, inputs: MetricInputs) -> list[Score]:
+        """Returns each of `scores` for each representation. Called once for a finished run."""
 
     def record(self, kind: Kind, measure: Callable[[], Sequence[float | Undefined]]) -> list[Score]:
         """Name the values of `measure`, which follows the order of `scores` or raises Undefined."""
@@ -87,7 +99,11 @@ class TableMetric(Metric):
 
     @abstractmethod
     def measure(self, codes: Codes) -> Sequence[float | Undefined]:
-        """One value or reason for each name in `scores`. Raise Undefined if none has a value."""
+        """Scores one representation of a finished run. It is called once for each.
+
+        Returns a number or an Undefined for each name in `scores`, in that order. Raise Undefined
+        if none of them has a value. Other metrics read the same `codes`, so leave them unchanged.
+        """
 
     def matrix(self, codes: Codes) -> NamedMatrix | None:
         """The latent × factor matrix behind the scores, if it is worth storing."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
 from disbench.benchmark.scoring.lookup import resolve_metrics
 from disbench.storage.workspace.definition import Definition, Member
@@ -18,6 +19,7 @@ from disbench.studies.planning.exclusions import Exclusions
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.resolver import Resolver, Setting
 from disbench.studies.planning.study_file import StudyFile
+from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin
 from disbench.studies.plugins.tracebacks import blaming_plugins
 
@@ -106,13 +108,15 @@ def plan_settings(
     citations = {name: dataset.credit(data_folder) for name, dataset in datasets.items()}
     citations |= {part.name: part.citation for part in (*parts, *metrics)}
     kinds = dict.fromkeys(type(part) for part in (*datasets.values(), *parts, *metrics))
+    methods = [kind for kind in kinds if issubclass(kind, Method)]
     definition = Definition(
         description=study.description.strip(),
         axes=axes,
         strength_names={s.run.method.name: s.run.method.strength for s in stacks.values()},
         citations={name: source for name, source in citations.items() if source},
         settings=_settings_in_use(settings),
-        metrics=[metric_variant(metric) for metric in metrics],
+        metrics=[metric_variant(metric, methods) for metric in metrics],
+        declarations=declarations_of(kinds),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],
         stack_sizes={key: _stack_sizes(setting) for key, setting in stacks.items()},

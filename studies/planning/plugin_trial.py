@@ -1,11 +1,10 @@
 """One real step of each plug-in at a study's own settings, before anything is queued."""
 
 import dataclasses
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +30,6 @@ _MAX_WEIGHTS = 30_000_000
 _MAX_BATCH_PIXELS = 2**22
 _CPU = torch.device("cpu")
 _passed: set[Hashable] = set()
-_log = logging.getLogger(__name__)
 
 
 class _Trial(NamedTuple):
@@ -120,21 +118,10 @@ def _stacked_step(runs: list[RunSpec], data: ImageSet) -> None:
     try:
         forward.one_step_is_the_same_stacked(runs, data, "batched")
     except Exception:
-        architecture = runs[0].architecture
-        error = forward.why_unbatchable(runs[0], data) if origin(type(architecture)) else None
-        if error is None:
+        is_plugin = origin(type(runs[0].architecture))
+        if not is_plugin or forward.stacking_of(runs[0], data) == "batched":
             raise
         forward.one_step_is_the_same_stacked(runs, data, "sequential")
-        _warn_once(architecture.name, explain(error, architecture.encoder))
-
-
-@cache
-def _warn_once(name: str, reason: str) -> None:
-    _log.warning(
-        "The architecture %s cannot be stacked, so its runs are trained one at a time.\n%s",
-        name,
-        reason,
-    )
 
 
 def _score(metric: TableMetric, setting: Setting, folder: Path) -> None:

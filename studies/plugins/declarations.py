@@ -1,107 +1,215 @@
-"""What can be told from a plug-in's class alone, before it joins a registry."""
+"""Reads what methods and metrics declare about themselves, in the form that a revision stores.
+
+A declaration is a class attribute without a type. The first release refused such attributes, so an
+older plug-in that uses one of these names has given it a type, or made it a method. A setting or a
+method declares nothing. A ClassVar does, if its value is valid and the plug-in never reads it.
+"""
 
 import inspect
-import re
-from collections.abc import Iterator
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel
-
-from disbench.benchmark.components import Component
-from disbench.benchmark.errors import InputError
+from disbench.benchmark.components import Component, ScoreKind
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.networks.base import Architecture
-from disbench.benchmark.registries import registry_of
-from disbench.benchmark.scoring.lookup import PROTOCOL
-from disbench.benchmark.scoring.metric import METRICS, Metric
+from disbench.benchmark.scoring.metric import Metric
+from disbench.storage.workspace.declarations import (
+    Declarations,
+    MethodDeclaration,
+    ScoreDeclaration,
+)
+from disbench.studies.plugins.fingerprints import Attributes, attributes_read
+from disbench.studies.plugins.tracebacks import source_of
+
+D = TypeVar("D", ScoreDeclaration, MethodDeclaration)
+_OF_METHODS = ("label", "supervision")
+_OF_METRICS = ("label", "kind", "higher_is_better", "range")
+_KEYS = (*_OF_METRICS, "supervision")
+_ABSENT = object()
 
 
-def admit(component: type[Component]) -> None:
-    """Register a component that disbench does not ship, or say what is wrong with it."""
-    registry = registry_of(component)
-    registry.all()  # the shipped names are taken first
-    for problem in _problems(component):
-        raise InputError(f"the {registry.kind} {component.__name__} {problem}")
-    registry.register(component)
+def _bounds(value: Any) -> tuple[float | None, float | None]:
+    low, high = (None if each is None or math.isinf(each) else float(each) for each in value)
+    return low, high
 
 
-def _problems(component: type[Component]) -> Iterator[str]:
-    facts = {name for base in component.__mro__[1:] for name in getattr(base, "__class_vars__", ())}
-    for key, field in component.model_fields.items():
-        if key in facts - {"replayable"}:  # released plug-ins may have a setting of that name
-            yield (
-                f"gives `{key}` a type, which makes it a setting. "
-                f"Leave the type out: {key} = {'…' if field.is_required() else repr(field.default)}"
-            )
-        if any(callable(vars(base).get(key)) for base in component.__mro__[1:]) or (
-            key == "architecture"
-        ):
-            yield f"has a setting named `{key}`, which disbench itself uses. Rename it."
-        if not issubclass(component, Metric) and _holds_several(field.annotation):
-            yield (
-                f"has the setting `{key}`, which holds several values. In a study a list is an "
-                "axis, so make each setting one number, text or truth value."
-            )
-    if inspect.isabstract(component):
-        missing = " and ".join(f"`{name}`" for name in sorted(component.__abstractmethods__))
-        yield f"lacks {missing}. Define that, or leave @register off a base class."
-    if not isinstance(component.citation, str):
-        yield "has a `citation` that is no text. Make it one string."
-    if not isinstance(getattr(component, "replayable", False), bool):
-        yield "has a `replayable` that is neither True nor False. Write `replayable = True`."
-    if issubclass(component, Method):
-        yield from _strength_problems(component)
-    if issubclass(component, Metric):
-        yield from _score_problems(component)
-    if issubclass(component, Architecture):
-        sizes = component.stack_sizes
-        if not (isinstance(sizes, dict) and sizes.keys() == {"cpu", "cuda"}):
-            yield 'needs `stack_sizes` for both devices, as in {"cpu": 8, "cuda": 32}.'
-
-
-def _holds_several(annotation: Any) -> bool:
-    origin = get_origin(annotation) or annotation
-    if origin in (Union, UnionType, Annotated):
-        return any(map(_holds_several, get_args(annotation)))
-    if not isinstance(origin, type) or issubclass(origin, str):
+def _is_range(value: Any) -> bool:
+    if not (isinstance(value, tuple | list) and len(value) == 2):
         return False
-    return issubclass(origin, BaseModel) or hasattr(origin, "__iter__")
-
-
-def _strength_problems(method: type[Method]) -> Iterator[str]:
-    floats = [key for key, field in method.model_fields.items() if field.annotation is float]
-    strength = getattr(method, "strength", None)
-    if isinstance(strength, str) and strength in floats:
-        return
-    if isinstance(strength, str) and strength in method.model_fields:
-        yield f"has the strength `{strength}`, which must be a float. Write `{strength}: float`."
-    fault = "names no strength" if strength is None else f"has no setting {strength!r:.40}"
-    example = f'`strength = "{floats[0]}"`' if floats else '`strength = "beta"`, `beta: float = 4`'
-    yield f"{fault}. Name the float setting that studies vary and reports plot, as in {example}."
-
-
-def _score_problems(metric: type[Metric]) -> Iterator[str]:
-    scores: Any = getattr(metric, "scores", None)
-    if not (
-        isinstance(scores, tuple | list)
-        and scores
-        and all(isinstance(s, str) and re.fullmatch(r"[a-z][a-z0-9_]{0,62}", s) for s in scores)
-        and len(set(scores)) == len(scores)
+    if not all(
+        each is None or (isinstance(each, Real) and type(each) is not bool) for each in value
     ):
-        yield (
-            f"has scores = {scores!r:.80}. Give a tuple of distinct lower-case names, as in "
-            '`scores = ("my_score",)`.'
-        )
-        return
-    if metric.in_protocol:
-        yield "may not join the protocol's set. Remove `in_protocol`, and list it in the study."
-    # A study may ask for a metric by any of these names.
-    name = getattr(metric, "name", "")
-    others = [each for each in METRICS.all().values() if each.name != name]
-    taken = {
-        word: f"the metric {each.name}" for each in others for word in (each.name, *each.scores)
+        return False
+    low, high = value
+    return bool((-math.inf if low is None else low) < (math.inf if high is None else high))
+
+
+def _one_of(*choices: str) -> tuple[Callable[[Any], bool], str]:
+    listed = ", ".join(f'"{choice}"' for choice in choices)
+    return lambda value: isinstance(value, str) and value in choices, f"one of {listed}"
+
+
+# Each declaration's test of a value, and what the message asks for.
+_VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "label": (
+        lambda text: isinstance(text, str) and text.isprintable() and 0 < len(text.strip()) <= 60,
+        "one line of text, of up to 60 characters",
+    ),
+    "kind": _one_of(*get_args(ScoreKind)),
+    "higher_is_better": (lambda value: isinstance(value, bool), "True or False"),
+    "range": (_is_range, "the lowest and then the highest value, as in (0, 1) or (0, None)"),
+    "supervision": _one_of("none", "pairs", "labels"),
+}
+
+
+def declarations_of(components: Iterable[type[Component]]) -> Declarations:
+    """Of the methods and metrics among them."""
+    scores, methods, undeclared = {}, {}, Declarations()
+    for component in components:
+        declared = _declared(component)
+        if issubclass(component, Method):
+            methods[component.name] = MethodDeclaration(**{"label": component.name} | declared)
+        if issubclass(component, Metric):
+            for name in component.scores:
+                own = _of_score(component, name, declared)
+                base = ScoreDeclaration(label=name) if "place" in own else undeclared.score(name)
+                scores[name] = base.model_copy(update=own)
+    return Declarations(scores=_distinct(scores), methods=_distinct(methods))
+
+
+def _of_score(metric: type[Metric], name: str, declared: dict[str, Any]) -> dict[str, Any]:
+    own = {
+        key: value[name] if isinstance(value, Mapping) else value
+        for key, value in declared.items()
+        if not isinstance(value, Mapping) or name in value
     }
-    for word in (name, *scores):
-        if owner := (taken | {PROTOCOL: "the default set"}).get(str(word)):
-            yield f"uses the name {word!r}, which belongs to {owner}. Choose another."
+    if "range" in own:
+        own["range"] = _bounds(own["range"])
+    if isinstance(labels := declared.get("label"), str) and len(metric.scores) > 1:
+        own["label"] = f"{labels} ({name})"
+    if "place" in own and isinstance(labels, Mapping):
+        own["place"] += list(labels).index(name)
+    return own
+
+
+def _distinct(by_name: dict[str, D]) -> dict[str, D]:
+    """A plug-in's label gets its name added if a report could not otherwise tell two apart."""
+    counts = Counter(each.label for each in by_name.values())
+    return {
+        name: each.model_copy(update={"label": f"{each.label} ({name})"})
+        if counts[each.label] > 1 and each.place is None and each.label != name
+        else each
+        for name, each in by_name.items()
+    }
+
+
+def declaration_problems(component: type[Component]) -> Iterator[str]:
+    """What is wrong with its declarations, in words that follow the component's name."""
+    for key in _KEYS:
+        if (value := _value(component, key)) is not _ABSENT and _is_plain(component, key):
+            yield from _problems(component, key, value)
+
+
+def idle_declarations(component: type[Component]) -> Iterator[str]:
+    """Warnings about settings and attributes that look like declarations, but are none."""
+    declared = _declared(component)
+    for key in (key for key in _keys_of(component) if key not in declared):
+        value = _value(component, key)
+        if key in component.model_fields:
+            what = f"has a setting `{key}`"
+        elif value is not _ABSENT and not (callable(value) or inspect.isdatadescriptor(value)):
+            what = f"gives `{key}` a type"
+        else:
+            continue
+        yield (
+            f"{component.name} {what}, so reports do not read it. If it is meant as a declaration, "
+            f"write it without a type, as {_VALID[key][1]}."
+        )
+
+
+def plain_declarations(component: type[Component]) -> Attributes:
+    """The declarations in its file that have no type. They are no part of a fingerprint."""
+    module = sys.modules.get(component.__module__)
+    return frozenset(
+        (each.__name__, key)
+        for each in (component, *(vars(module).values() if module else ()))
+        if isinstance(each, type) and issubclass(each, Component)
+        for key in _KEYS
+        if key in vars(each) and _is_plain(each, key)
+    )
+
+
+def _keys_of(component: type[Component]) -> tuple[str, ...]:
+    if issubclass(component, Method):
+        return _OF_METHODS
+    return _OF_METRICS if issubclass(component, Metric) else ()
+
+
+def _is_shipped(owner: type) -> bool:
+    return owner.__module__.startswith("disbench.")
+
+
+def _owners(component: type[Component]) -> list[type]:
+    """The classes that speak for it. A plug-in inherits no declaration from a shipped class."""
+    return [each for each in component.__mro__ if _is_shipped(each) == _is_shipped(component)]
+
+
+def _value(component: type[Component], key: str) -> Any:
+    owner = next((each for each in _owners(component) if key in vars(each)), None)
+    if owner is None or key in component.model_fields or vars(owner)[key] is None:
+        return _ABSENT
+    value, name = vars(owner)[key], getattr(component, "name", None)
+    if key == "label" and isinstance(value, str) and getattr(owner, "name", name) != name:
+        return _ABSENT  # it names the other component
+    return value
+
+
+def _is_plain(component: type[Component], key: str) -> bool:
+    """Whether it is written in a way that can only be meant as a declaration."""
+    if _is_shipped(component):
+        return True
+    for owner in _owners(component):
+        value = vars(owner).get(key, _ABSENT)
+        if key in inspect.get_annotations(owner) or callable(value) or hasattr(value, "__get__"):
+            return False
+        if value is not _ABSENT and not issubclass(owner, Component):
+            return False
+    return True
+
+
+def _declared(component: type[Component]) -> dict[str, Any]:
+    found = {key: _value(component, key) for key in _keys_of(component)}
+    declared = {
+        key: value
+        for key, value in found.items()
+        if value is not _ABSENT
+        and not any(_problems(component, key, value))
+        and (_is_plain(component, key) or not _is_read(component, key))
+    }
+    if _is_shipped(component) and hasattr(component, "place"):
+        declared["place"] = component.place
+    return declared
+
+
+def _is_read(component: type[Component], key: str) -> bool:
+    source = source_of(component.__module__)
+    return source is not None and key in attributes_read(source, component.__name__)
+
+
+def _problems(component: type[Component], key: str, value: Any) -> Iterator[str]:
+    is_valid, wanted = _VALID[key]
+    if key not in _keys_of(component):
+        owners = {"label": "a method or a metric", "supervision": "a method"}.get(key, "a metric")
+        yield f"declares `{key}`, which only {owners} has. Remove it, or give it a type."
+    elif isinstance(value, Mapping) and issubclass(component, Metric):
+        for name, each in value.items():
+            if name not in component.scores and key in vars(component):
+                scores = ", ".join(component.scores)
+                yield f"declares `{key}` for {name!r:.70}, which is none of its scores: {scores}."
+            if not is_valid(each):
+                yield f"has the `{key}` {each!r:.80} for {name}. Make it {wanted}."
+    elif not is_valid(value):
+        yield f"has `{key} = {value!r:.80}`. Make it {wanted}."

@@ -6,16 +6,42 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 
-_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+Attributes = frozenset[tuple[str, str]]  # (class, attribute)
 
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _BY_TEXT = {"globals", "eval", "exec"}  # these reach a name without spelling it
 
 
 @functools.lru_cache(maxsize=256)
-def code_fingerprint(source: bytes, class_name: str) -> str:
-    """Covers the class, the file's names that it reaches, and every statement that defines none."""
-    statements = [part for each in _stripped(source).body for part in _split_imports(each)]
+def code_fingerprint(source: bytes, class_name: str, declarations: Attributes = frozenset()) -> str:
+    """Covers the class, the file's names that it reaches, and every statement that defines none.
+
+    `declarations` are left out, unless that code reads them and so may compute with them.
+    """
+    read = attributes_read(source, class_name, declarations)
+    unread = frozenset(each for each in declarations if each[1] not in read)
+    code = "\n".join(_lines(_reached(source, class_name, unread)))
+    return hashlib.sha256(code.encode(errors="backslashreplace")).hexdigest()[:20]
+
+
+@functools.lru_cache(maxsize=256)
+def attributes_read(source: bytes, class_name: str, without: Attributes = frozenset()) -> set[str]:
+    """The x of each `something.x` in the code that the class reaches."""
+    statements = _reached(source, class_name, without)
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    return {
+        node.attr
+        for node in nodes
+        if isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Load)
+        and not ast.unparse(node.value).endswith("dtype")  # NumPy's dtype.kind
+    }
+
+
+def _reached(source: bytes, class_name: str, without: Attributes) -> list[ast.stmt]:
+    tree = _stripped(source, without)
+    statements = [part for each in tree.body for part in _split_imports(each)]
     defined = [_defined_names(statement) for statement in statements]
     own = {
         n
@@ -34,8 +60,7 @@ def code_fingerprint(source: bytes, class_name: str) -> str:
     }:
         kept |= new
         wanted |= _names_in(statements[index] for index in new)
-    code = "\n".join(_lines([statements[index] for index in sorted(kept)]))
-    return hashlib.sha256(code.encode(errors="backslashreplace")).hexdigest()[:20]
+    return [statements[index] for index in sorted(kept)]
 
 
 def _lines(statements: list[ast.stmt]) -> list[str]:
@@ -62,20 +87,22 @@ def _runs(statement: ast.stmt) -> set[str]:
     return _names_in(node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
 
 
-def _stripped(source: bytes) -> ast.Module:
+def _stripped(source: bytes, without: Attributes) -> ast.Module:
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
             node.body = node.body[1:]
         if isinstance(node, ast.ClassDef):
-            node.body = [each for each in node.body if not _changes_no_number(each)]
+            idle = {"replayable", *(key for owner, key in without if owner == node.name)}
+            node.body = [each for each in node.body if not _changes_no_number(each, idle)]
     tree.body = [each for each in tree.body if not _is_main_guard(each)]
     return tree
 
 
-def _changes_no_number(statement: ast.stmt) -> bool:
+def _changes_no_number(statement: ast.stmt, idle: set[str]) -> bool:
     names = _defined_names(statement)
-    return names == {"citation"} or (names == {"replayable"} and isinstance(statement, ast.Assign))
+    is_idle = isinstance(statement, ast.Assign) and bool(names) and names <= idle
+    return is_idle or names == {"citation"}
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

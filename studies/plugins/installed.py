@@ -2,12 +2,13 @@
 
 from importlib import metadata
 
-ENTRY_POINTS = "disbench.plugins"
+from disbench.lazy import lazy_import
+from disbench.studies.plugins import ENTRY_POINTS
+
+loading = lazy_import("disbench.studies.plugins.loading")
 
 
 def load_installed() -> None:
     """Afterwards the registries hold the components of installed packages too."""
     if metadata.entry_points(group=ENTRY_POINTS):
-        from disbench.studies.plugins.loading import installed_components
-
-        installed_components()
+        loading.installed_components()

@@ -17,9 +17,10 @@ from disbench.benchmark.datasets.generated.arrays import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
 from disbench.storage.workspace.definition import PluginUse
-from disbench.studies.plugins.declarations import admit
+from disbench.studies.plugins import ENTRY_POINTS
+from disbench.studies.plugins.admission import admit
+from disbench.studies.plugins.declarations import plain_declarations
 from disbench.studies.plugins.fingerprints import code_fingerprint
-from disbench.studies.plugins.installed import ENTRY_POINTS
 from disbench.studies.plugins.tracebacks import explain, remember_source
 
 _MAX_BYTES = 1_000_000
@@ -119,7 +120,7 @@ def describe_use(component: type[Component]) -> PluginUse | None:
         kind=kind,
         name=component.name,
         version=component.version,
-        fingerprint=code_fingerprint(file.source, component.__name__),
+        fingerprint=_fingerprint(component, file),
         source=file.digest,
         installed=component in installed,
     )
@@ -143,7 +144,11 @@ def _defined_in(component: type[Component]) -> Path | None:
 def _adopt(component: type[Component], file: PluginFile) -> None:
     _origins[component] = file
     if issubclass(component, ArrayDataset):
-        component.code_fingerprint = code_fingerprint(file.source, component.__name__)
+        component.code_fingerprint = _fingerprint(component, file)
+
+
+def _fingerprint(component: type[Component], file: PluginFile) -> str:
+    return code_fingerprint(file.source, component.__name__, plain_declarations(component))
 
 
 @contextmanager

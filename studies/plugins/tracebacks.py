@@ -47,11 +47,15 @@ def remember_source(module: str, path: Path, source: bytes) -> None:
     _sources[module] = (path, source)
 
 
-def explain(error: BaseException, *suspects: object) -> str:
+def source_of(module: str) -> bytes | None:
+    return _sources[module][1] if module in _sources else None
+
+
+def explain(error: BaseException, *suspects: object, advise: bool = True) -> str:
     """`suspects` are functions or classes, for when the error passed through no plug-in's line."""
     text = str(error).strip()
     if not isinstance(error, Broken | InputError):
-        advice = next((each for words, each in _ADVICE.items() if words in text), "")
+        advice = next((each for words, each in _ADVICE.items() if advise and words in text), "")
         first_line = text.partition("\n")[0]
         if first_line.startswith("vmap:"):  # the rest asks the reader to write to PyTorch
             first_line = first_line.partition(". ")[0]

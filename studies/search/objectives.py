@@ -6,37 +6,28 @@ import torch
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.metrics.posterior.elbo import Elbo
 from disbench.benchmark.metrics.posterior.udr import Udr
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
 from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
+from disbench.benchmark.scoring.metric import Metric
 from disbench.storage.workspace.searches import Objective
 from disbench.studies.identity import metric_variant
-from disbench.studies.planning.study_file import Entry
+from disbench.studies.planning.study_file import Entry, StudyFile
+from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import origin
 from disbench.studies.search.search_file import SearchFile
 
 _MAX_OBJECTIVES = 4
-# By metric. Any other, a plug-in's included, is taken to read the factors.
-_WITHOUT_LABELS = """active_latents elbo factor_disintegration gaussian_tc gaussian_tc_active
-    hoyer_sparsity mmd monte_carlo_tc mutual_information mutual_information_active
-    omniscient_latents tc_decomposition tc_estimates udr wasserstein_correlation"""
-# By score. For one that is in neither list, the user says which way is better.
-_HIGHER_IS_BETTER = """beta_vae_score beta_vae_score_table dci_completeness dci_disentanglement
-    dci_informativeness elbo explicitness factor_vae_score factor_vae_score_table hoyer_sparsity
-    info_compactness info_explicitness info_modularity irs mig mig_chen mig_groups modularity sap
-    sap_continuous udr"""
-_LOWER_IS_BETTER = """gaussian_tc gaussian_tc_active mmd monte_carlo_tc mutual_information
-    mutual_information_active reconstruction_loss wasserstein_correlation"""
 
 
-def resolve_objectives(
-    search: SearchFile, listed: list[Entry] | None
-) -> tuple[list[Objective], list[Entry]]:
+def resolve_objectives(search: SearchFile, study: StudyFile) -> tuple[list[Objective], list[Entry]]:
     """Also returns the study's metrics, with those that the objectives need."""
     wanted = _directions(search.objective)
-    entries = [Entry(PROTOCOL, {})] if listed is None else list(listed)
+    entries = [Entry(PROTOCOL, {})] if study.metrics is None else list(study.metrics)
+    methods = [METHODS.get(entry.name) for entry in study.methods]
     objectives = []
     for score, direction in wanted.items():
         try:
@@ -56,9 +47,9 @@ def resolve_objectives(
             Objective(
                 score=score,
                 representation=search.representation if has_it else kind.kinds[0],
-                direction=_direction(score, direction),
-                uses_labels=kind.name not in _WITHOUT_LABELS.split(),
-                variant=metric_variant(metric).variant,
+                direction=_direction(score, direction, kind),
+                uses_labels=origin(kind) is not None or kind.reads_factors,
+                variant=metric_variant(metric, methods).variant,
             )
         )
     return objectives, entries
@@ -107,12 +98,11 @@ def _directions(given: Any) -> dict[str, Any]:
     return wanted
 
 
-def _direction(score: str, given: Any) -> Literal["maximize", "minimize"]:
-    downstream = score.startswith(("downstream_trees_", "downstream_logistic_"))
-    usually_higher = downstream or score in _HIGHER_IS_BETTER.split()
-    if given in ("maximize", "maximise") or (given is None and usually_higher):
+def _direction(score: str, given: Any, metric: type[Metric]) -> Literal["maximize", "minimize"]:
+    higher = declarations_of([metric]).score(score).higher_is_better
+    if given in ("maximize", "maximise") or (given is None and higher is True):
         return "maximize"
-    if given in ("minimize", "minimise") or (given is None and score in _LOWER_IS_BETTER.split()):
+    if given in ("minimize", "minimise") or (given is None and higher is False):
         return "minimize"
     problem = "has no usual direction" if given is None else f"has the direction {given!r}"
     raise InputError(

@@ -113,7 +113,7 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     file = SearchFile.parse(study.search, "search")
     ranges = file.ranges()
     activate([PluginFile.read(path) for path in study.plugins])
-    objectives, metrics = resolve_objectives(file, study.metrics)
+    objectives, metrics = resolve_objectives(file, study)
     study = study.model_copy(update={"metrics": metrics})
     seeds = list(dict.fromkeys(study.seeds))
     if len(seeds) > MAX_SEEDS or len(seeds) * file.trials > _MAX_RUNS:

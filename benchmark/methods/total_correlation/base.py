@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import Auxiliary, Method
+from disbench.benchmark.methods.base import Auxiliary, Method, group_sizes_for
 from disbench.benchmark.methods.model import Autoencoded, Batch, Model
 from disbench.benchmark.methods.total_correlation.density_ratio import density_ratio, discriminator
 from disbench.benchmark.methods.total_correlation.estimators import (
@@ -100,8 +100,8 @@ class GroupedTcMethod(TcMethod):
     def group_sizes(self) -> dict[str, int]:
         return super().group_sizes() | ({"group_": self.group_size} if self.group_size > 1 else {})
 
-    def grouping_coefficient(self, latent_dim: int) -> float | None:
-        return relative_group_size(self.group_size, latent_dim)
+    def latent_grouping(self) -> int:
+        return self.group_size
 
     def check(self, architecture: Architecture, prior: Prior) -> None:
         super().check(architecture, prior)
@@ -110,19 +110,10 @@ class GroupedTcMethod(TcMethod):
             raise InputError(
                 f"{self.name} needs two groups or more, but model.latent_dim is 1. Raise it."
             )
-        valid = _proper_divisors(latent_dim)
+        valid = group_sizes_for(latent_dim)
         if self.group_size not in valid:
             raise InputError(
                 f"methods.{self.name}.group_size is {self.group_size}, which does not divide "
                 f"model.latent_dim {latent_dim} into two or more equal groups. Choose from: "
                 f"{', '.join(map(str, valid))}, or exclude this pair."
             )
-
-
-def relative_group_size(group_size: int, latent_dim: int) -> float | None:
-    """Chen, Wang and Zou's grouping coefficient. A single latent has none."""
-    return group_size / max(_proper_divisors(latent_dim)) if latent_dim > 1 else None
-
-
-def _proper_divisors(number: int) -> list[int]:
-    return [size for size in range(1, number // 2 + 1) if number % size == 0]

@@ -11,6 +11,9 @@ class BetaStcVae(GroupedTcMethod):
     """R + KL − TC + β·TC_joint, TC_joint the dependence between groups of latents"""
 
     name = "beta_stcvae"
+    label = "β-STCVAE"
+    supervision = "none"
+    place = 80
     citation = (
         "Chen, Wang and Zou 2022, Break The Spell Of Total Correlation In betaTCVAE "
         "(arXiv 2210.08794)"

@@ -14,6 +14,9 @@ class FactorVae(TcMethod):
     """R + KL + γ·TC, with TC estimated by a discriminator"""
 
     name = "factor_vae"
+    label = "FactorVAE"
+    supervision = "none"
+    place = 20
     citation = "Kim and Mnih 2018, Disentangling by Factorising (arXiv 1802.05983)"
     strength = "gamma"
 

@@ -11,6 +11,9 @@ class HfVae(GroupedTcMethod):
     """As beta_stcvae, plus γ·(TC − TC_joint), the dependence within the groups"""
 
     name = "hfvae"
+    label = "HFVAE"
+    supervision = "none"
+    place = 90
     citation = "Esmaeili et al. 2019, Structured Disentangled Representations (arXiv 1804.02086)"
     strength = "beta"
 

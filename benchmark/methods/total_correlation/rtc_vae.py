@@ -12,6 +12,9 @@ class RtcVae(TcMethod):
     """R + KL + β·TC + η·Σ_d mean σ_d², with η = max(10, β) unless it is given"""
 
     name = "rtc_vae"
+    label = "RTC-VAE"
+    supervision = "none"
+    place = 70
     citation = (
         "Cheng et al. 2020, Revisiting Factorizing Aggregated Posterior in Learning "
         "Disentangled Representations (arXiv 2009.05739)"

@@ -16,6 +16,12 @@ class GaussianTc(TableMetric):
 
     name = "gaussian_tc"
     scores = ("gaussian_tc",)
+    label = "Gaussian TC"
+    kind = "diagnostic"
+    higher_is_better = False
+    range = (0, None)
+    place = 180
+    reads_factors = False
     in_protocol = True
     citation = (
         "Locatello et al. (2019), Challenging Common Assumptions in the Unsupervised Learning of"

@@ -12,6 +12,12 @@ class GaussianTcActive(ActiveOnlyMetric):
 
     name = "gaussian_tc_active"
     scores = ("gaussian_tc_active",)
+    label = "Gaussian TC (active)"
+    kind = "diagnostic"
+    higher_is_better = False
+    range = (0, None)
+    place = 190
+    reads_factors = False
     citation = GaussianTc.citation
 
     def measure(self, codes: Codes) -> list[float]:

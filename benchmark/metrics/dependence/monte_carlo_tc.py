@@ -20,6 +20,11 @@ class MonteCarloTc(TableMetric):
 
     name = "monte_carlo_tc"
     scores = ("monte_carlo_tc",)
+    label = "Monte Carlo TC"
+    kind = "diagnostic"
+    higher_is_better = False
+    place = 200
+    reads_factors = False
     kinds = ("mean",)
     citation = (
         "Yang et al. (2020), Towards Better Understanding of Disentangled Representations via"

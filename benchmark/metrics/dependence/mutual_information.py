@@ -12,6 +12,12 @@ class MutualInformation(TableMetric):
 
     name = "mutual_information"
     scores = ("mutual_information",)
+    label = "Mutual information"
+    kind = "diagnostic"
+    higher_is_better = False
+    range = (0, None)
+    place = 240
+    reads_factors = False
     in_protocol = True
     citation = GaussianTc.citation
 

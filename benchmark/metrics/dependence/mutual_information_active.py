@@ -20,6 +20,11 @@ class MutualInformationActive(ActiveOnlyMetric):
 
     name = "mutual_information_active"
     scores = ("mutual_information_active",)
+    label = "Mutual information (active)"
+    kind = "diagnostic"
+    higher_is_better = False
+    place = 250
+    reads_factors = False
     citation = FactorDisintegration.citation
 
     def measure(self, codes: Codes) -> list[float]:

@@ -1,5 +1,6 @@
 """The bottom-up decomposition of the Gaussian total correlation."""
 
+# ruff: noqa: RUF012
 import numpy as np
 
 from disbench.benchmark.metrics.dependence.gaussian_tc import correlation_tc, varying_correlation
@@ -17,6 +18,17 @@ class TcDecomposition(TableMetric):
 
     name = "tc_decomposition"
     scores = (*(f"tc_round_{number + 1}" for number in range(_ROUNDS)), "tc_later_rounds")
+    label = {
+        "tc_round_1": "TC (round 1)",
+        "tc_round_2": "TC (round 2)",
+        "tc_round_3": "TC (round 3)",
+        "tc_round_4": "TC (round 4)",
+        "tc_later_rounds": "TC (later rounds)",
+    }
+    kind = "diagnostic"
+    range = (0, None)
+    place = 210
+    reads_factors = False
     citation = OmniscientLatents.citation
 
     def measure(self, codes: Codes) -> list[float]:

@@ -1,5 +1,6 @@
 """The minibatch estimators of total correlation, beside the closed form for a Gaussian."""
 
+# ruff: noqa: RUF012
 from typing import Annotated
 
 import numpy as np
@@ -22,6 +23,17 @@ class TcEstimates(TableMetric):
 
     name = "tc_estimates"
     scores = ("tc_mws", "tc_mws_unscaled", "tc_mss0", "tc_mss1", "tc_closed_form")
+    label = {
+        "tc_closed_form": "TC (closed form)",
+        "tc_mws": "TC (MWS)",
+        "tc_mws_unscaled": "TC (MWS, unscaled)",
+        "tc_mss0": "TC (MSS0)",
+        "tc_mss1": "TC (MSS1)",
+    }
+    kind = "diagnostic"
+    range = {"tc_closed_form": (0, None)}
+    place = 220
+    reads_factors = False
     kinds = ("mean",)
     citation = FactorDisintegration.citation
 

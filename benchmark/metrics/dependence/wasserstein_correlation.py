@@ -13,6 +13,12 @@ class WassersteinCorrelation(TableMetric):
 
     name = "wasserstein_correlation"
     scores = ("wasserstein_correlation",)
+    label = "Wasserstein correlation"
+    kind = "diagnostic"
+    higher_is_better = False
+    range = (0, None)
+    place = 230
+    reads_factors = False
     in_protocol = True
     citation = GaussianTc.citation
 

@@ -1,5 +1,6 @@
 """InfoMEC: modularity, explicitness and compactness in terms of information."""
 
+# ruff: noqa: RUF012
 import warnings
 
 import numpy as np
@@ -27,6 +28,15 @@ class InfoMec(TableMetric):
 
     name = "infomec"
     scores = ("info_modularity", "info_explicitness", "info_compactness")
+    label = {"info_modularity": "InfoM", "info_compactness": "InfoC", "info_explicitness": "InfoE"}
+    kind = {
+        "info_modularity": "disentanglement",
+        "info_compactness": "disentanglement",
+        "info_explicitness": "informativeness",
+    }
+    higher_is_better = True
+    range = {"info_modularity": (0, 1), "info_compactness": (0, 1), "info_explicitness": (None, 1)}
+    place = 140
     citation = "Hsu et al. (2023), Disentanglement via Latent Quantization"
 
     # Count a code's values instead of its neighbours, even if the table does not call it discrete.

@@ -19,6 +19,11 @@ class Mig(TableMetric):
 
     name = "mig"
     scores = ("mig",)
+    label = "MIG"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 50
     in_protocol = True
     citation = "Chen et al. (2018), Isolating Sources of Disentanglement in VAEs"
 

@@ -21,6 +21,11 @@ class MigChen(TableMetric):
 
     name = "mig_chen"
     scores = ("mig_chen",)
+    label = "MIG (Chen)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 60
     kinds = ("mean",)
     citation = Mig.citation
 
@@ -34,6 +39,9 @@ class MigChen(TableMetric):
             raise ValueError('should be the numbers of factors, such as 0 or "0 3"')
         numbers = {int(number) for number in re.findall(r"[0-9]+", str(value))}
         return " ".join(map(str, sorted(numbers)))
+
+    def skipped_factors(self) -> tuple[int, ...]:
+        return tuple(map(int, self.skip_factors.split()))
 
     def measure(self, codes: Codes) -> list[float]:
         mixture = Mixture.of(codes)
@@ -51,7 +59,7 @@ class MigChen(TableMetric):
 
     def _factors(self, codes: Codes) -> list[NDArray[np.intp]]:
         factors = dict(enumerate(codes.shared(factor_classes)))
-        for number in map(int, self.skip_factors.split()):
+        for number in self.skipped_factors():
             if factors.pop(number, None) is None:
                 raise Undefined(
                     f"skip_factors names position {number}, from 0, which the table lacks"

@@ -34,6 +34,11 @@ class MigGroups(TableMetric):
 
     name = "mig_groups"
     scores = ("mig_groups",)
+    label = "MIG (groups)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 70
     citation = OmniscientLatents.citation
 
     group_size: int | None = Field(None, ge=1)  # by default the table's own

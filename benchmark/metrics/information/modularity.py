@@ -13,6 +13,11 @@ class Modularity(TableMetric):
 
     name = "modularity"
     scores = ("modularity",)
+    label = "Modularity"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 90
     in_protocol = True
     citation = (
         "Ridgeway and Mozer (2018), Learning Deep Disentangled Embeddings with the F-Statistic Loss"

@@ -22,6 +22,11 @@ class BetaVaeScore(InterventionMetric):
 
     name = "beta_vae_score"
     scores = ("beta_vae_score",)
+    label = "BetaVAE score"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 10
     in_protocol = True
     citation = (
         "Higgins et al. (2017), β-VAE: Learning Basic Visual Concepts with a Constrained"

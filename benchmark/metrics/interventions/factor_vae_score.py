@@ -31,6 +31,11 @@ class FactorVaeScore(InterventionMetric):
 
     name = "factor_vae_score"
     scores = ("factor_vae_score",)
+    label = "FactorVAE score"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 30
     in_protocol = True
     citation = "Kim and Mnih (2018), Disentangling by Factorising"
 

@@ -17,6 +17,12 @@ class Irs(TableMetric):
 
     name = "irs"
     scores = ("irs",)
+    label = "IRS"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (-1, 1)
+    place = 120
+    numeric_factors = BINS
     in_protocol = True
     citation = (
         "Suter et al. (2019), Robustly Disentangled Causal Mechanisms: Validating Deep"

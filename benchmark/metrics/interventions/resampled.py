@@ -55,6 +55,11 @@ class BetaVaeScoreTable(_Resampled):
 
     name = "beta_vae_score_table"
     scores = ("beta_vae_score_table",)
+    label = "BetaVAE score (table)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 20
     citation = BetaVaeScore.citation
 
     def measure(self, codes: Codes) -> list[float]:
@@ -69,6 +74,11 @@ class FactorVaeScoreTable(_Resampled):
 
     name = "factor_vae_score_table"
     scores = ("factor_vae_score_table",)
+    label = "FactorVAE score (table)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 40
     citation = FactorVaeScore.citation
 
     def measure(self, codes: Codes) -> list[float]:

@@ -39,6 +39,11 @@ class ActiveLatents(ActivityMetric):
 
     name = "active_latents"
     scores = ("active_latents",)
+    label = "Active latents"
+    kind = "diagnostic"
+    range = (0, None)
+    place = 280
+    reads_factors = False
     kinds = ("mean",)
     citation = "Burda, Grosse and Salakhutdinov (2016), Importance Weighted Autoencoders"
 

@@ -1,5 +1,6 @@
 """The evidence lower bound and its two terms."""
 
+# ruff: noqa: RUF012
 from typing import Annotated
 
 from pydantic import Field
@@ -13,12 +14,19 @@ class Elbo(Metric):
     """−(reconstruction loss + KL), in nats per image, whatever the training objective was."""
 
     name = "elbo"
-    scores = (
-        "elbo",
-        "reconstruction_loss",
-        "kl",
-        "kl_diagonal",
-    )  # the last ignores correlated noise
+    # kl_diagonal ignores correlated noise.
+    scores = ("elbo", "reconstruction_loss", "kl", "kl_diagonal")
+    label = {
+        "elbo": "ELBO",
+        "reconstruction_loss": "Reconstruction loss",
+        "kl": "KL",
+        "kl_diagonal": "KL (diagonal)",
+    }
+    kind = "diagnostic"
+    higher_is_better = {"elbo": True, "reconstruction_loss": False}
+    place = 310
+    reads_factors = False
+    needs_decoder = True
     in_protocol = True
     kinds = ("mean",)
     citation = "Kingma and Welling (2014), Auto-Encoding Variational Bayes"

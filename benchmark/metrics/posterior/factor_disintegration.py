@@ -24,6 +24,11 @@ class FactorDisintegration(ActivityMetric):
 
     name = "factor_disintegration"
     scores = ("factor_disintegration",)
+    label = "Disintegrated factors"
+    kind = "diagnostic"
+    range = (0, None)
+    place = 300
+    reads_factors = False
     kinds = ("mean",)
     citation = (
         "Cheng et al. (2020), Revisiting Factorizing Aggregated Posterior in Learning Disentangled"

@@ -13,6 +13,12 @@ class HoyerSparsity(TableMetric):
 
     name = "hoyer_sparsity"
     scores = ("hoyer_sparsity",)
+    label = "Hoyer sparsity"
+    kind = "diagnostic"
+    higher_is_better = True
+    range = (0, 1)
+    place = 270
+    reads_factors = False
     citation = "Mathieu et al. (2019), Disentangling Disentanglement in Variational Autoencoders"
 
     rescale: bool = True  # each latent by its standard deviation, as in the authors' code

@@ -22,6 +22,11 @@ class Mmd(TableMetric):
 
     name = "mmd"
     scores = ("mmd",)
+    label = "MMD to the prior"
+    kind = "diagnostic"
+    higher_is_better = False
+    place = 260
+    reads_factors = False
     kinds = ("mean",)
     citation = HoyerSparsity.citation
 

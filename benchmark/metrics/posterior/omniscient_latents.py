@@ -14,6 +14,11 @@ class OmniscientLatents(TableMetric):
 
     name = "omniscient_latents"
     scores = ("omniscient_latents",)
+    label = "Omniscient latents"
+    kind = "diagnostic"
+    range = (0, None)
+    place = 290
+    reads_factors = False
     kinds = ("mean",)
     citation = "Chen, Wang and Zou (2022), Break The Spell of Total Correlation in β-TCVAE"
 

@@ -22,6 +22,12 @@ class Udr(Metric):
 
     name = "udr"
     scores = ("udr",)
+    label = "UDR"
+    kind = "diagnostic"
+    higher_is_better = True
+    range = (0, None)
+    place = 170
+    reads_factors = False
     needs_peers = True
     kinds = ("mean",)
     citation = (

@@ -1,5 +1,6 @@
 """Disentanglement, completeness and informativeness, from boosted trees."""
 
+# ruff: noqa: RUF012
 import math
 
 import numpy as np
@@ -19,6 +20,19 @@ class Dci(HeldOutMetric):
 
     name = "dci"
     scores = ("dci_disentanglement", "dci_completeness", "dci_informativeness")
+    label = {
+        "dci_disentanglement": "DCI disentanglement",
+        "dci_completeness": "DCI completeness",
+        "dci_informativeness": "DCI informativeness",
+    }
+    kind = {
+        "dci_disentanglement": "disentanglement",
+        "dci_completeness": "disentanglement",
+        "dci_informativeness": "informativeness",
+    }
+    higher_is_better = True
+    range = (0, 1)
+    place = 80
     in_protocol = True
     citation = (
         "Eastwood and Williams (2018), A Framework for the Quantitative Evaluation of"

@@ -1,6 +1,7 @@
 """Downstream tasks: how well the factors are learnt from few or many labelled codes."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric
 
 _SIZES = (10, 100, 1_000, 10_000)
+_SUFFIXES = [*(f"n={size:,}" for size in _SIZES), "efficiency"]
+_RANGES = [*((0, 1) for _ in _SIZES), (0, None)]
 _MAX_LOGISTIC_LATENTS = 256  # a Newton step's cost grows with the square
 
 
@@ -20,9 +23,15 @@ def _score_names(task: str) -> tuple[str, ...]:
     return tuple(f"{task}_{suffix}" for suffix in (*_SIZES, "efficiency"))
 
 
+def _by_score(task: str, values: list[Any]) -> dict[str, Any]:
+    return dict(zip(_score_names(task), values, strict=True))
+
+
 class DownstreamTask(HeldOutMetric):
     """Mean test accuracy of a classifier for each factor, trained on the first rows."""
 
+    kind = "informativeness"
+    higher_is_better = True
     in_protocol = True
     citation = GaussianTc.citation
 
@@ -53,6 +62,9 @@ class DownstreamTrees(DownstreamTask):
 
     name = "downstream_trees"
     scores = _score_names(name)
+    label = _by_score(name, [f"Downstream trees ({text})" for text in _SUFFIXES])
+    range = _by_score(name, _RANGES)
+    place = 150
 
     def predictions(self, codes: Codes, size: int) -> list[NDArray[np.integer]]:
         if size == len(codes.train):
@@ -67,6 +79,9 @@ class DownstreamLogistic(DownstreamTask):
 
     name = "downstream_logistic"
     scores = _score_names(name)
+    label = _by_score(name, [f"Downstream logistic ({text})" for text in _SUFFIXES])
+    range = _by_score(name, _RANGES)
+    place = 160
 
     def predictions(self, codes: Codes, size: int) -> list[NDArray[np.integer]]:
         if (latents := codes.train.shape[1]) > _MAX_LOGISTIC_LATENTS:

@@ -16,6 +16,11 @@ class Explicitness(HeldOutMetric):
 
     name = "explicitness"
     scores = ("explicitness",)
+    label = "Explicitness"
+    kind = "informativeness"
+    higher_is_better = True
+    range = (0, 1)
+    place = 130
     in_protocol = True
     citation = Modularity.citation
 

@@ -21,6 +21,11 @@ class Sap(HeldOutMetric):
 
     name = "sap"
     scores = ("sap",)
+    label = "SAP"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 100
     in_protocol = True
     citation = (
         "Kumar et al. (2018), Variational Inference of Disentangled Latent Concepts from"

@@ -16,6 +16,12 @@ class SapContinuous(TableMetric):
 
     name = "sap_continuous"
     scores = ("sap_continuous",)
+    label = "SAP (continuous)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 110
+    numeric_factors = 2
     in_protocol = True
     citation = Sap.citation
 

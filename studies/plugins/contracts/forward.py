@@ -1,5 +1,7 @@
 """Contracts on one forward pass. They are cheap enough for a study's own sizes."""
 
+import functools
+import logging
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,17 +16,18 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.beta_vae import BetaVae
 from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import RunSpec
+from disbench.benchmark.run import RunSpec, is_shipped
 from disbench.benchmark.training.stack import Stack
 from disbench.benchmark.training.ways import Stacking
 from disbench.studies.plugins.contracts.samples import first_images
-from disbench.studies.plugins.tracebacks import Broken
+from disbench.studies.plugins.tracebacks import Broken, explain
 
 _ROWS = 7  # unlike any likely number of latents or channels
 _USE_STREAMS = (
     "which a resumed run cannot repeat. In a method, draw with batch.random.normal or "
     ".uniform. A network cannot draw at all: leave out dropout, or mask in `losses`."
 )
+_log = logging.getLogger(__name__)
 
 
 def require_shape(what: str, found: object, shape: Sequence[int], culprit: object) -> None:
@@ -159,22 +162,36 @@ def one_step_is_the_same_stacked(
         raise stacking_matters(f"its term {name!r}", runs[0])
 
 
-def why_unbatchable(run: RunSpec, data: ImageSet) -> Exception | None:
-    """What vmap says of the architecture's own networks, if it refuses them."""
+def stacking_of(run: RunSpec, data: ImageSet) -> Stacking:
+    """Warns, and gives "sequential", if vmap refuses the architecture's own networks."""
     plain = [RunSpec(BetaVae(), run.architecture, run.training, seed) for seed in (0, 1)]
     Stack(plain, data, "sequential").backpropagate()
     try:
         Stack(plain, data, "batched").backpropagate()
     except Exception as error:
-        return error
-    return None
+        reason = explain(error, run.architecture.encoder, advise=False)
+        _warn_of_no_stacks(run.architecture.name, reason)
+        return "sequential"
+    return "batched"
+
+
+@functools.cache
+def _warn_of_no_stacks(name: str, reason: str) -> None:
+    _log.warning(
+        "The architecture %s cannot be stacked, so its runs are trained one at a time.\n%s",
+        name,
+        reason,
+    )
 
 
 def stacking_matters(what: str, run: RunSpec) -> Broken:
+    advice = "keep a network's tensors with register_buffer"
+    if not is_shipped(run.method):
+        hooks = "`losses`, `observe` and `weight_decay`"
+        advice = f"use `{run.method.strength}` only in {hooks}, and {advice}"
     return Broken(
         f"A run differs in {what} when it trains beside others. A stack keeps one copy of all "
-        f"that is not a parameter or a buffer: use `{run.method.strength}` only in `losses`, "
-        "`observe` and `weight_decay`, and keep a network's tensors with register_buffer."
+        f"that is not a parameter or a buffer, so {advice}."
     )
 
 

@@ -26,6 +26,7 @@ from disbench.studies.plugins.contracts.samples import (
     small_runs,
 )
 from disbench.studies.plugins.contracts.training import Rehearsal, reads_nothing_on_the_host
+from disbench.studies.plugins.declarations import idle_declarations
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 _MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure")
@@ -41,6 +42,8 @@ class Contract(NamedTuple):
 
 def check_component(kind: type[Component]) -> Iterator[tuple[str, str | None]]:
     """Each contract's title, and its explained failure if it has one."""
+    for warning in idle_declarations(kind):
+        _log.warning("%s", warning)
     try:
         for contract in _contracts(kind):
             try:
@@ -118,7 +121,8 @@ def _training_contracts(component: Method | Prior | Architecture) -> Iterator[Co
 
     runs = [dataclasses.replace(run, method=other_strength(run.method), seed=0), run]
     # Adam magnifies rounding where a gradient is near zero, as some of a large network's are.
-    rehearsal = Rehearsal(runs, data, tolerance=2 * run.training.learning_rate)
+    stacking = forward.stacking_of(run, data) if isinstance(component, Architecture) else "batched"
+    rehearsal = Rehearsal(runs, data, 2 * run.training.learning_rate, stacking)
     yield Contract("stays finite", rehearsal.stays_finite, True)
     yield Contract("gradients reach every network", rehearsal.gradients_reach_every_network)
     if isinstance(component, Method):
@@ -128,7 +132,8 @@ def _training_contracts(component: Method | Prior | Architecture) -> Iterator[Co
     if run.is_replayable() and not is_shipped(component):
         yield Contract("is the same when replayed", rehearsal.is_the_same_replayed)
     yield Contract("the stored model is the trained one", rehearsal.stores_the_trained_model)
-    yield Contract("stays on the device, as a GPU needs", partial(_stays_on_device, run, shape))
+    on_device = partial(_stays_on_device, run, shape, may_read=stacking == "sequential")
+    yield Contract("stays on the device, as a GPU needs", on_device)
 
 
 def _prior_contracts(prior: Prior, data: NoiseImages) -> Iterator[Contract]:
@@ -167,12 +172,13 @@ def _fits_every_shape(architecture: Architecture) -> None:
                 )
 
 
-def _stays_on_device(run: RunSpec, shape: ImageShape) -> None:
+def _stays_on_device(run: RunSpec, shape: ImageShape, may_read: bool) -> None:
+    """A network that trains alone may read a value, which cannot be simulated."""
     model_weights(run.method, run.architecture, shape)  # the planner builds networks there too
     auxiliary_weights(run.method, run.architecture, shape)
     try:
         reads_nothing_on_the_host([run], NoiseImages(shape, "meta"))
-    except NotImplementedError as error:
-        if "Could not run" not in str(error):
+    except RuntimeError as error:
+        if not ("Could not run" in str(error) or (may_read and ".item()" in str(error))):
             raise
         _log.warning("PyTorch cannot simulate one of its operations, so devices are not tested.")

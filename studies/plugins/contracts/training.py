@@ -13,25 +13,33 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.stack import RunState, Stack
+from disbench.benchmark.training.ways import Stacking
 from disbench.storage.workspace.tensors import read_tensors, write_tensors
 from disbench.studies.plugins.contracts.forward import model_encodes_and_decodes, stacking_matters
 from disbench.studies.plugins.contracts.samples import first_images
 from disbench.studies.plugins.tracebacks import Broken
 
 _HALFWAY = 2
+_NEGLIGIBLE = 1e-5  # of the largest gradient
 _LATER_STEPS = (0, 1, 100, 10_000, 1_000_000)  # a schedule may begin or end at zero
 
 
 class Rehearsal:
     """Trains `runs` together, and the last of them alone. `tolerance` is for the weights."""
 
-    def __init__(self, runs: Sequence[RunSpec], data: ImageSet, tolerance: float) -> None:
-        self.runs, self.data, self.tolerance = runs, data, tolerance
+    def __init__(
+        self,
+        runs: Sequence[RunSpec],
+        data: ImageSet,
+        tolerance: float,
+        stacking: Stacking = "batched",
+    ) -> None:
+        self.runs, self.data, self.tolerance, self.stacking = runs, data, tolerance, stacking
         self.trained = functools.cache(self._train)
 
     def _train(self, size: int) -> tuple[Stack, list[RunState]]:
         """The finished stack of the last `size` runs, and their states halfway."""
-        stack, halfway = Stack(self.runs[-size:], self.data, "batched"), []
+        stack, halfway = Stack(self.runs[-size:], self.data, self.stacking), []
         while stack.step < stack.settings.steps:
             stack.update()
             if stack.step == _HALFWAY:
@@ -80,19 +88,16 @@ class Rehearsal:
                 curve, curves[name], 1e-4, 1e-4
             ):
                 raise stacking_matters(f"its term {name!r}", self.runs[0])
-        state = together.run_state(-1)
-        for name, tensor in alone.run_state(0).items():
+        state, own = together.run_state(-1), alone.run_state(0)
+        for name in sorted(own.keys() - _moved_by_rounding(own)):
             if name.startswith("weights.") and not torch.allclose(
-                tensor, state[name], 0, self.tolerance
+                own[name], state[name], 0, self.tolerance
             ):
-                raise Broken(
-                    f"{stacking_matters(name, self.runs[0])} A bias just before batch "
-                    "normalisation does this too, as its gradient is rounding noise: remove it."
-                )
+                raise stacking_matters(name, self.runs[0])
 
     def resumes_exactly(self, size: int = 1) -> None:
         whole, halfway = self.trained(size)
-        resumed = Stack(whole.runs, self.data, "batched")
+        resumed = Stack(whole.runs, self.data, self.stacking)
         resumed.restore(halfway)
         while resumed.step < whole.step:
             resumed.update()
@@ -147,6 +152,20 @@ class Rehearsal:
 def reads_nothing_on_the_host(runs: Sequence[RunSpec], data: ImageSet) -> None:
     """`data` is on the meta device, which has no values and refuses another device's tensors."""
     Stack(runs, data).update()
+
+
+def _moved_by_rounding(state: RunState) -> set[str]:
+    """Weights whose gradient is only rounding noise, as is a bias's just before batch norm.
+
+    Adam magnifies that noise to full steps, though the weight changes no result.
+    """
+    squares = {
+        key.removeprefix("adam.square."): float(tensor.max())
+        for key, tensor in state.items()
+        if key.startswith("adam.square.") and tensor.numel()
+    }
+    floor = _NEGLIGIBLE**2 * max(squares.values(), default=0)
+    return {f"weights.{name}" for name, square in squares.items() if 0 < square < floor}
 
 
 def _losses_differ(first: Stack, second: Stack, step: int) -> bool:
