@@ -6,14 +6,11 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from disbench.benchmark.errors import InputError, unknown_name
-
-ScoreKind = Literal["disentanglement", "informativeness", "diagnostic"]
-Bounds = tuple[float | None, float | None]  # None where there is no bound
 
 
 @dataclass(frozen=True)
@@ -88,17 +85,6 @@ class Component(Settings):
     citation: ClassVar[str] = ""
     # For a plug-in: whether its Python makes the same PyTorch calls at every step of training.
     replayable: ClassVar[bool] = False
-
-    # What reports know of a method or a metric. An older plug-in may use these names for something
-    # else, so they have no defaults, and are read only by studies/plugins/declarations.py.
-    label: ClassVar[str | Mapping[str, str]]
-    place: ClassVar[int]  # of a shipped one in reports; a metric's scores follow `label`'s order
-    # Methods: what training knows of the factors.
-    supervision: ClassVar[Literal["none", "pairs", "labels"]]
-    # Metrics: one value for all scores, or a dict by score.
-    kind: ClassVar[ScoreKind | Mapping[str, ScoreKind]]
-    higher_is_better: ClassVar[bool | Mapping[str, bool]]
-    range: ClassVar[Bounds | Mapping[str, Bounds]]
 
 
 C = TypeVar("C", bound=Component)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -35,6 +35,12 @@ class Method(Component):
 
     strength: ClassVar[str]
     min_batch_size: ClassVar[int] = 1
+
+    # For reports. An older plug-in may use these names for something else, so they are read only
+    # through studies/plugins/declarations.py.
+    label: ClassVar[str]
+    supervision: ClassVar[Literal["none", "pairs", "labels"]]  # what training knows of the factors
+    place: ClassVar[int]  # of a shipped method in reports
 
     def check(self, architecture: Architecture, prior: Prior) -> None:
         """Raises an InputError if the method cannot use this architecture or prior.

@@ -2,10 +2,10 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from disbench.benchmark.scoring.inputs import KINDS, Codes, Kind, MetricInputs, 
 from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 
 SampleSize = Annotated[int, Field(ge=2, le=1_000_000)]
+ScoreKind = Literal["disentanglement", "informativeness", "diagnostic"]
+Bounds = tuple[float | None, float | None]  # None where there is no bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,18 @@ def _score(kind: Kind, name: str, value: float | Undefined) -> Score:
 
 
 class Metric(Component):
-    """Gives one or more scores of a run, each of which it describes (see Component)."""
+    """Gives one or more scores of a run."""
 
     scores: ClassVar[tuple[str, ...]]  # the names of the scores that it gives
+
+    # For reports: one value for all scores, or a dict by score. An older plug-in may use these
+    # names for something else, so they are read only through studies/plugins/declarations.py.
+    label: ClassVar[str | Mapping[str, str]]
+    kind: ClassVar[ScoreKind | Mapping[str, ScoreKind]]
+    higher_is_better: ClassVar[bool | Mapping[str, bool]]
+    range: ClassVar[Bounds | Mapping[str, Bounds]]
+    place: ClassVar[int]  # of a shipped metric in reports. Its scores follow the order of `label`
+
     in_protocol: ClassVar[bool] = False  # whether a study that names no metrics gets it
     needs_peers: ClassVar[bool] = False  # whether it compares the seeds of one setting
     kinds: ClassVar[tuple[Kind, ...]] = KINDS  # what describes the whole posterior is under "mean"

@@ -10,12 +10,11 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from numbers import Real
 from typing import Any, TypeVar, get_args
 
-from disbench.benchmark.components import Component, ScoreKind
+from disbench.benchmark.components import Component
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.scoring.metric import Metric
+from disbench.benchmark.scoring.metric import Metric, ScoreKind
 from disbench.storage.workspace.declarations import (
     Declarations,
     MethodDeclaration,
@@ -40,7 +39,8 @@ def _is_range(value: Any) -> bool:
     if not (isinstance(value, tuple | list) and len(value) == 2):
         return False
     if not all(
-        each is None or (isinstance(each, Real) and type(each) is not bool) for each in value
+        each is None or (isinstance(each, int | float) and not isinstance(each, bool))
+        for each in value
     ):
         return False
     low, high = value
@@ -108,7 +108,7 @@ def _distinct(by_name: dict[str, D]) -> dict[str, D]:
 
 def declaration_problems(component: type[Component]) -> Iterator[str]:
     """What is wrong with its declarations, in words that follow the component's name."""
-    for key in _KEYS:
+    for key in _keys_of(component):
         if (value := _value(component, key)) is not _ABSENT and _is_plain(component, key):
             yield from _problems(component, key, value)
 
@@ -201,10 +201,7 @@ def _is_read(component: type[Component], key: str) -> bool:
 
 def _problems(component: type[Component], key: str, value: Any) -> Iterator[str]:
     is_valid, wanted = _VALID[key]
-    if key not in _keys_of(component):
-        owners = {"label": "a method or a metric", "supervision": "a method"}.get(key, "a metric")
-        yield f"declares `{key}`, which only {owners} has. Remove it, or give it a type."
-    elif isinstance(value, Mapping) and issubclass(component, Metric):
+    if isinstance(value, Mapping) and issubclass(component, Metric):
         for name, each in value.items():
             if name not in component.scores and key in vars(component):
                 scores = ", ".join(component.scores)

@@ -24,7 +24,10 @@ _ADVICE = {
     "dynamic shape": "Shapes may not depend on values. Multiply by a mask instead of indexing.",
     "vmap: inplace": "Write x = x + y, not x += y, where x was made by torch.zeros or the like.",
     "does not require grad": "The loss reaches no weight. Look for detach() and no_grad().",
-    "A non-annotated attribute": "Give each setting a type, as in `beta: float = 4`.",
+    "A non-annotated attribute": (
+        "Give each setting a type, as in `beta: float = 4`. A method can declare `label` and "
+        "`supervision`, and a metric `label`, `kind`, `range` and `higher_is_better`."
+    ),
     "overridden by a non-annotated": "Repeat the setting's type, as in `latent_dim: int = 4`.",
     "Instance is frozen": "Settings cannot change. Keep state in a network's buffers.",
     "meta": (

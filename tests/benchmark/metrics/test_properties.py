@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from disbench.benchmark.scoring.lookup import find_metric
-from disbench.reports.labels import DISENTANGLEMENT
+from disbench.benchmark.scoring.metric import METRICS
+from disbench.studies.plugins.declarations import declarations_of
 from support import ROOT
 from support.metrics import table_scores
 
@@ -18,7 +19,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 PAGE = ROOT / "docs/reference/metrics.md"
 DSPRITES = (3, 6, 40, 32, 32)
 TEST_ROWS = 100
-ON_TABLES = set(DISENTANGLEMENT) - {"beta_vae_score", "factor_vae_score"}
+DECLARED = declarations_of(METRICS.all().values()).scores
+DISENTANGLEMENT = {name for name, score in DECLARED.items() if score.kind == "disentanglement"}
+ON_TABLES = DISENTANGLEMENT - {"beta_vae_score", "factor_vae_score"}
 
 
 def perfect_and_noise(sizes, rows, collapsed):

@@ -240,3 +240,23 @@ def test_the_trial_uses_the_study_s_own_settings_and_runs_once(tmp_path, workspa
 )
 def test_shipped_components_pass_too(kind):
     assert [problem for _, problem in check_component(kind) if problem] == []
+
+
+NETWORKS = {
+    "a bias before batch norm": ("nn.BatchNorm1d(self.units)", False),
+    "a cumulative batch norm": ("nn.BatchNorm1d(self.units, momentum=None)", True),
+    "an LSTM": ("Recurrent(self.units, self.units)", True),
+}
+RECURRENT = """class Recurrent(nn.LSTM):
+    def forward(self, x): return super().forward(x[None])[0][0]
+"""
+
+
+@pytest.mark.parametrize("case", NETWORKS)
+def test_check_passes_a_network_that_run_can_train(tmp_path, caplog, case):
+    (layer, alone), name = NETWORKS[case], f"net_{list(NETWORKS).index(case)}"
+    edits = {"nn.Tanh()": layer, "@register": f"{RECURRENT}@register", '"tanh_mlp"': repr(name)}
+    result = check(write_example(tmp_path, "tanh_mlp", edits))
+    said = result.output + caplog.text
+    assert result.exit_code == 0, said
+    assert ("trained one at a time" in said) == alone and "`losses`" not in said
