@@ -24,7 +24,7 @@ from disbench.storage.workspace.records import (
 )
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, read_result
 from disbench.storage.workspace.tensors import read_tensors
-from disbench.studies.identity import restore_metric, restore_run
+from disbench.studies.identity import restore_metric, restore_run, with_declared_grouping
 from disbench.studies.job.attempt import Attempt, cause, failure_of
 from disbench.studies.job.faults import is_fault
 
@@ -123,7 +123,7 @@ class Scorer:
             return
         group, peers = self._peers_of(run_id)
         inputs = MetricInputs(
-            self._read_table(run_id),
+            with_declared_grouping(self._read_table(run_id), result.run.settings),
             lambda: inference or self._load(result),
             lambda: [table for key, table in self._tables(group).items() if key != run_id],
         )
