@@ -12,7 +12,7 @@ from disbench.benchmark.errors import InputError, unknown_name
 from disbench.storage.workspace.definition import Claim
 from disbench.studies.yaml_file import read_mapping
 
-_FOLDER = Path(__file__).parents[1] / "claims"
+_FOLDER = Path(__file__).parents[1] / "shipped"
 
 
 class _Choice(Settings):
@@ -22,8 +22,8 @@ class _Choice(Settings):
 @functools.cache
 def known_claims() -> dict[str, Claim]:
     return {
-        name: Claim(name=name, paper=path.stem, **fields)
-        for path in sorted(_FOLDER.glob("*.yaml"))
+        name: Claim(name=name, paper=path.parent.name, **fields)
+        for path in sorted(_FOLDER.glob("*/claims.yaml"))
         for name, fields in read_mapping(path).items()
     }
 

@@ -120,7 +120,8 @@ def _is_whole(value: Any) -> bool:
 
 
 def shipped_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+    paths = sorted(_SHIPPED.rglob("*.yaml"), key=lambda path: path.name)
+    return {p.stem: p for p in paths if p.stem != "claims" and p.parent.name != "starter"}
 
 
 def load_study(study: str, overrides: Sequence[str] = ()) -> StudyFile:
