@@ -1,15 +1,63 @@
-"""The aggregate posterior as a mixture of the table's Gaussians, for the metrics that sample it."""
+"""The aggregate posterior and the prior, for the metrics that sample them or compare with them.
 
+All that metrics know of the prior is draws from it, or None for the standard normal.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from pydantic import Field
 
 from disbench.benchmark.posterior_noise import correlate
+from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix
+
+_KNOTS = np.linspace(-3.5, 3.5, 29)  # standard normal values at which quantiles are matched
+
+
+def sample_prior(
+    draws: Floats | None, random: np.random.RandomState, count: int, latents: int
+) -> Matrix:
+    if draws is None:
+        return random.standard_normal((count, latents))
+    return draws[random.permutation(len(draws))[:count]].astype(np.float64)
+
+
+def latent_kl(mean: Matrix, logvar: Matrix, standard_prior: bool) -> Matrix:
+    """[latents]: the rows' mean KL, in nats, to the posterior that a collapsed latent would have.
+
+    That is the prior if it is the standard normal. Other priors need not be Gaussian, so the
+    Gaussian with the moments of the latent's aggregate posterior stands in.
+    """
+    if standard_prior:
+        return np.asarray(0.5 * (mean**2 + np.expm1(logvar) - logvar).mean(axis=0))
+    variance = mean.var(axis=0) + np.exp(logvar).mean(axis=0)
+    return np.asarray(0.5 * (np.log(variance) - logvar.mean(axis=0)))
+
+
+def gaussianiser(draws: Floats | None) -> Callable[[Floats], Floats]:
+    """Maps codes [..., latents] by Φ⁻¹(F(z)), where F is the latent's CDF under the prior.
+
+    The map is linear between the knots and goes on so beyond them, so no two codes merge.
+    """
+    if draws is None:
+        return lambda codes: codes
+
+    maps = []
+    for latent in draws.T:
+        quantiles, first = np.unique(
+            np.quantile(latent, scipy.special.ndtr(_KNOTS)), return_index=True
+        )
+        maps.append(scipy.interpolate.make_interp_spline(quantiles, _KNOTS[first], k=1))
+    return lambda codes: np.stack(
+        [each(codes[..., j]) for j, each in enumerate(maps)], axis=-1, dtype=np.float32
+    )
+
 
 Draws = Annotated[int, Field(ge=2, le=100_000)]
 

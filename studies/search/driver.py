@@ -18,6 +18,7 @@ from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.slurm.sweep import load_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.launch import launch
+from disbench.studies.planning.plugin_trial import try_plugins
 from disbench.studies.plugins.tracebacks import blaming_plugins
 from disbench.studies.plugins.versions import record, refuse_changed
 from disbench.studies.search.evidence import Evidence
@@ -104,8 +105,6 @@ def launch_search(search: Search, workspace: Workspace, target: Target) -> Itera
     with blaming_plugins():
         search.prepare_data()
     if outline.definition.plugins and len(search.examples) > 1:  # `launch` tries the first trials'
-        from disbench.studies.planning.plugin_trial import try_plugins
-
         try_plugins(outline, search.data_folder)
     workspace.create()
     with search_lease(workspace, name) as lease:

@@ -1,7 +1,8 @@
-"""Total correlation of a Gaussian fitted to the codes."""
+"""Total correlation of a Gaussian fitted to all latents, or to the active ones."""
 
 import numpy as np
 
+from disbench.benchmark.metrics.posterior.active_latents import ActiveOnlyMetric
 from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, varying
@@ -50,3 +51,21 @@ def correlation_tc(correlation: Matrix) -> float:
     if eigenvalues[0] < _SINGULAR:
         raise Undefined("the latents are linearly dependent, so the value is infinite")
     return max(0.0, -0.5 * float(np.log(eigenvalues).sum()))
+
+
+@METRICS.register
+class GaussianTcActive(ActiveOnlyMetric):
+    """Linear dependence between the active latents, in nats."""
+
+    name = "gaussian_tc_active"
+    scores = ("gaussian_tc_active",)
+    label = "Gaussian TC (active)"
+    kind = "diagnostic"
+    higher_is_better = False
+    range = (0, None)
+    place = 190
+    reads_factors = False
+    citation = GaussianTc.citation
+
+    def measure(self, codes: Codes) -> list[float]:
+        return [gaussian_total_correlation(codes.train)]

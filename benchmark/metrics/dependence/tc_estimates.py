@@ -1,7 +1,7 @@
 """The minibatch estimators of total correlation, beside the closed form for a Gaussian."""
 
 # ruff: noqa: RUF012
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,15 @@ from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix
 from disbench.benchmark.scoring.metric import METRICS, TableMetric
 from disbench.benchmark.scoring.posteriors import Mixture
+from disbench.lazy import lazy_import
+
+if TYPE_CHECKING:
+    import torch
+
+    from disbench.benchmark.methods.total_correlation import estimators
+else:
+    torch = lazy_import("torch")
+    estimators = lazy_import("disbench.benchmark.methods.total_correlation.estimators")
 
 _MAX_DENSITIES = 2**26  # in one batch: half a GiB for each working array
 
@@ -56,13 +65,9 @@ class TcEstimates(TableMetric):
 
 
 def _estimates(batch: Mixture, samples: Matrix, rows: int) -> list[float]:
-    import torch
-
-    from disbench.benchmark.methods.total_correlation.estimators import minibatch_tc
-
     sample, mean, logvar = map(torch.from_numpy, (samples, batch.mean, batch.logvar))
     mws, mss0, mss1 = (
-        float(minibatch_tc(estimator, sample, mean, logvar, rows))
+        float(estimators.minibatch_tc(estimator, sample, mean, logvar, rows))
         for estimator in ("mws", "mss0", "mss1")
     )
     # Weights of 1/(BN) for 1/B lower the joint's log density and each marginal's by log N.

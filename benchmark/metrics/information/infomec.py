@@ -16,6 +16,9 @@ from disbench.benchmark.scoring.matrices import (
     varying,
 )
 from disbench.benchmark.scoring.metric import METRICS, TableMetric
+from disbench.lazy import lazy_import
+
+sklearn = lazy_import("sklearn")
 
 _NEIGHBOURS = 10
 _ACTIVE_RANGE = 1 / 20  # of the largest
@@ -66,7 +69,6 @@ class InfoMec(TableMetric):
 
     def _information(self, latents: Matrix, classes: NDArray[np.intp], discrete: bool) -> Matrix:
         """[latents], in nats."""
-        from sklearn.feature_selection import mutual_info_classif
 
         if discrete:
             values = [np.unique(latent, return_inverse=True)[1] for latent in latents.T]
@@ -74,7 +76,7 @@ class InfoMec(TableMetric):
             if 2 * (latents.max() + 1) > len(latents):
                 raise Undefined("discrete_latents is set, but a latent seldom repeats a value")
         return np.asarray(
-            mutual_info_classif(
+            sklearn.feature_selection.mutual_info_classif(
                 latents,
                 classes,
                 discrete_features=discrete,
@@ -95,14 +97,13 @@ def _concentration(rows: Matrix, columns: str) -> float | Undefined:
 
 
 def _explicitness(latents: Matrix, classes: NDArray[np.intp]) -> float:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import log_loss
 
-    model = LogisticRegression(
+    model = sklearn.linear_model.LogisticRegression(
         C=np.inf, class_weight="balanced", solver="lbfgs", tol=1e-4, max_iter=_ITERATIONS
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore", category=sklearn.exceptions.ConvergenceWarning):
         model.fit(latents, classes)
     # With no input, a class-balanced model gives every class the same probability.
-    return 1 - float(log_loss(classes, model.predict_proba(latents)) / np.log(classes.max() + 1))
+    return 1 - float(
+        sklearn.metrics.log_loss(classes, model.predict_proba(latents)) / np.log(classes.max() + 1)
+    )

@@ -16,7 +16,7 @@ from disbench.benchmark.metrics.interventions.base import (
 )
 from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.metric import METRICS, SampleSize
-from disbench.benchmark.scoring.prior import gaussianiser
+from disbench.benchmark.scoring.posteriors import gaussianiser
 
 if TYPE_CHECKING:
     from disbench.benchmark.scoring.inference import Inference

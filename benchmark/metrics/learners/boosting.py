@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from disbench.benchmark.metrics.learners.boosting_trees import (
@@ -63,10 +64,9 @@ def _canonical_order(train: Floats) -> list[int]:
 
 
 def _probabilities(logits: Doubles, out: Doubles) -> None:
-    from scipy.special import expit
 
     if len(logits) == 1:
-        expit(logits, out=out)
+        scipy.special.expit(logits, out=out)
     else:
         np.exp(np.subtract(logits, logits.max(axis=0), out=out), out=out)
         out /= out.sum(axis=0)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from disbench.benchmark.metrics.posterior.hoyer_sparsity import HoyerSparsity
@@ -10,8 +11,7 @@ from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes
 from disbench.benchmark.scoring.matrices import Matrix
 from disbench.benchmark.scoring.metric import METRICS, TableMetric
-from disbench.benchmark.scoring.posteriors import Mixture
-from disbench.benchmark.scoring.prior import sample_prior
+from disbench.benchmark.scoring.posteriors import Mixture, sample_prior
 
 _SCALES = (0.1, 0.2, 0.5, 1, 2, 5)
 
@@ -46,11 +46,12 @@ class Mmd(TableMetric):
 
 def squared_mmd(first: Matrix, second: Matrix) -> float:
     """Under the kernel Σ_s C/(C + ‖x − y‖²), with C = 2s × the number of columns."""
-    from scipy.spatial.distance import cdist, pdist
 
     def kernel(squared_distances: Matrix) -> float:
         widths = [2 * scale * first.shape[1] for scale in _SCALES]
         return sum(float(np.mean(width / (width + squared_distances))) for width in widths)
 
-    within = sum(kernel(pdist(each, "sqeuclidean")) for each in (first, second))
-    return within - 2 * kernel(cdist(first, second, "sqeuclidean"))
+    within = sum(
+        kernel(scipy.spatial.distance.pdist(each, "sqeuclidean")) for each in (first, second)
+    )
+    return within - 2 * kernel(scipy.spatial.distance.cdist(first, second, "sqeuclidean"))

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -10,8 +11,11 @@ from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import MetricInputs, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, varying
 from disbench.benchmark.scoring.metric import METRICS, Metric, Score
-from disbench.benchmark.scoring.prior import latent_kl
+from disbench.benchmark.scoring.posteriors import latent_kl
 from disbench.benchmark.scoring.representation import TABLE_TRAIN_ROWS, Representation
+from disbench.lazy import lazy_import
+
+sklearn = lazy_import("sklearn")
 
 _LASSO_PENALTY = 0.1
 
@@ -66,7 +70,6 @@ class Udr(Metric):
 
     def _informative(self, table: Representation, rows: NDArray[np.intp]) -> Matrix:
         """[rows, informative latents], standardised; ranks for Spearman's correlation."""
-        from scipy.stats import rankdata
 
         if table.logvar is None:
             raise Undefined("needs logvar columns, to tell which latents are informative")
@@ -74,16 +77,17 @@ class Udr(Metric):
         kl = latent_kl(mean, table.logvar[rows].astype(np.float64), table.prior is None)
         codes = mean[:, (kl > self.min_kl) & varying(table.mean[rows])]
         if self.similarity == "spearman":
-            codes = rankdata(codes, axis=0)
+            codes = scipy.stats.rankdata(codes, axis=0)
         return np.asarray((codes - codes.mean(axis=0)) / codes.std(axis=0))
 
     def _links(self, source: Matrix, target: Matrix) -> Matrix:
         """[target latents, source latents]."""
         if self.similarity == "spearman":
             return np.abs(target.T @ source) / len(source)
-        from sklearn.linear_model import Lasso
 
-        lasso = Lasso(alpha=_LASSO_PENALTY, fit_intercept=False, precompute=True, random_state=0)
+        lasso = sklearn.linear_model.Lasso(
+            alpha=_LASSO_PENALTY, fit_intercept=False, precompute=True, random_state=0
+        )
         return np.asarray(np.abs(lasso.fit(source, target).coef_).reshape(target.shape[1], -1))
 
 

@@ -1,6 +1,7 @@
 """Explicitness: how well a linear classifier reads each factor from all the latents."""
 
 import numpy as np
+import scipy
 
 from disbench.benchmark.metrics.information.modularity import Modularity
 from disbench.benchmark.metrics.learners.classifiers import require_classes
@@ -8,6 +9,9 @@ from disbench.benchmark.metrics.learners.logistic import one_versus_rest_logits
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, varying
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric
+from disbench.lazy import lazy_import
+
+sklearn = lazy_import("sklearn")
 
 
 @METRICS.register
@@ -38,8 +42,6 @@ class Explicitness(HeldOutMetric):
 
 def _mean_area(codes: Codes, train: Matrix, test: Matrix, factor: int) -> float:
     """Over the classes that both splits have. The others' test rows count as negatives."""
-    from scipy.special import log_expit, logsumexp
-    from sklearn.metrics import roc_auc_score
 
     labels, truth = codes.train_factors[:, factor], codes.test_factors[:, factor]
     values = np.unique(labels)
@@ -48,6 +50,8 @@ def _mean_area(codes: Codes, train: Matrix, test: Matrix, factor: int) -> float:
     if not (common := np.flatnonzero(np.isin(values, truth))).size:
         raise Undefined(f"no value of factor_{factor} is in both the training and the test rows")
     # The logarithm of each class's sigmoid over their sum, which is its probability in 0.20.
-    ranking = log_expit(one_versus_rest_logits(train, labels.astype(np.int64), test))
-    ranking -= logsumexp(ranking, axis=1, keepdims=True)
-    return float(np.mean([roc_auc_score(truth == values[k], ranking[:, k]) for k in common]))
+    ranking = scipy.special.log_expit(one_versus_rest_logits(train, labels.astype(np.int64), test))
+    ranking -= scipy.special.logsumexp(ranking, axis=1, keepdims=True)
+    return float(
+        np.mean([sklearn.metrics.roc_auc_score(truth == values[k], ranking[:, k]) for k in common])
+    )

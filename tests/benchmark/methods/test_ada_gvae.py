@@ -151,4 +151,4 @@ def test_the_refusal_comes_before_any_job(workspace):
     target = Inline()
     with pytest.raises(InputError, match=r"ada_gvae on sprites: k is 5.* at most 4"):
         run_inline(workspace, target, methods={"ada_gvae": {"k": [1, 5]}})
-    assert not target.orders
+    assert not target.specs

@@ -7,8 +7,7 @@ from scipy import stats
 
 from disbench.benchmark.scoring.draws import generator, sample_posteriors
 from disbench.benchmark.scoring.inference import Inference
-from disbench.benchmark.scoring.posteriors import Mixture
-from disbench.benchmark.scoring.prior import gaussianiser, latent_kl
+from disbench.benchmark.scoring.posteriors import Mixture, gaussianiser, latent_kl
 from support.metrics import FactorImages, LinearModel, metric, model_inputs, score, table_inputs
 
 NO_FACTORS = np.empty((10_000, 0), int)

@@ -1,4 +1,4 @@
-"""What holds for every registered metric, and how a inputs supplies its rows."""
+"""What holds for every registered metric, and how MetricInputs supplies its rows."""
 
 import subprocess
 import sys
@@ -68,7 +68,7 @@ def test_scores_depend_on_neither_order_nor_storage_nor_global_state(tmp_path, j
 @pytest.mark.parametrize(
     "settings", [{}, {"seed": 1}, {"num_train": 10_001}, {"num_test": 5_001}, {"num_test": 5_000}]
 )
-def test_needs_model_says_whether_the_inference_is_opened(name, settings, monkeypatch):
+def test_needs_model_says_whether_the_model_is_loaded(name, settings, monkeypatch):
     class Opened(Exception):
         pass
 
@@ -110,7 +110,7 @@ def test_a_matrix_comes_with_each_representation(name, stored):
     assert score(name, table_inputs(factors, factors), "sampled", num_train=6).matrix is None
 
 
-def test_the_inference_is_opened_once():
+def test_the_model_is_loaded_once():
     inference, opened = Inference(LinearModel(WEIGHTS), FactorImages()), []
     inputs = MetricInputs(inference.table(), lambda: opened.append(1) or inference)
     for name in METRICS.all():
@@ -172,8 +172,8 @@ def test_closed_forms_import_neither_torch_nor_scikit_learn(tmp_path):
     np.savez(tmp_path / "table.npz", **table.to_columns())
     script = """
 import sys, numpy
-from disbench.benchmark.metrics.base import METRICS
-from disbench.benchmark.metrics.inputs import Representation, MetricInputs
+from disbench.benchmark.scoring.metric import METRICS
+from disbench.benchmark.scoring.inputs import MetricInputs, Representation
 inputs = MetricInputs(Representation.from_columns(numpy.load("table.npz")), None)
 names = "mig modularity sap sap_continuous irs gaussian_tc wasserstein_correlation".split()
 scores = [METRICS.get(name)().evaluate(inputs) for name in names]

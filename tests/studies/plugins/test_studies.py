@@ -51,7 +51,7 @@ def test_the_documented_study_trains_in_a_stack_and_is_scored(tmp_path, workspac
     (folder / "mine.yaml").write_text(STUDY)
     plan, target = plan_study(load_study(str(folder / "mine.yaml")), data_folder), Inline()
     status = launch(plan, workspace, target, True).run_to_end(lambda status: None)
-    assert status.counts["done"] == 4 and max(len(order.runs) for order in target.orders) > 1
+    assert status.counts["done"] == 4 and max(len(order.runs) for order in target.specs) > 1
 
     query = "SELECT run_id, value FROM results WHERE representation = 'mean'"
     scores = rows(workspace, f"{query} AND metric = 'best_correlation'")

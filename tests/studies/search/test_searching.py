@@ -157,7 +157,7 @@ def test_a_job_that_is_stopped_before_its_pause_goes_on_to_it(workspace):
         driver.advance()  # the job has vanished
         do_job(waiting.held[-1])
         status = driver.advance()
-    assert [order.pause and order.pause.step for order in waiting.orders] == [3, 3, None]
+    assert [order.pause and order.pause.step for order in waiting.specs] == [3, 3, None]
     assert list(status.search.trials[0].intermediate) == [3]
 
 
