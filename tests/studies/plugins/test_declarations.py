@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS
+from disbench.benchmark.scoring import inference
 from disbench.benchmark.scoring.metric import METRICS
 from disbench.cli import app
 from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration, first_release
@@ -262,3 +263,16 @@ def test_a_grouping_must_divide_the_latents(tmp_path):
     path = write_method(tmp_path, f"    group_size: int = 3\n{GROUPING}")
     with pytest.raises(InputError, match=r"returns 3\. It must .* divides model\.latent_dim"):
         tiny_plan(**using(path) | GROUPED)
+
+
+def test_scores_from_a_guessed_grouping_are_computed_again(tmp_path, workspace, monkeypatch):
+    study = using(write_method(tmp_path, "    group_size: int = 2\n")) | GROUPED
+    with monkeypatch.context() as first:
+        first.setattr(inference, "declared_grouping", lambda method: method.group_size)
+        first.setattr(identity, "_was_taken_for_grouped", lambda method: False)
+        run_inline(workspace, **study)
+    assert grouping_results(workspace) == {(None, False)}
+    _, specs = run_inline(workspace, **study)
+    assert grouping_results(workspace) == {(None, True)}
+    assert {metric.name for spec in specs for metric in spec.metrics} == {"mig_groups"}
+    assert not any(spec.trains for spec in specs)
