@@ -143,13 +143,13 @@ def score_columns(columns: Columns, metrics: Sequence[Metric], kind: Kind, warn:
     if fault := first_non_finite(mean, logvar):
         prefix, latent = fault[1].split("_")
         raise (columns.means if prefix == "mean" else columns.logvars)[int(latent)].fault(
-            fault[0], "but its square or variance overflows float32. Mend or remove that row."
+            fault[0], "but its square or variance overflows float32. Correct or remove that row."
         )
     prior = stacked(columns.priors) if columns.priors else None
     if prior is not None and np.isinf(prior).any():
         row, index = np.argwhere(np.isinf(prior))[0]
         raise columns.priors[index].fault(
-            row, "but that overflows float32. Mend or remove that row."
+            row, "but that overflows float32. Correct or remove that row."
         )
     constants = read_constants({column.name: column.numbers() for column in columns.constants})
     is_train = columns.training_rows()

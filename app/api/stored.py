@@ -35,8 +35,6 @@ _log = logging.getLogger(__name__)
 
 def query(sql: str, workspace: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
     """The answer to one read-only SELECT. `workspace` defaults as on the command line."""
-    import pandas as pd
-
     answer = run_query(Workspace.locate(workspace), sql)
     return pd.DataFrame(answer.rows, columns=answer.columns)
 

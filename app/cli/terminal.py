@@ -4,7 +4,7 @@ import logging
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from disbench.api.messages import say as say
+from disbench.api.messages import say
 from disbench.lazy import lazy_import
 
 tabulate = lazy_import("tabulate")

@@ -13,8 +13,6 @@ from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRA
 Entries = Sequence[tuple[str, Mapping[str, Any]]]
 Warn = Callable[[str], None]
 
-_NEEDS_DECODER = "elbo"
-
 
 def choose_metrics(entries: Entries | None, kind: Kind, has_encoder: bool) -> list[Metric]:
     """The metrics that are named. If `entries` is None, those of the protocol that apply."""
@@ -34,7 +32,7 @@ def _obstacle(metric: type[Metric], kind: Kind, has_encoder: bool) -> str | None
     in_study = "Train with `disbench run`, and list it in the study's metrics."
     if metric.needs_peers:
         return f"compares the seeds of one setting. {in_study}"
-    if metric.name == _NEEDS_DECODER:
+    if metric.needs_decoder:
         return f"needs the whole model, with its decoder. {in_study}"
     if not has_encoder and metric.model_construct().needs_model:
         substitute = f"{metric.name}_table"

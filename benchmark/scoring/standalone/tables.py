@@ -12,14 +12,11 @@ from numpy.typing import NDArray
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
-from disbench.benchmark.scoring.matrices import BINS
-from disbench.benchmark.scoring.metric import Metric, Score
+from disbench.benchmark.scoring.metric import METRICS, Metric, Score
 from disbench.benchmark.scoring.representation import Representation
 from disbench.benchmark.scoring.standalone.choice import Warn, warn_of_sample_size
 from disbench.benchmark.scoring.standalone.rows import Request, choose_rows
 
-# The metrics that take factors as numbers, each with the most classes whose order cannot matter.
-_NUMERIC_METRICS = {"irs": BINS, "sap_continuous": 2}
 _FEWEST_ROWS_PER_VALUE = 20
 
 
@@ -54,7 +51,7 @@ def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: W
         )
     _require_classes(factors, len(mean), metrics)
     for metric in metrics:
-        for position in map(int, getattr(metric, "skip_factors", "").split()):
+        for position in type(metric).skipped_factors(metric):
             if position < len(factors):
                 title = factors[position].title
                 warn(f"skip_factors counts from 0, so {position} leaves out {title}.")
@@ -79,7 +76,7 @@ def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: W
         return _TableAlone(chosen, _no_model, kinds=[kind])
 
     # Every refusal comes before the first score is worked out.
-    given = [inputs(_request(metric), metric.name in _NUMERIC_METRICS) for metric in metrics]
+    given = [inputs(_request(metric), _takes_numbers(type(metric))) for metric in metrics]
     return [
         score
         for metric, each in zip(metrics, given, strict=True)
@@ -100,6 +97,10 @@ def _no_model() -> NoReturn:
     raise Undefined("needs the model, not only its table")
 
 
+def _takes_numbers(metric: type[Metric]) -> bool:
+    return metric.numeric_factors is not None
+
+
 def _request(metric: Metric) -> Request:
     given = metric.model_dump(exclude_unset=True)
     holds_out = "num_test" in type(metric).model_fields
@@ -111,7 +112,7 @@ def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -
         return [Score(inputs.kinds[0], name, None, reason) for name in metric.scores]
 
     for factor in factors:
-        if factor.is_text and factor.size > _NUMERIC_METRICS.get(metric.name, factor.size):
+        if factor.is_text and factor.size > (type(metric).numeric_factors or factor.size):
             return undefined(
                 f"it depends on the order of a factor's values, but {factor.title} has text "
                 "labels, which have no order. Write them as numbers"
@@ -136,12 +137,13 @@ def _with_titles(score: Score, factors: Sequence[Factor]) -> Score:
 
 
 def _require_classes(factors: Sequence[Factor], rows: int, metrics: Sequence[Metric]) -> None:
-    others = [metric.name for metric in metrics if metric.name not in _NUMERIC_METRICS]
+    others = [metric for metric in metrics if not _takes_numbers(type(metric))]
+    numeric = sorted(name for name, each in METRICS.all().items() if _takes_numbers(each))
     for factor in factors:
         if factor.is_continuous and others:
             raise InputError(
                 f"{factor.title} has {factor.size:,} distinct values in {rows:,} rows, so it looks "
-                f"continuous, and only {' and '.join(_NUMERIC_METRICS)} accept that. Ask for those "
+                f"continuous, and only {' and '.join(numeric)} accept that. Ask for those "
                 "metrics alone, cut it into numbered classes (pandas.qcut), or remove it."
             )
 

@@ -103,7 +103,7 @@ def _row_of_each_file(column: Column, folder: Path, files: Sequence[Path]) -> ND
             extra = sum(not matches[spellings[each]] for each in label_of_row)
             raise column.fault(
                 row,
-                f"but no image has that name; they have names like {files[0].name!r}. Mend or "
+                f"but no image has that name; they have names like {files[0].name!r}. Correct or "
                 f"remove the rows without an image ({extra:,} of {len(column):,}).",
             )
         if len(found) > 1:
