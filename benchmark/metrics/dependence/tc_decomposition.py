@@ -1,6 +1,5 @@
 """The bottom-up decomposition of the Gaussian total correlation."""
 
-# ruff: noqa: RUF012
 import numpy as np
 
 from disbench.benchmark.metrics.dependence.gaussian_tc import correlation_tc, varying_correlation

@@ -1,6 +1,5 @@
 """The minibatch estimators of total correlation, beside the closed form for a Gaussian."""
 
-# ruff: noqa: RUF012
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np

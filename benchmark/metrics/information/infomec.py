@@ -1,6 +1,5 @@
 """InfoMEC: modularity, explicitness and compactness in terms of information."""
 
-# ruff: noqa: RUF012
 import warnings
 
 import numpy as np

@@ -1,6 +1,5 @@
 """The evidence lower bound and its two terms."""
 
-# ruff: noqa: RUF012
 from typing import Annotated
 
 from pydantic import Field

@@ -1,6 +1,5 @@
 """Disentanglement, completeness and informativeness, from boosted trees."""
 
-# ruff: noqa: RUF012
 import math
 
 import numpy as np
