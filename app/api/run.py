@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from disbench.api.scores import Named, as_warnings, score_columns, table_metrics
+from disbench.api.scores import Named, as_input_errors, as_warnings, score_columns, table_metrics
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.representation import CONSTANTS
 from disbench.lazy import lazy_import
@@ -98,8 +98,9 @@ class Run:
     ) -> dict[str, float | None]:
         """`disbench.score` of the stored table, with its prior and noise. Nothing is stored."""
         chosen = table_metrics(metrics, representation)
-        with as_warnings() as warn:
-            columns = read_columns(self._require(REPRESENTATION), CONSTANTS, warn)
+        table = self._require(REPRESENTATION)
+        with as_warnings() as warn, as_input_errors():
+            columns = read_columns(table, CONSTANTS, warn)
             return score_columns(columns, chosen, representation, warn)
 
     @cached_property

@@ -71,7 +71,7 @@ def score(
     `metrics` is as in a study file, such as ["mig", {"irs": {"quantile": 0.95}}].
     """
     chosen = table_metrics(metrics, representation)
-    with as_warnings() as warn, _as_input_errors():
+    with as_warnings() as warn, as_input_errors():
         columns = sort_columns(as_table(codes, factors, logvar, split, CONSTANTS), CONSTANTS, warn)
         return score_columns(columns, chosen, representation, warn)
 
@@ -108,7 +108,7 @@ def score_encoder(
             given = metric.model_dump(exclude_unset=True)
             warn_of_sample_size(given.get("num_train", 0), given.get("num_test", 0), warn)
         place = encoders.usable_device(device)
-        with _as_input_errors():
+        with as_input_errors():
             images = (
                 _own_images(*own, place, warn)
                 if own
@@ -168,7 +168,7 @@ def as_warnings() -> Iterator[Warn]:
 
 
 @contextmanager
-def _as_input_errors() -> Iterator[None]:
+def as_input_errors() -> Iterator[None]:
     """A fault in an argument is bad input, although it is storage's readers that find it."""
     try:
         yield

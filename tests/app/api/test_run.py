@@ -186,3 +186,9 @@ def test_a_plugins_run_loads_the_stored_code_and_leaves_the_callers(workspace, t
     finally:
         activate([])
     assert (encoder(torch.zeros(1, 1, 8, 8))[0] > 90).all()
+
+
+def test_a_table_past_the_limits_is_bad_input(trained, monkeypatch):
+    monkeypatch.setattr("disbench.storage.exchange.codes.columns.MAX_LATENTS", 1)
+    with pytest.raises(disbench.InputError, match="latents"):
+        load(trained).score("mig")
