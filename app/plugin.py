@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from disbench.benchmark.components import Component, Neutral
-from disbench.benchmark.datasets.generated.arrays import ArrayDataset
+from disbench.benchmark.datasets.generated.base import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Method
 from disbench.benchmark.methods.model import Batch, Model

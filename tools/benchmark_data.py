@@ -14,10 +14,9 @@ import numpy as np
 import torch
 
 from disbench.benchmark.datasets.base import ImageSet, ImageShape
-from disbench.benchmark.datasets.catalog import find_dataset
-from disbench.benchmark.datasets.own.imported import Imported
+from disbench.benchmark.datasets.catalog import Imported, find_dataset
 from disbench.benchmark.datasets.prepared import Source
-from disbench.benchmark.datasets.published.scream import Scream
+from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.randomness import Streams

@@ -22,7 +22,7 @@ from disbench.benchmark.run import Precision
 from disbench.benchmark.training.gpus import find_gpus
 from disbench.benchmark.training.precision import is_native
 from disbench.benchmark.training.process import processor_name, tune_process
-from disbench.benchmark.training.replay import default_replay
+from disbench.benchmark.training.ways import default_replay
 from disbench.studies.dispatch.timings import ScoringTime
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Way, run_trial
 from disbench.studies.dispatch.tuning.tuner import time_scoring

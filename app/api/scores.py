@@ -26,8 +26,13 @@ from disbench.benchmark.scoring.standalone.choice import (
 from disbench.benchmark.scoring.standalone.tables import UserTable, score_table
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.codes.arrays import as_table
-from disbench.storage.exchange.codes.columns import Columns, read_columns, sort_columns, stacked
+from disbench.storage.exchange.codes.columns import (
+    Columns,
+    as_table,
+    read_columns,
+    sort_columns,
+    stacked,
+)
 from disbench.storage.exchange.codes.factors import read_factor
 from disbench.studies.planning.study_file import Entries
 from disbench.studies.plugins.installed import load_installed

@@ -9,8 +9,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.catalog import NAME, Imported
 from disbench.benchmark.datasets.formats.files import md5, reading
-from disbench.benchmark.datasets.own.imported import NAME, Imported
 from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source
 from disbench.benchmark.datasets.published.base import Published
 from disbench.benchmark.errors import InputError, unknown_name

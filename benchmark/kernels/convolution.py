@@ -3,18 +3,24 @@
 oneDNN is near the processor's peak from fine features to coarse ones. It has half that speed on
 the way back, and a quarter where the fine side is an image, so those have loops of their own.
 Weights are [coarse channels, fine channels, 4, 4], for either direction.
+
+In the loops, features are [B, H, W, C], with C a multiple of LANES, and images are [B, C, H, W].
+A coarse line holds a multiple of four pixels. No index is checked.
 """
 
 from typing import Any, cast
 
+import numpy as np
 import torch
+from numpy import uint64 as u64  # an index that cannot count from the end, so that loops vectorise
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from disbench.benchmark.kernels import convolution_loops as loops
-from disbench.benchmark.kernels.fusion import kernels_apply, operator
-from disbench.benchmark.kernels.tiles import LANES
+from disbench.benchmark.kernels.fusion import kernels_apply, loop, operator
+from disbench.benchmark.kernels.tiles import LANES, TILES, Array, load_tile, multiply, store_tile
+
+_PIXELS_PER_PASS = 256  # over one slice of the weights, which meanwhile stays in the first cache
 
 IMAGE_CHANNELS = 3
 _PATCHED_PIXELS = 2048  # at a time, so that their patches stay in the cache
@@ -85,14 +91,14 @@ def _doubled(coarse: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor
         step = -(-_PATCHED_PIXELS // (height * width))
         for block, outputs in zip(pixels.split(step), images.split(step), strict=True):
             patches = (matrix @ block.reshape(-1, inputs).T).view(channels, 4, 4, -1, height, width)
-            loops.add_patches(patches, bias, outputs)
+            add_patches(patches, bias, outputs)
         return images.relu_() if relu else images
     # Even columns take a patch's columns 3 and 1, from left to right, and odd ones 2 and 0.
     taps = weight.flip(3).unflatten(3, (2, 2)).unflatten(1, (-1, LANES))
     taps = taps.permute(5, 1, 3, 4, 0, 2)  # [odd, block, row, left or right, inputs, lanes]
     fine = torch.empty(shape, dtype=coarse.dtype, memory_format=torch.channels_last)
     padded = functional.pad(pixels, (0, 0, 1, 1))
-    loops.double_features(padded, taps, bias, relu, fine.movedim(1, 3))
+    double_features(padded, taps, bias, relu, fine.movedim(1, 3))
     return fine
 
 
@@ -102,7 +108,7 @@ def _halved_images(images: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> 
     shape = (count, len(weight), height // 2, width // 2)
     coarse = torch.empty(shape, dtype=images.dtype, memory_format=torch.channels_last)
     padded = functional.pad(images, (1, 1, 1, 1))
-    loops.halve_images(padded, weight.movedim(0, 3), bias, relu, coarse.movedim(1, 3))
+    halve_images(padded, weight.movedim(0, 3), bias, relu, coarse.movedim(1, 3))
     return coarse
 
 
@@ -110,7 +116,7 @@ def _halved_images(images: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> 
 def _correlated_images(images: Tensor, coarse: Tensor) -> Tensor:
     sums = images.new_zeros(*images.shape[:2], 4, 4, coarse.shape[1])
     padded = functional.pad(images, (1, 1, 1, 1))
-    loops.correlate_images(padded, coarse.movedim(1, 3), sums)
+    correlate_images(padded, coarse.movedim(1, 3), sums)
     return sums.sum(0).movedim(3, 0)
 
 
@@ -121,5 +127,102 @@ def _masked_and_summed(gradient: Tensor, output: Tensor) -> tuple[Tensor, Tensor
     lines = (
         each.movedim(1, 3).reshape(-1, width * channels) for each in (gradient, output, masked)
     )
-    loops.mask_and_sum(*lines, sums := output.new_zeros(width * channels))
+    mask_and_sum(*lines, sums := output.new_zeros(width * channels))
     return masked, sums.view(width, channels).sum(0)
+
+
+def _sources(y: int, height: int) -> tuple[int, int]:
+    """The range of coarse lines i that reach fine line y, each with row y + 1 − 2i of its patch."""
+    return max(0, (y - 1) // 2), min(height, (y + 3) // 2)
+
+
+@loop(*TILES, _sources)
+def double_features(coarse: Array, taps: Array, bias: Array, relu: int, fine: Array) -> None:
+    """`coarse` has a pixel of padding at each end of a line.
+
+    taps[x mod 2, block of LANES channels, row of the patch] is a matrix, [2·inputs, LANES], for
+    the two coarse pixels of a line that reach column x.
+    """
+    (count, height, padded, inputs), channels = coarse.shape, len(bias)
+    left, blocks, width = coarse.ravel(), channels // LANES, padded - 2
+    together = -(-_PIXELS_PER_PASS // (height * width))
+    for first_image in range(0, count, together):
+        for part in range(4 * blocks):
+            odd_line, odd_column, block = part % 2, part // 2 % 2, part // 4
+            for image in range(first_image, min(count, first_image + together)):
+                for y in range(odd_line, 2 * height, 2):
+                    for j in range(0, width, 4):
+                        tile = load_tile(bias, block * LANES, 0)
+                        for i in range(*_sources(y, height)):
+                            start = ((image * height + i) * padded + j + odd_column) * inputs
+                            matrix = (odd_column * blocks + block) * 4 + y + 1 - 2 * i
+                            to = (matrix * 2 * inputs * LANES, LANES)
+                            tile = multiply(tile, left, (start, inputs, 1), taps, to, 2 * inputs)
+                        pixel = (image * 2 * height + y) * 2 * width + 2 * j + odd_column
+                        store_tile(fine, pixel * channels + block * LANES, 2 * channels, tile, relu)
+
+
+@loop(*TILES)
+def halve_images(images: Array, taps: Array, bias: Array, relu: int, coarse: Array) -> None:
+    """`images` have a pixel of padding all round. `taps` is [colours, 4, 4, C]."""
+    (count, colours, rows, columns), (_, height, width, channels) = images.shape, coarse.shape
+    left = images.ravel()
+    for line in range(count * height):
+        image, i = divmod(line, height)
+        for first in range(0, channels, LANES):
+            for j in range(0, width, 4):
+                tile = load_tile(bias, first, 0)
+                for colour in range(colours):
+                    for row in range(4):
+                        start = ((image * colours + colour) * rows + 2 * i + row) * columns + 2 * j
+                        to = ((colour * 4 + row) * 4 * channels + first, channels)
+                        tile = multiply(tile, left, (start, 2, 1), taps, to, 4)
+                store_tile(coarse, (line * width + j) * channels + first, channels, tile, relu)
+
+
+@loop(*TILES)
+def correlate_images(images: Array, coarse: Array, sums: Array) -> None:
+    """Adds each image's gradient for `taps` to `sums`, [B, colours, 4, 4, C]."""
+    (count, colours, rows, columns), (_, height, width, channels) = images.shape, coarse.shape
+    left = images.ravel()
+    for line in range(count * height):
+        image, i = divmod(line, height)
+        for first in range(0, channels, LANES):
+            for plane in range(image * colours, (image + 1) * colours):
+                for row in range(4):
+                    place = (plane * 4 + row) * 4 * channels + first
+                    tile = load_tile(sums, place, channels)
+                    at = ((plane * rows + 2 * i + row) * columns, 1, 2)
+                    to = (line * width * channels + first, channels)
+                    store_tile(sums, place, channels, multiply(tile, left, at, coarse, to, width))
+
+
+@loop(_sources)
+def add_patches(patches: Array, bias: Array, images: Array) -> None:
+    """[colours, 4, 4, B, H, W] → [B, colours, 2H, 2W]"""
+    colours, _, _, count, height, width = patches.shape
+    sums = np.zeros((4, width + 2), np.float32)  # by column of the patch, padded at each end
+    for image in range(count):
+        for colour in range(colours):
+            offset = bias[colour]
+            for y in range(2 * height):
+                first, end = _sources(y, height)
+                upper, lower, both = u64(y + 1 - 2 * first), u64(y + 3 - 2 * end), end - first > 1
+                for x in range(4):
+                    for j in range(width):
+                        above = patches[colour, upper, x, image, u64(first), j]
+                        below = patches[colour, lower, x, image, u64(end - 1), j]
+                        sums[x, j + 1] = above + below if both else above
+                for j in range(width):
+                    images[image, colour, y, 2 * j] = offset + sums[1, j + 1] + sums[3, j]
+                    images[image, colour, y, 2 * j + 1] = offset + sums[2, j + 1] + sums[0, j + 2]
+
+
+@loop()
+def mask_and_sum(gradient: Array, output: Array, masked: Array, sums: Array) -> None:
+    """Lines of W·C values: the gradient from before a ReLU, and its sum over the lines."""
+    for line in range(gradient.shape[0]):
+        for k in range(gradient.shape[1]):
+            passed = gradient[line, k]
+            masked[line, k] = passed = np.float32(0) if output[line, k] <= 0 else passed
+            sums[k] += passed

@@ -1,5 +1,6 @@
-"""What every architecture provides."""
+"""What every architecture provides, and what the convolutional ones share."""
 
+import math
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -8,6 +9,7 @@ from torch import nn
 
 from disbench.benchmark.components import Component, Neutral, Registry
 from disbench.benchmark.datasets.base import ImageShape
+from disbench.benchmark.errors import InputError
 from disbench.benchmark.networks.likelihoods import Family, Likelihood
 
 
@@ -33,15 +35,46 @@ class Architecture(Component):
         return Likelihood(self.likelihood, self.likelihood_scale)
 
     def check(self, shape: ImageShape) -> None:
-        """Raise an InputError if images of this shape do not fit."""
+        """Raises an InputError if the networks cannot take images of this shape.
+
+        It is called for each dataset while a study is planned. `shape` is (C, H, W).
+        """
 
     @abstractmethod
     def encoder(self, shape: ImageShape) -> nn.Module:
-        """Images [B, C, H, W] → [B, 2·latent_dim]: the means, then the log variances."""
+        """Returns a new module that maps images [B, *shape] to [B, 2·latent_dim].
+
+        The means come first, then the log variances. It is called whenever a run's model is built,
+        with PyTorch's generator seeded for that run.
+        """
 
     @abstractmethod
     def decoder(self, shape: ImageShape) -> nn.Module:
-        """Latents [B, latent_dim] → [B, *shape], with no activation at the end."""
+        """Returns a new module that maps latents [B, latent_dim] to [B, *shape].
+
+        It gives logits or locations, so it must end without an activation. With a learned
+        likelihood scale, `shape` has twice the images' channels.
+        """
+
+
+class Convolutional(Architecture):
+    """Stride-2 convolutions lead from the image to a coarse grid of features, and back."""
+
+    shrink: ClassVar[int] = 16  # an image's side over the grid's
+
+    def check(self, shape: ImageShape) -> None:
+        _, height, width = shape
+        if height % self.shrink or width % self.shrink:
+            raise InputError(
+                f"the {self.name} architecture needs image sides that are multiples of "
+                f"{self.shrink}, not {height}×{width}. Change the dataset's resolution, or use mlp."
+            )
+
+    def grid(self, shape: ImageShape) -> tuple[int, int]:
+        return shape[1] // self.shrink, shape[2] // self.shrink
+
+    def features(self, shape: ImageShape, channels: int) -> int:
+        return math.prod(self.grid(shape)) * channels
 
 
 ARCHITECTURES: Registry[Architecture] = Registry("architecture", "disbench.benchmark.networks")

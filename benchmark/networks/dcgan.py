@@ -1,11 +1,11 @@
 from torch import nn
 
 from disbench.benchmark.datasets.base import ImageShape
-from disbench.benchmark.networks.base import ARCHITECTURES
-from disbench.benchmark.networks.convolutional import Convolutional, conv_layers
+from disbench.benchmark.networks.base import ARCHITECTURES, Convolutional
 from disbench.benchmark.networks.layers import (
     BatchNorm,
     Dense,
+    conv_layers,
     doubling_conv,
     flatten_grid,
     halving_conv,

@@ -129,6 +129,20 @@ def hidden_layers(
     ]
 
 
+def conv_layers(
+    conv: Callable[..., nn.Module],
+    channels: Sequence[int],
+    activation: Callable[[], nn.Module] = relu,
+    normalised: bool = False,
+) -> list[nn.Module]:
+    """Convolutions from channels[0] to channels[-1], each followed by the activation."""
+    layers = []
+    for inputs, outputs in itertools.pairwise(channels):
+        layer = conv(inputs, outputs, bias=not normalised)
+        layers += [layer, BatchNorm(outputs), activation()] if normalised else [layer, activation()]
+    return layers
+
+
 def halving_conv(inputs: int, outputs: int, kernel: int = 4, bias: bool = True) -> nn.Module:
     """Stride 2 with "same" padding, which is symmetric for an even kernel on an even size."""
     kind, padding = _HalvingConv if kernel == 4 else nn.Conv2d, kernel // 2 - 1

@@ -1,10 +1,14 @@
-"""Adam as TensorFlow 1 computes it."""
+"""Adam as TensorFlow 1 computes it, and the weight decay that turns it into AdamW."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim.adam import adam
+
+from disbench.benchmark.run import RunSpec
 
 _EPSILON = 1e-8
 
@@ -56,3 +60,28 @@ class ProtocolAdam(torch.optim.Optimizer):
     def resume_after(self, updates: int) -> None:
         for state in self.state.values():
             state["step"].fill_(updates)
+
+
+class WeightDecay:
+    """Decoupled weight decay (Loshchilov and Hutter 2019), at each run's own rate.
+
+    It is applied between the backward pass and Adam's update.
+    """
+
+    def __init__(
+        self, runs: Sequence[RunSpec], weights: Mapping[str, Tensor], device: torch.device
+    ) -> None:
+        rates = [run.training.learning_rate * run.method.weight_decay() for run in runs]
+        kept = torch.tensor([1 - rate for rate in rates], device=device)  # [runs]
+        self._factors = [
+            (weight, kept.view(-1, *[1] * (weight.ndim - 1)))
+            for name, weight in weights.items()
+            if any(rates)
+            and name.startswith(("encoder.", "decoder."))
+            and not name.endswith(".bias")
+        ]
+
+    @torch.no_grad()
+    def apply(self) -> None:
+        for weight, kept in self._factors:
+            weight.mul_(kept)

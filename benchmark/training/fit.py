@@ -9,8 +9,8 @@ from lightning_fabric.plugins.io.checkpoint_io import CheckpointIO
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
-from disbench.benchmark.training.replay import Replay, default_replay
 from disbench.benchmark.training.stack import Stack
+from disbench.benchmark.training.ways import Replay, default_replay
 
 _MIN_REPLAYED_STEPS = 300  # recording costs about as much as so many replays save
 

@@ -17,19 +17,20 @@ from disbench.benchmark.methods.base import Method
 from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec, is_shipped
-from disbench.benchmark.training.adam import ProtocolAdam
-from disbench.benchmark.training.decay import WeightDecay
+from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay
 from disbench.benchmark.training.history import History
 from disbench.benchmark.training.precision import arithmetic, compute_in_bfloat16
-from disbench.benchmark.training.replay import Pass, Replay, record
 from disbench.benchmark.training.ways import (
     Batchable,
     Layout,
+    Pass,
+    Replay,
     Stacking,
     default_layout,
     default_stacking,
     fuse_layers,
     lay_out,
+    record,
 )
 
 Tensors = dict[str, Tensor]

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from disbench.benchmark.components import Component
-from disbench.benchmark.datasets.generated.arrays import ArrayDataset
+from disbench.benchmark.datasets.generated.base import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
 from disbench.storage.workspace.definition import PluginUse

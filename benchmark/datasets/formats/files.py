@@ -2,7 +2,6 @@
 
 import hashlib
 import lzma
-import math
 import struct
 import tarfile
 import tokenize
@@ -12,9 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
 
@@ -73,20 +69,6 @@ def damaged(what: object, kind: str, reason: object) -> InputError:
         f"{what} is truncated, damaged or not {kind} ({reason!s:.200}). "
         "Check the path, or download or copy the file again."
     )
-
-
-def raw_chunks(
-    stream: Any, dtype: np.dtype[Any], shape: tuple[int, ...], rows: int
-) -> Iterator[NDArray[Any]]:
-    """The rest of the stream as an array of this shape, `rows` rows at a time."""
-    for start in range(0, shape[0], rows):
-        size = min(rows, shape[0] - start) * math.prod(shape[1:]) * dtype.itemsize
-        data = stream.read(size)
-        if len(data) < size:
-            raise EOFError("it ends early")
-        yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
-    if stream.read(1):  # gzip and zipfile check the CRC only at the end
-        raise ValueError("it is longer than its header says")
 
 
 def md5(stream: Any) -> str:

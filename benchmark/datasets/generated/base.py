@@ -1,12 +1,18 @@
-"""Datasets that are made from their settings alone, on first use."""
+"""Datasets that are made from their settings alone, on first use: ours, and those of plug-ins."""
 
+import functools
+import hashlib
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 
-from disbench.benchmark.datasets.base import Dataset, ImageSet
-from disbench.benchmark.datasets.prepared import Prepared, Source
+from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
+from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Prepared, Source
 from disbench.benchmark.errors import InputError
 
 
@@ -35,3 +41,98 @@ class Generated(Dataset):
 
     def _prepared(self, folder: Path) -> Prepared:
         return Prepared(folder / "generated" / self.fingerprint(folder))
+
+
+class ArrayDataset(Generated):
+    """A dataset that a plug-in gives as arrays."""
+
+    code_fingerprint: ClassVar[str] = ""  # set when its file is loaded
+
+    @abstractmethod
+    def arrays(self) -> tuple[ArrayLike, Mapping[str, ArrayLike]]:
+        """Returns the images, and a dict that gives each factor's value in every image.
+
+        The images are [rows, C, H, W], [rows, H, W] or [rows, values], as bool, uint8 or floats.
+        It is called until the data is stored, and must return the same arrays every time.
+        """
+
+    def fingerprint(self, folder: Path) -> str:
+        return self.label(f"plugin-{self.name}")
+
+    def image_shape(self, folder: Path) -> ImageShape:
+        prepared = self._prepared(folder)
+        return prepared.manifest().shape if prepared.exists() else _shape(self)
+
+    def source(self) -> Source:
+        given = self.arrays()
+        try:
+            if not (isinstance(given, tuple) and len(given) == 2 and hasattr(given[1], "items")):
+                raise InputError('`arrays` should return images, {"a factor": its values, …}.')
+            images = _images(np.asarray(given[0]), self.in_unit_range)
+            factors = {str(k): _factor(k, np.asarray(v), len(images)) for k, v in given[1].items()}
+        except InputError as error:
+            raise InputError(f"the dataset {self.name}: {error}") from None
+        step = max(1, CHUNK_PIXELS // images[0].size)
+        chunks = [images[start : start + step] for start in range(0, len(images), step)]
+        return Source((images.shape[1], images.shape[2], images.shape[3]), factors, chunks)
+
+    def _prepared(self, folder: Path) -> Prepared:
+        """Keyed by the code too, since workspaces share the data folder but not their versions."""
+        if not vars(type(self)).get("code_fingerprint"):
+            raise InputError(
+                f"the dataset {self.name} was not loaded as a plug-in. List its file under "
+                "`plugins:`, or install it with an entry point."
+            )
+        key = hashlib.sha256(f"{self.fingerprint(folder)},{self.code_fingerprint}".encode())
+        return Prepared(folder / "generated" / f"plugin-{self.name}-{key.hexdigest()[:20]}")
+
+
+@functools.cache
+def _shape(dataset: ArrayDataset) -> ImageShape:
+    return dataset.source().shape
+
+
+def _images(images: NDArray[Any], in_unit_range: bool) -> NDArray[Any]:
+    """[rows, C, H, W], as bool, uint8 or float32."""
+    if images.ndim not in (2, 3, 4) or not images.size:
+        raise InputError(
+            f"its images have the shape {list(images.shape)}. Give [rows, channels, height, "
+            "width], [rows, height, width], or [rows, values] for vectors."
+        )
+    if images.ndim == 4 and images.shape[3] in (1, 3) and images.shape[1] not in (1, 3):
+        raise InputError(
+            f"its images have the shape {list(images.shape)}, which looks like channels last. "
+            "Return images.transpose(0, 3, 1, 2)."
+        )
+    if images.dtype.kind == "f":
+        images = images.astype(np.float32, copy=False)
+        low, high = images.min(), images.max()
+        if not np.isfinite([low, high]).all():
+            raise InputError("its images hold NaN or infinity. Replace those values.")
+        if in_unit_range and (low < 0 or high > 1):
+            raise InputError(
+                f"its values run from {low:g} to {high:g}. Scale them to [0, 1], or set "
+                "`in_unit_range = False` and train with the gaussian likelihood."
+            )
+    elif images.dtype not in (bool, np.uint8) or (images.dtype != bool and images.max() == 1):
+        raise InputError(
+            f"its images hold {images.dtype} that cannot be read as brightness. Give bool, "
+            "floats in [0, 1], or uint8 with 255 for white."
+        )
+    return images.reshape(len(images), *[1] * (4 - images.ndim), *images.shape[1:])
+
+
+def _factor(name: object, values: NDArray[Any], rows: int) -> NDArray[Any]:
+    if values.shape != (rows,):
+        raise InputError(
+            f"the factor {name!r} has the shape {list(values.shape)}. Give one value for each of "
+            f"the {rows:,} images."
+        )
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise InputError(f"the factor {name!r} holds NaN or infinity. Leave those images out.")
+    if values.dtype.kind == "f" and len(np.unique(values)) > max(rows // 2, 100):
+        raise InputError(
+            f"the factor {name!r} has {len(np.unique(values)):,} different values in {rows:,} "
+            "images, but metrics need classes. Bin it, with np.digitize for instance."
+        )
+    return values

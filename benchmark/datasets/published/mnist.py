@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.arrays import IdxMatrix
 from disbench.benchmark.datasets.formats.files import located, md5
-from disbench.benchmark.datasets.formats.matrices import IdxMatrix
 from disbench.benchmark.datasets.formats.pictures import MAX_SIDE
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source, size_problem
 from disbench.benchmark.datasets.published.base import Download, Published

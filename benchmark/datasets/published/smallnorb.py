@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from disbench.benchmark.datasets.base import DATASETS
+from disbench.benchmark.datasets.formats.arrays import NorbMatrix
 from disbench.benchmark.datasets.formats.files import located
-from disbench.benchmark.datasets.formats.matrices import NorbMatrix
 from disbench.benchmark.datasets.formats.pictures import SIDE, in_chunks, shrunk
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.base import Download, Published

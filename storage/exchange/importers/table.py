@@ -1,10 +1,13 @@
 """A table of results, long (metric and value) or wide (a column for each score)."""
 
+import difflib
 import json
 import math
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +22,50 @@ from disbench.storage.exchange.importers.findings import (
     as_setting,
     listing,
 )
-from disbench.storage.exchange.importers.table_columns import (
-    MAIN,
-    Roles,
-    assign_roles,
-    shipped_name,
-)
 from disbench.storage.exchange.tables.reading import read_table
-from disbench.storage.exchange.tables.table import Column
+from disbench.storage.exchange.tables.table import Column, Table, plain_name
+from disbench.storage.index.migrations.versions.v1_first_schema import SHIPPED_SCORES
+
+_MAIN = ("dataset", "method", "strength", "seed", "metric", "value", "representation")
+_EXPORTED = ("reason", "axes", "grouping_coefficient")  # by `disbench sql`
+_BOOKKEEPING = re.compile(
+    r"(run|attempt|job|model)_(id|num|name)|id|run|index|unnamed_\d+|status|diverged_step|settings"
+    r"|index_level_\d+|uuid|path|date|time|timestamp|elapsed_time|notes?|comments?|remarks?"
+)
+_SETTING = re.compile(
+    r"study|prior|latent_dim|architecture|width|depth|steps|epochs|batch_size|learning_rate|lr"
+    r"|alpha|beta|gamma|lambda_od|c_max"
+)
+_DOTTED = re.compile(r"(dataset|method|model|prior|training)\.\w+")
+_SHIPPED = {name.replace("_", ""): name for name in SHIPPED_SCORES.split()}
+_EXPECTED = (
+    "A table needs dataset, method, strength and seed, and either metric and value or one column "
+    "for each score."
+)
 
 # A report's tables have columns of these names, which an axis must not overwrite.
-_TAKEN = {*MAIN, "run_id", "status", "stack_key", "reason", "axes", "latent_dim", "runs", "n"}
+_TAKEN = {*_MAIN, "run_id", "status", "stack_key", "reason", "axes", "latent_dim", "runs", "n"}
+
+
+def _shipped_name(title: str) -> str | None:
+    """'FactorVAE score' → 'factor_vae_score'."""
+    return _SHIPPED.get(plain_name(title).replace("_", ""))
+
+
+@dataclass
+class _Roles:
+    """Which columns are settings, which are scores, and which are neither."""
+
+    named: dict[str, Column] = field(default_factory=dict)  # those with a meaning of their own
+    settings: list[Column] = field(default_factory=list)
+    guessed: list[Column] = field(default_factory=list)  # the settings that nothing marks as such
+    scores: list[Column] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
 
 
 def read_score_table(path: Path, axes: Sequence[str] = (), ignore: Sequence[str] = ()) -> Findings:
-    table = read_table(path, wanted=bool, landmarks=MAIN.__contains__)
-    roles = assign_roles(table, axes, ignore)
+    table = read_table(path, wanted=bool, landmarks=_MAIN.__contains__)
+    roles = _assign_roles(table, axes, ignore)
     findings = Findings(
         advice="Remove one row, or, if they are different runs, give each its own seed or name "
         "the columns that tell them apart in --axes.",
@@ -67,19 +98,84 @@ def read_score_table(path: Path, axes: Sequence[str] = (), ignore: Sequence[str]
     return findings
 
 
+def _assign_roles(table: Table, axes: Sequence[str], ignore: Sequence[str]) -> _Roles:
+    _check_main_columns(table)
+    as_axes, left_out = _chosen(table, axes, "--axes"), _chosen(table, ignore, "--ignore")
+    is_long = any(column.name == "metric" for column in table.columns)
+    roles = _Roles()
+    for column in table.columns:
+        name = column.name
+        if name in left_out or (_BOOKKEEPING.fullmatch(name) and name not in as_axes):
+            roles.ignored.append(column.title)
+        elif name in _MAIN or name in _EXPORTED:
+            roles.named[name] = column
+        elif name in as_axes or _SETTING.fullmatch(name) or _DOTTED.fullmatch(column.title):
+            roles.settings.append(column)
+        elif _shipped_name(name) or (not is_long and _holds_numbers(column)):
+            roles.scores.append(column)
+        else:
+            roles.settings.append(column)
+            roles.guessed.append(column)
+    _check_near_misses(table, [*roles.scores, *roles.guessed])
+    if not (is_long or roles.scores):
+        raise StorageError(f"{table.source} has no column of scores. {_EXPECTED}")
+    return roles
+
+
+def _holds_numbers(column: Column) -> bool:
+    """True if at least half of the filled cells are numbers. The rest may be typing errors."""
+    cells = [text for text, gap in zip(column.texts(), column.gaps(), strict=True) if not gap]
+    return 2 * sum(bool(re.match(r"[+−-]?[.,]?\d", text)) for text in cells) >= len(cells)
+
+
+def _check_main_columns(table: Table) -> None:
+    names = {column.name for column in table.columns}
+    needed = ["dataset", "method", *(("metric", "value") if names & {"metric", "value"} else ())]
+    if missing := [name for name in needed if name not in names]:
+        titles = [*(column.title for column in table.columns), *table.others]
+        raise StorageError(
+            f"{table.source} has no column {' or '.join(missing)}. {_EXPECTED} "
+            f"Its columns: {listing(titles):.300}."
+        )
+
+
+def _chosen(table: Table, titles: Sequence[str], option: str) -> set[str]:
+    further = {column.name: column.title for column in table.columns if column.name not in _MAIN}
+    for title in filter(str.strip, titles):
+        if plain_name(title) not in further:
+            raise StorageError(
+                f"{option} names {title!r:.60}, which is not an extra column of {table.source}. "
+                f"Choose from: {listing(further.values(), 40) or 'none'}."
+            )
+    return set(map(plain_name, titles))
+
+
+def _check_near_misses(table: Table, columns: Sequence[Column]) -> None:
+    """A misspelt seed or strength would otherwise pass for a score."""
+    names = {column.name for column in table.columns}
+    for lacking in (name for name in ("seed", "strength", "representation") if name not in names):
+        for column in columns:
+            name = column.name
+            if lacking in name.split("_") or difflib.get_close_matches(name, [lacking], cutoff=0.8):
+                raise StorageError(
+                    f"{table.source} has no column {lacking}, but has {column.title!r}. "
+                    "Rename it, or name it in --axes or --ignore."
+                )
+
+
 def _score_column(column: Column) -> tuple[list[str | None], list[float]]:
     name = _score_name(_unescaped(column.title))
     try:
         return [name if text else None for text in column.texts()], _values(column)
     except StorageError as error:
-        if shipped_name(name):
+        if _shipped_name(name):
             raise
         advice = "If it is not a score, name it in --axes or --ignore."
         raise StorageError(f"{error} {advice}") from None
 
 
-def _notes(roles: Roles, ignored: Sequence[str]) -> list[str]:
-    own = [c.title for c in roles.scores if not shipped_name(c.title) and any(c.texts())]
+def _notes(roles: _Roles, ignored: Sequence[str]) -> list[str]:
+    own = [c.title for c in roles.scores if not _shipped_name(c.title) and any(c.texts())]
     guessed = [column.title for column in roles.guessed]
     notes = {
         "There is no column strength, so the runs have none.": "strength" not in roles.named,
@@ -91,7 +187,7 @@ def _notes(roles: Roles, ignored: Sequence[str]) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _runs(roles: Roles) -> list[ImportedRun]:
+def _runs(roles: _Roles) -> list[ImportedRun]:
     named = roles.named
     datasets, methods = _labels(named["dataset"]), _labels(named["method"])
     rows = len(datasets)
@@ -151,7 +247,7 @@ def _settings(column: Column) -> list[Setting | None]:
     ]
 
 
-def _check_guesses(roles: Roles, runs: Sequence[ImportedRun]) -> None:
+def _check_guesses(roles: _Roles, runs: Sequence[ImportedRun]) -> None:
     """Refuses a column that only labels runs. As a setting, it would keep seeds from pooling."""
     if len({run.seed for run in runs}) < 2:
         return
@@ -199,7 +295,7 @@ def _unescaped(text: str) -> str:
 
 
 def _score_name(title: str) -> str:
-    return shipped_name(title) or title
+    return _shipped_name(title) or title
 
 
 def _optional_numbers(column: Column) -> list[float | None]:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from disbench.benchmark.datasets.own.imported import Imported
+from disbench.benchmark.datasets.catalog import Imported
 from disbench.benchmark.datasets.prepared import Prepared, Source
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams

@@ -15,8 +15,7 @@ from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
 from disbench.benchmark.datasets.importing import import_dataset
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.datasets.published.dsprites import DSprites, read_dsprites
-from disbench.benchmark.datasets.published.overlays import ScreamDSprites
-from disbench.benchmark.datasets.published.scream import Scream
+from disbench.benchmark.datasets.published.overlays import Scream, ScreamDSprites
 from disbench.benchmark.errors import InputError
 from support.datasets import files_under, opened, pixels, small_arrays, write_npz
 from support.mirror import reply, serving

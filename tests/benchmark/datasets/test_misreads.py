@@ -6,10 +6,10 @@ from PIL import Image
 
 from disbench.api.data import OwnOptions, import_any
 from disbench.benchmark.datasets.importing import _checksum_difference
-from disbench.benchmark.datasets.published.scream import Scream
+from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.datasets.published.shapes3d import Shapes3D
 from disbench.benchmark.errors import InputError
-from disbench.storage.exchange.codes.image_factors import factors_from_array
+from disbench.storage.exchange.codes.factors import factors_from_array
 
 RAMP = np.linspace(0, 1, 6 * 8 * 8).reshape(6, 8, 8)
 

@@ -4,9 +4,9 @@ import torch
 from PIL import Image
 from scipy import stats
 
-from disbench.benchmark.datasets.own.imported import Imported
+from disbench.benchmark.datasets.catalog import Imported
 from disbench.benchmark.datasets.prepared import Source
-from disbench.benchmark.datasets.published.scream import Scream
+from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
 from support.datasets import dataset, opened

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from disbench.benchmark.training.replay import default_replay
 from disbench.benchmark.training.stack import Stack
+from disbench.benchmark.training.ways import default_replay
 from disbench.studies.identity import restore_run
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import StudyFile

@@ -9,8 +9,8 @@ import torch
 from disbench.benchmark.methods.beta_vae import BetaVae
 from disbench.benchmark.networks.mlp import Mlp
 from disbench.benchmark.training import fit as fitting
-from disbench.benchmark.training.replay import ReplayDiffers, record
 from disbench.benchmark.training.stack import Stack
+from disbench.benchmark.training.ways import ReplayDiffers, record
 from support.training import GreyImages, assert_same_state, small_run, updated
 
 
@@ -55,7 +55,7 @@ def test_a_record_that_differs_is_refused_and_leaves_the_state_alone():
 
 def test_training_goes_on_plainly_after_a_failed_record(monkeypatch):
     runs = [small_run("beta_vae")]
-    monkeypatch.setattr("disbench.benchmark.training.replay._trace", lambda *_: 1 / 0)
+    monkeypatch.setattr("disbench.benchmark.training.ways._trace", lambda *_: 1 / 0)
     stack = Stack(runs, GreyImages())
     assert not stack.start_replay("trace")
     stack.update()

@@ -17,9 +17,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.training.fit import fit
-from disbench.benchmark.training.replay import default_replay
 from disbench.benchmark.training.stack import Stack
-from disbench.benchmark.training.ways import Batchable, default_layout, lay_out
+from disbench.benchmark.training.ways import Batchable, default_layout, default_replay, lay_out
 from support.training import DEVICES, GreyImages, Operations, small_run
 
 NETWORKS = [name for name in ARCHITECTURES.all() if name != "identity"]

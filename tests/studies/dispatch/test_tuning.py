@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.training import replay, stack
+from disbench.benchmark.training import stack
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.dispatch.slurm.cluster import Cluster
@@ -96,7 +96,9 @@ def test_a_trial_catches_a_replay_that_goes_stale(monkeypatch):
     honest = run_trial(runs, GreyImages(), TRACE)
     assert honest.ms > 0 and honest.deviation < 1e-4
 
-    monkeypatch.setattr(replay, "_trace", lambda plain, first: lambda _: plain(first))
+    monkeypatch.setattr(
+        "disbench.benchmark.training.ways._trace", lambda plain, first: lambda _: plain(first)
+    )
     stale = run_trial(runs, GreyImages(), TRACE)
     assert (stale.ms, stale.problem) == (None, "differs from the plain path")
 

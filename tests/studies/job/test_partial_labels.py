@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from disbench.benchmark.datasets.own.imported import Imported
+from disbench.benchmark.datasets.catalog import Imported
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import METRICS
