@@ -87,6 +87,11 @@ class Component(Settings):
     replayable: ClassVar[bool] = False
 
 
+def is_shipped(component: object) -> bool:
+    """Whether a class, or an object's class, is disbench's own and not a plug-in's."""
+    return component.__module__.startswith("disbench.")
+
+
 C = TypeVar("C", bound=Component)
 T = TypeVar("T", bound=type[Component])
 
@@ -110,15 +115,13 @@ class Registry(Generic[C]):
             )
         if type(version) is not int or version < 1:
             raise InputError(f"the {self.kind} {name} has version {version!r}. Count from 1.")
-        if component.name in self._classes:
-            module = self._classes[component.name].__module__
-            shipped = module.startswith("disbench.")
-            owner = module if shipped else getattr(sys.modules.get(module), "__file__", module)
-            raise InputError(
-                f"the {self.kind} name {component.name!r} is taken by {owner}: choose another."
-            )
-        self._classes[component.name] = component
-        self._withdrawn.pop(component.name, None)
+        if taken := self._classes.get(name):
+            owner = taken.__module__
+            if not is_shipped(taken):
+                owner = getattr(sys.modules.get(owner), "__file__", owner)
+            raise InputError(f"the {self.kind} name {name!r} is taken by {owner}: choose another.")
+        self._classes[name] = component
+        self._withdrawn.pop(name, None)
         return component
 
     def remove(self, component: type[Component]) -> None:

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from disbench.benchmark.components import Component, Neutral, Settings
+from disbench.benchmark.components import Component, Neutral, Settings, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Build, Method, declared_grouping
@@ -109,10 +109,6 @@ class RunSpec:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stable_hash("weights", self.seed, name) % 2**63)
             return build()
-
-
-def is_shipped(part: Component) -> bool:
-    return type(part).__module__.startswith(f"{__package__}.")
 
 
 def declares_replayable(kind: type[Component]) -> bool:

@@ -12,7 +12,7 @@ from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Method
-from disbench.benchmark.metrics.information.mig_groups import MigGroups
+from disbench.benchmark.metrics.information.mig import MigGroups
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Training

@@ -7,17 +7,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from disbench.benchmark.components import Component
+from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.model import Model
-from disbench.benchmark.registries import REGISTRIES, registry_of
+from disbench.benchmark.registries import registry_of
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.identity import restore_dataset, restore_run
-from disbench.studies.plugins.loading import installed_components
+from disbench.studies.plugins.loading import installed_components, registered_components
 from disbench.studies.plugins.versions import NAME_KEYS, activate_stored, recorded
 
 
@@ -90,12 +90,8 @@ def _registered(workspace: Workspace, uses: list[PluginUse]) -> Iterator[None]:
 def _remove_additions() -> list[type[Component]]:
     """Unregisters the components that are neither shipped nor installed, and returns them."""
     installed = installed_components()
-    additions: list[type[Component]] = [
-        each
-        for registry in REGISTRIES
-        for each in registry.all().values()
-        if not each.__module__.startswith("disbench.") and each not in installed
-    ]
+    plugins = [each for each in registered_components() if not is_shipped(each)]
+    additions = [each for each in plugins if each not in installed]
     for component in additions:
         registry_of(component).remove(component)
     return additions

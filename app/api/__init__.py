@@ -52,12 +52,10 @@ if TYPE_CHECKING:
     from disbench.studies.launch import launch
     from disbench.studies.planning.claims import resolve_claims
     from disbench.studies.planning.planner import Plan, plan_study
-    from disbench.studies.planning.starter import write_starter_files
-    from disbench.studies.planning.study_file import StudyFile
+    from disbench.studies.planning.study_file import StudyFile, write_starter_files
     from disbench.studies.planning.study_file import load_study as read_study
-    from disbench.studies.search.driver import launch_search
+    from disbench.studies.search.driver import describe_winners, launch_search
     from disbench.studies.search.optuna_storage import optuna_address, optuna_name
-    from disbench.studies.search.outcome import describe_winners
     from disbench.studies.search.planning import plan_search
     from disbench.studies.tune import Tuning, save_tuning, tune
 else:

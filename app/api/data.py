@@ -28,7 +28,7 @@ from disbench.benchmark.datasets.traversals import choose_points, choose_strips
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.reports.figures.dataset_picture import draw_points, draw_strips
 from disbench.storage.exchange.codes.factors import factors_from_array, factors_from_table
-from disbench.studies.planning.overrides import apply_override
+from disbench.studies.planning.study_file import apply_override
 from disbench.studies.plugins.installed import load_installed
 from disbench.studies.plugins.tracebacks import blaming_plugins
 

@@ -1,4 +1,4 @@
-"""What every method provides."""
+"""What every method provides, and the model and the batch that its loss gets."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping

@@ -1,5 +1,6 @@
 """Latent × factor matrices that metrics share, and the steps common to their scores."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +12,7 @@ from disbench.benchmark.scoring.inputs import Codes, Undefined
 Matrix = NDArray[np.float64]
 
 BINS = 20
+_MAX_LOGITS = 50_000_000  # rows × classes; boosting holds 16 bytes for each
 
 
 def require_two(count: int, what: str) -> None:
@@ -79,3 +81,21 @@ def information(bins: NDArray[np.intp], classes: NDArray[np.intp]) -> float:
     independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))[seen]
     # A ratio of integers, so that a constant gives exactly 0: modularity tells 0 from 1e-16.
     return max(0.0, float(joint[seen] @ np.log(joint[seen] * len(bins) / independent)) / len(bins))
+
+
+def require_classes(codes: Codes, num_train: int) -> None:
+    """Every factor varies, and has few enough values in the first `num_train` training rows."""
+    require_varying_factors(codes)
+    factors = codes.train_factors[:num_train]
+    rows = len(factors) + len(codes.test)
+    for index, factor in enumerate(factors.T):
+        if (classes := len(np.unique(factor))) * rows > _MAX_LOGITS:
+            raise Undefined(
+                f"factor_{index} has {classes:,} values and there are {rows:,} rows, but their"
+                f" product may not exceed {_MAX_LOGITS:,}: bin the factor or score fewer rows"
+            )
+
+
+def mean_accuracy(predictions: Sequence[NDArray[np.integer]], codes: Codes) -> float:
+    """`predictions` is [factors][test rows]."""
+    return float(np.mean(np.stack(predictions, axis=1) == codes.test_factors))

@@ -1,23 +1,28 @@
-"""What every metric provides. Importing a metric imports neither torch nor scikit-learn."""
+"""What every metric provides, and how one is found by name.
+
+Importing a metric imports neither torch nor scikit-learn.
+"""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from disbench.benchmark.components import Component, Registry
+from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.scoring.inputs import KINDS, Codes, Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 
 SampleSize = Annotated[int, Field(ge=2, le=1_000_000)]
 ScoreKind = Literal["disentanglement", "informativeness", "diagnostic"]
 Bounds = tuple[float | None, float | None]  # None where there is no bound
+PROTOCOL = "protocol"  # in a list of metrics, the whole default set
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,3 +150,34 @@ class HeldOutMetric(TableMetric):
 
 
 METRICS: Registry[Metric] = Registry("metric", "disbench.benchmark.metrics")
+
+
+def find_metric(name: str) -> type[Metric]:
+    """A metric may be asked for by the name of any of its scores."""
+    available = METRICS.all()
+    by_name = {score: each for each in available.values() for score in each.scores} | available
+    if name not in by_name:
+        raise InputError(unknown_name("metric", name, [*by_name, PROTOCOL]))
+    return by_name[name]
+
+
+def resolve_metrics(entries: Sequence[tuple[str, Mapping[str, Any]]] | None) -> list[Metric]:
+    """From (name, settings) pairs, in order of name. None stands for the protocol's set."""
+    entries = [(PROTOCOL, {})] if entries is None else entries
+    metrics: dict[str, Metric] = {}
+    for name, values in entries:
+        if name == PROTOCOL:
+            if values:
+                raise InputError(f"metrics.{PROTOCOL} takes no settings. List a metric beside it.")
+            continue
+        metric = find_metric(name).parse(values, f"metrics.{name}")
+        if metrics.setdefault(metric.name, metric) != metric:
+            raise InputError(
+                f"metrics lists {metric.name} twice with different settings. Keep one variant; "
+                "for the other, fork a study with --set name=…, or score again."
+            )
+    if any(name == PROTOCOL for name, _ in entries):
+        metrics = {
+            name: each() for name, each in METRICS.all().items() if each.in_protocol
+        } | metrics
+    return [metrics[name] for name in sorted(metrics)]

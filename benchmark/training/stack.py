@@ -12,11 +12,12 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
+from disbench.benchmark.components import is_shipped
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.run import RunSpec, is_shipped
+from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay
 from disbench.benchmark.training.history import History
 from disbench.benchmark.training.precision import arithmetic, compute_in_bfloat16

@@ -17,9 +17,10 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from disbench.benchmark.components import is_shipped
 from disbench.benchmark.networks.layers import Dense, StridedConv
 from disbench.benchmark.networks.likelihoods import DenseDecoder
-from disbench.benchmark.run import RunSpec, is_shipped
+from disbench.benchmark.run import RunSpec
 
 Replay = Literal["none", "trace", "cuda_graph"]
 Pass = Callable[[Any], Any]  # nested tensors → nested tensors

@@ -11,13 +11,12 @@ from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
-from disbench.benchmark.scoring.lookup import resolve_metrics
+from disbench.benchmark.scoring.metric import resolve_metrics
 from disbench.storage.workspace.definition import Definition, Member
 from disbench.studies.identity import digest, metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
-from disbench.studies.planning.exclusions import Exclusions
 from disbench.studies.planning.grid import study_grids
-from disbench.studies.planning.resolver import Resolver, Setting
+from disbench.studies.planning.resolver import Exclusions, Resolver, Setting
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin

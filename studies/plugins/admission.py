@@ -13,8 +13,7 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.registries import registry_of
-from disbench.benchmark.scoring.lookup import PROTOCOL
-from disbench.benchmark.scoring.metric import METRICS, Metric
+from disbench.benchmark.scoring.metric import METRICS, PROTOCOL, Metric
 from disbench.studies.plugins.declarations import declaration_problems
 
 # Names that disbench took after its first release. An older plug-in may have such a setting.

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
-from disbench.benchmark.components import Component
+from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.scoring.metric import Metric, ScoreKind
 from disbench.storage.workspace.declarations import (
@@ -148,13 +148,9 @@ def _keys_of(component: type[Component]) -> tuple[str, ...]:
     return _OF_METRICS if issubclass(component, Metric) else ()
 
 
-def _is_shipped(owner: type) -> bool:
-    return owner.__module__.startswith("disbench.")
-
-
 def _owners(component: type[Component]) -> list[type]:
     """The classes that speak for it. A plug-in inherits no declaration from a shipped class."""
-    return [each for each in component.__mro__ if _is_shipped(each) == _is_shipped(component)]
+    return [each for each in component.__mro__ if is_shipped(each) == is_shipped(component)]
 
 
 def _value(component: type[Component], key: str) -> Any:
@@ -169,7 +165,7 @@ def _value(component: type[Component], key: str) -> Any:
 
 def _is_plain(component: type[Component], key: str) -> bool:
     """Whether it is written in a way that can only be meant as a declaration."""
-    if _is_shipped(component):
+    if is_shipped(component):
         return True
     for owner in _owners(component):
         value = vars(owner).get(key, _ABSENT)
@@ -189,7 +185,7 @@ def _declared(component: type[Component]) -> dict[str, Any]:
         and not any(_problems(component, key, value))
         and (_is_plain(component, key) or not _is_read(component, key))
     }
-    if _is_shipped(component) and hasattr(component, "place"):
+    if is_shipped(component) and hasattr(component, "place"):
         declared["place"] = component.place
     return declared
 

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
-from disbench.benchmark.components import Component
+from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.datasets.generated.base import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
@@ -62,7 +62,7 @@ def activate(files: Sequence[PluginFile]) -> list[type[Component]]:
     Returns the files' components.
     """
     installed, paths = installed_components(), {file.path.resolve() for file in files}
-    for component in _registered():
+    for component in registered_components():
         # A notebook may have imported one of the files itself.
         if (component in _origins and component not in installed) or (
             _is_stray(component) and _defined_in(component) in paths
@@ -78,7 +78,7 @@ def activate(files: Sequence[PluginFile]) -> list[type[Component]]:
 @functools.cache
 def installed_components() -> list[type[Component]]:
     entries = metadata.entry_points(group=ENTRY_POINTS)
-    before = _registered()
+    before = registered_components()
     for entry in entries:
         try:
             with _undone_on_failure():
@@ -91,7 +91,7 @@ def installed_components() -> list[type[Component]]:
     packages = {entry.module.partition(".")[0] for entry in entries}
     components = [
         each
-        for each in _registered()
+        for each in registered_components()
         if each not in before or each.__module__.partition(".")[0] in packages
     ]
     for component in components:
@@ -126,12 +126,12 @@ def describe_use(component: type[Component]) -> PluginUse | None:
     )
 
 
-def _registered() -> list[type[Component]]:
+def registered_components() -> list[type[Component]]:
     return [each for registry in REGISTRIES for each in registry.all().values()]
 
 
 def _is_stray(component: type[Component]) -> bool:
-    return not component.__module__.startswith("disbench.") and component not in _origins
+    return not is_shipped(component) and component not in _origins
 
 
 def _defined_in(component: type[Component]) -> Path | None:
@@ -153,11 +153,11 @@ def _fingerprint(component: type[Component], file: PluginFile) -> str:
 
 @contextmanager
 def _undone_on_failure() -> Iterator[None]:
-    before = _registered()
+    before = registered_components()
     try:
         yield
     except BaseException:
-        for component in _registered():
+        for component in registered_components():
             if component not in before:
                 registry_of(component).remove(component)
         raise
@@ -190,11 +190,11 @@ def _register(file: PluginFile) -> list[type[Component]]:
 
 
 def _execute(file: PluginFile, module_name: str) -> list[type[Component]]:
-    before = _registered()
+    before = registered_components()
     module = ModuleType(module_name)
     module.__file__ = str(file.path)
     sys.modules[module_name] = module  # pydantic and dataclasses look their module up
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", 'Field name ".*" in ".*" shadows')  # `admit` says more
         exec(compile(file.source, file.path, "exec", dont_inherit=True), module.__dict__)
-    return [each for each in _registered() if each not in before]
+    return [each for each in registered_components() if each not in before]

@@ -11,8 +11,7 @@ from disbench.benchmark.metrics.posterior.elbo import Elbo
 from disbench.benchmark.metrics.posterior.udr import Udr
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
-from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
-from disbench.benchmark.scoring.metric import Metric
+from disbench.benchmark.scoring.metric import PROTOCOL, Metric, find_metric, resolve_metrics
 from disbench.storage.workspace.searches import Objective
 from disbench.studies.identity import metric_variant
 from disbench.studies.planning.study_file import Entry, StudyFile

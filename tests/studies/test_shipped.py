@@ -6,7 +6,7 @@ from disbench.api.stored import write_study_report
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.methods.base import METHODS
-from disbench.benchmark.scoring.lookup import resolve_metrics
+from disbench.benchmark.scoring.metric import resolve_metrics
 from disbench.studies.launch import launch
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import Entry, load_study, shipped_studies

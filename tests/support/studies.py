@@ -53,7 +53,6 @@ class Inline(ThisMachine):
         super().__init__()
         self.cores, self.gpus, self.hold = 1, [], hold
         self.held, self.specs = [], []
-        self.orders = self.specs
 
     def poll_seconds(self):
         return 0

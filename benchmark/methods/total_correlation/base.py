@@ -10,9 +10,10 @@ from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Method, group_sizes_for
 from disbench.benchmark.methods.model import Autoencoded, Batch, Model
-from disbench.benchmark.methods.total_correlation.density_ratio import density_ratio, discriminator
 from disbench.benchmark.methods.total_correlation.estimators import (
     MinibatchEstimator,
+    density_ratio,
+    discriminator,
     minibatch_penalties,
 )
 from disbench.benchmark.networks.base import Architecture

@@ -25,3 +25,21 @@ class BetaStcVae(GroupedTcMethod):
     def penalty(self, vae: Autoencoded, tc: Tensor, between_groups: Tensor) -> Tensor:
         # In this order groups of one give β-TCVAE's value exactly.
         return (self.beta - 1) * between_groups - (tc - between_groups)
+
+
+@METHODS.register
+class HfVae(GroupedTcMethod):
+    """As beta_stcvae, plus γ·(TC − TC_joint), the dependence within the groups"""
+
+    name = "hfvae"
+    label = "HFVAE"
+    supervision = "none"
+    place = 90
+    citation = "Esmaeili et al. 2019, Structured Disentangled Representations (arXiv 1804.02086)"
+    strength = "beta"
+
+    beta: float = Field(6, ge=0)
+    gamma: float = Field(1, ge=0)
+
+    def penalty(self, vae: Autoencoded, tc: Tensor, between_groups: Tensor) -> Tensor:
+        return (self.beta - 1) * between_groups + (self.gamma - 1) * (tc - between_groups)

@@ -1,5 +1,3 @@
-"""Wasserstein correlation of a Gaussian fitted to the codes."""
-
 import numpy as np
 
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc

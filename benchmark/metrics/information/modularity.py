@@ -1,5 +1,3 @@
-"""Modularity of the binned mutual information."""
-
 import numpy as np
 
 from disbench.benchmark.scoring.inputs import Codes

@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.metrics.interventions.independence import require_independent
 from disbench.benchmark.scoring.draws import Floats, generator, sample_posteriors
-from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
+from disbench.benchmark.scoring.inputs import Codes, Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.matrices import require_two
-from disbench.benchmark.scoring.metric import Metric, SampleSize, Score
+from disbench.benchmark.scoring.metric import HeldOutMetric, Metric, SampleSize, Score
 
 if TYPE_CHECKING:
     from disbench.benchmark.scoring.inference import Inference
@@ -24,6 +24,10 @@ FreeCodes = Callable[[str, int], Floats]  # (purpose, count) → codes drawn wit
 
 DRAWS_PER_POINT = 64
 _POINTS_PER_BLOCK = 250  # bounds memory; also decides the draws, so changing it changes scores
+_FEWEST_ROWS_PER_VALUE = 5  # on average; with one, a fixed factor would fix every latent
+_TOLERATED_NATS = 0.02  # as between two Gaussians with a correlation of 0.2
+_SHUFFLES = 30
+_DEVIATIONS = 6
 
 
 class FactorGroups:
@@ -137,3 +141,75 @@ class InterventionMetric(Metric):
             kind: Points(np.concatenate(features, dtype=np.float64), fixed)
             for kind, features in blocks.items()
         }
+
+
+class ResampledMetric(HeldOutMetric):
+    """Draws its training and test points from a table's two splits, in place of fresh images.
+
+    A table repeats its rows, and each row has one posterior sample, so these are other numbers than
+    the protocol's and have other names.
+    """
+
+    train_points: SampleSize = 10_000
+    test_points: SampleSize = 5_000
+
+    def points(self, original: InterventionMetric, codes: Codes) -> tuple[Points, Points]:
+        require_two(codes.train_factors.shape[1], "factors")
+        return (
+            _points(original, codes.train, codes.train_factors, "train", self.train_points),
+            _points(original, codes.test, codes.test_factors, "test", self.test_points),
+        )
+
+
+def _points(
+    original: InterventionMetric,
+    codes: Floats,
+    factors: NDArray[np.integer],
+    split: str,
+    count: int,
+) -> Points:
+    classes = np.stack([np.unique(each, return_inverse=True)[1] for each in factors.T], axis=1)
+    sizes = classes.max(axis=0) + 1
+    if len(codes) < _FEWEST_ROWS_PER_VALUE * sizes.max():
+        raise Undefined(
+            f"factor_{sizes.argmax()} has {sizes.max()} values in {len(codes)} {split} rows, and "
+            f"resampling needs {_FEWEST_ROWS_PER_VALUE} rows for each"
+        )
+    groups = FactorGroups(classes)
+    return original.points(groups, lambda rows, _: [("mean", codes[rows])], split, count)["mean"]
+
+
+def require_independent(factors: NDArray[np.integer], names: Sequence[str]) -> None:
+    """Choosing images by one factor's value must be the same as intervening on that factor.
+
+    Holding a factor must leave each other one as free as it was, so pairs are enough.
+    A random sample of a grid shows some mutual information by chance. Shuffling tells how much.
+    """
+    columns = np.ascontiguousarray(factors.T, dtype=np.int64)
+    entropies = [_entropy(column) for column in columns]
+    for i, j in combinations(range(len(columns)), 2):
+        first, second = columns[i] * (columns[j].max() + 1), columns[j]
+        joint = _entropy(first + second)
+        if entropies[i] + entropies[j] - joint <= _TOLERATED_NATS:
+            continue
+        for k in (i, j):
+            if len(factors) < _FEWEST_ROWS_PER_VALUE * (values := len(np.unique(columns[k]))):
+                raise Undefined(
+                    f"the factor {names[k]!r} has {values} values in {len(factors)} images, and "
+                    f"holding it fixed needs {_FEWEST_ROWS_PER_VALUE} images for each"
+                )
+        random = generator(0, "independence")
+        by_chance = [_entropy(first + random.permutation(second)) for _ in range(_SHUFFLES)]
+        excess = np.mean(by_chance) - joint
+        if excess > max(_TOLERATED_NATS, _DEVIATIONS * float(np.std(by_chance))):
+            raise Undefined(
+                f"the factors {names[i]!r} and {names[j]!r} are dependent ({excess:.2f} nats "
+                "beyond chance), so holding one fixed restricts the other"
+            )
+
+
+def _entropy(values: NDArray[np.int64]) -> float:
+    dense = values.max() < 4 * len(values)
+    counts = np.bincount(values) if dense else np.unique(values, return_counts=True)[1]
+    shares = counts[counts > 0] / len(values)
+    return float(-shares @ np.log(shares))

@@ -1,5 +1,3 @@
-"""The BetaVAE score."""
-
 import numpy as np
 
 from disbench.benchmark.metrics.interventions.base import (
@@ -9,10 +7,11 @@ from disbench.benchmark.metrics.interventions.base import (
     Integers,
     InterventionMetric,
     Points,
+    ResampledMetric,
 )
 from disbench.benchmark.metrics.learners.logistic import one_versus_rest_logits
 from disbench.benchmark.scoring.draws import Floats
-from disbench.benchmark.scoring.inputs import Undefined
+from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import METRICS
 
 
@@ -55,3 +54,22 @@ def logistic_accuracy(train: Points, test: Points, setting: str) -> float:
         raise Undefined(f"every training point fixes the same factor: raise {setting}")
     logits = one_versus_rest_logits(train.features, train.fixed, test.features)
     return float(np.mean(factors[logits.argmax(axis=1)] == test.fixed))
+
+
+@METRICS.register
+class BetaVaeScoreTable(ResampledMetric):
+    """The BetaVAE score, from pairs of a table's rows that share a factor value."""
+
+    name = "beta_vae_score_table"
+    scores = ("beta_vae_score_table",)
+    label = "BetaVAE score (table)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 20
+    citation = BetaVaeScore.citation
+
+    def measure(self, codes: Codes) -> list[float]:
+        return [
+            logistic_accuracy(*self.points(BetaVaeScore(seed=self.seed), codes), "train_points")
+        ]

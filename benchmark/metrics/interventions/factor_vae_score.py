@@ -1,5 +1,3 @@
-"""The FactorVAE score."""
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +11,10 @@ from disbench.benchmark.metrics.interventions.base import (
     Integers,
     InterventionMetric,
     Points,
+    ResampledMetric,
 )
 from disbench.benchmark.scoring.draws import Floats
+from disbench.benchmark.scoring.inputs import Codes
 from disbench.benchmark.scoring.metric import METRICS, SampleSize
 from disbench.benchmark.scoring.posteriors import gaussianiser
 
@@ -81,3 +81,21 @@ def _variance(codes: Floats) -> NDArray[np.float64]:
     centred = codes.astype(np.float64)
     centred -= centred.mean(axis=0)
     return np.asarray(np.einsum("i...,i...->...", centred, centred) / (len(codes) - 1))
+
+
+@METRICS.register
+class FactorVaeScoreTable(ResampledMetric):
+    """The FactorVAE score, from groups of a table's rows that share a factor value."""
+
+    name = "factor_vae_score_table"
+    scores = ("factor_vae_score_table",)
+    label = "FactorVAE score (table)"
+    kind = "disentanglement"
+    higher_is_better = True
+    range = (0, 1)
+    place = 40
+    citation = FactorVaeScore.citation
+
+    def measure(self, codes: Codes) -> list[float]:
+        overall = codes.train.var(axis=0, ddof=1, dtype=np.float64)
+        return [vote_accuracy(*self.points(FactorVaeScore(seed=self.seed), codes), overall)]

@@ -1,5 +1,3 @@
-"""The number of latents that a model uses."""
-
 from typing import Annotated
 
 import numpy as np

@@ -1,5 +1,3 @@
-"""The number of factors that are split over independent latents."""
-
 from itertools import combinations
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""Hoyer's sparsity of the codes."""
-
 import numpy as np
 
 from disbench.benchmark.scoring.inputs import Codes, Undefined

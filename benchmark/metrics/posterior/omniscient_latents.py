@@ -1,5 +1,3 @@
-"""The number of latents whose sampled marginal has next to no entropy."""
-
 import numpy as np
 
 from disbench.benchmark.scoring.draws import generator

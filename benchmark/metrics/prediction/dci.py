@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from disbench.benchmark.metrics.learners.boosting import boosted_factors
-from disbench.benchmark.metrics.learners.classifiers import mean_accuracy, require_classes
 from disbench.benchmark.scoring.inputs import Codes, Undefined
-from disbench.benchmark.scoring.matrices import Matrix
+from disbench.benchmark.scoring.matrices import Matrix, mean_accuracy, require_classes
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric, NamedMatrix
 
 _SMOOTHING = 1e-11

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.metrics.learners.boosting import boost, boosted_factors
-from disbench.benchmark.metrics.learners.classifiers import mean_accuracy, require_classes
-from disbench.benchmark.metrics.learners.logistic_cv import cross_validated_logits
+from disbench.benchmark.metrics.learners.logistic import cross_validated_logits
 from disbench.benchmark.scoring.inputs import Codes, Undefined
+from disbench.benchmark.scoring.matrices import mean_accuracy, require_classes
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric
 
 _SIZES = (10, 100, 1_000, 10_000)

@@ -1,13 +1,10 @@
-"""Explicitness: how well a linear classifier reads each factor from all the latents."""
-
 import numpy as np
 import scipy
 
 from disbench.benchmark.metrics.information.modularity import Modularity
-from disbench.benchmark.metrics.learners.classifiers import require_classes
 from disbench.benchmark.metrics.learners.logistic import one_versus_rest_logits
 from disbench.benchmark.scoring.inputs import Codes, Undefined
-from disbench.benchmark.scoring.matrices import Matrix, varying
+from disbench.benchmark.scoring.matrices import Matrix, require_classes, varying
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric
 from disbench.lazy import lazy_import
 

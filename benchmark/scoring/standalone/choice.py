@@ -6,8 +6,14 @@ from typing import Any
 
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.scoring.inputs import Kind
-from disbench.benchmark.scoring.lookup import PROTOCOL, find_metric, resolve_metrics
-from disbench.benchmark.scoring.metric import METRICS, Metric, Score
+from disbench.benchmark.scoring.metric import (
+    METRICS,
+    PROTOCOL,
+    Metric,
+    Score,
+    find_metric,
+    resolve_metrics,
+)
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 
 Entries = Sequence[tuple[str, Mapping[str, Any]]]

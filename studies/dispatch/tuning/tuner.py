@@ -11,9 +11,10 @@ from typing import Any, get_args
 import torch
 from pydantic import BaseModel
 
+from disbench.benchmark.components import is_shipped
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.run import Precision, RunSpec, is_shipped
+from disbench.benchmark.run import Precision, RunSpec
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.training.precision import is_native

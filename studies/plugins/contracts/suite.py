@@ -4,32 +4,39 @@ import dataclasses
 import functools
 import itertools
 import logging
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from disbench.benchmark.components import Component
-from disbench.benchmark.datasets.base import Dataset, ImageShape
+import torch
+
+from disbench.benchmark.components import Component, is_shipped
+from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
-from disbench.benchmark.run import RunSpec, auxiliary_weights, is_shipped, model_weights
+from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import TableMetric
-from disbench.studies.plugins.contracts import datasets, forward, metrics
-from disbench.studies.plugins.contracts.priors import Integral
-from disbench.studies.plugins.contracts.samples import (
+from disbench.studies.plugins.contracts import forward, metrics
+from disbench.studies.plugins.contracts.forward import (
     SHAPES,
     NoiseImages,
+    first_images,
     other_strength,
+    require_shape,
     small_runs,
 )
+from disbench.studies.plugins.contracts.priors import Integral
 from disbench.studies.plugins.contracts.training import Rehearsal, reads_nothing_on_the_host
 from disbench.studies.plugins.declarations import idle_declarations
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 _MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure")
+_DATASET_ROWS = 256
 _log = logging.getLogger(__name__)
 
 
@@ -73,9 +80,9 @@ def _contracts(kind: type[Component]) -> Iterator[Contract]:
     component = kind.parse({}, kind.name)
     if isinstance(component, Dataset):
         yield Contract(
-            "gives images and factors", partial(datasets.gives_images_and_factors, component), True
+            "gives images and factors", partial(gives_images_and_factors, component), True
         )
-        yield Contract("is always the same", partial(datasets.is_always_the_same, component))
+        yield Contract("is always the same", partial(is_always_the_same, component))
     elif isinstance(component, TableMetric):
         yield from _metric_contracts(component)
     elif isinstance(component, Method | Prior | Architecture):
@@ -182,3 +189,30 @@ def _stays_on_device(run: RunSpec, shape: ImageShape, may_read: bool) -> None:
         if not ("Could not run" in str(error) or (may_read and ".item()" in str(error))):
             raise
         _log.warning("PyTorch cannot simulate one of its operations, so devices are not tested.")
+
+
+@contextmanager
+def _opened(dataset: Dataset) -> Iterator[tuple[ImageSet, Path]]:
+    """Made anew, in a folder of its own."""
+    with tempfile.TemporaryDirectory() as name:
+        dataset.prepare(Path(name))
+        yield dataset.open(Path(name), torch.device("cpu")), Path(name)
+
+
+def gives_images_and_factors(dataset: Dataset) -> None:
+    """Preparing it checks every value's type and range, and the factors' lengths."""
+    with _opened(dataset) as (data, folder):
+        images = first_images(data, _DATASET_ROWS)
+        require_shape("It", images, (_DATASET_ROWS, *dataset.image_shape(folder)), None)
+
+
+def is_always_the_same(dataset: Dataset) -> None:
+    def content() -> list[bytes]:
+        with _opened(dataset) as (_, folder):  # a manifest holds the hash of pixels and factors
+            return [path.read_bytes() for path in sorted(folder.rglob("manifest.json"))]
+
+    if content() != content():
+        raise Broken(
+            "Two calls give different images or factors, yet runs on them would share their ids. "
+            "Draw from np.random.RandomState(0), and sort the names of any files."
+        )

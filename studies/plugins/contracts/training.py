@@ -15,8 +15,11 @@ from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.stack import RunState, Stack
 from disbench.benchmark.training.ways import Stacking
 from disbench.storage.workspace.tensors import read_tensors, write_tensors
-from disbench.studies.plugins.contracts.forward import model_encodes_and_decodes, stacking_matters
-from disbench.studies.plugins.contracts.samples import first_images
+from disbench.studies.plugins.contracts.forward import (
+    first_images,
+    model_encodes_and_decodes,
+    stacking_matters,
+)
 from disbench.studies.plugins.tracebacks import Broken
 
 _HALFWAY = 2

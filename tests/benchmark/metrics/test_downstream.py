@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from disbench.benchmark.metrics.learners import boosting
-from disbench.benchmark.metrics.learners.logistic_cv import cross_validated_logits
+from disbench.benchmark.metrics.learners.logistic import cross_validated_logits
 from disbench.benchmark.metrics.prediction import downstream
 from support.metrics import metric, table_inputs
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from disbench.benchmark.metrics.interventions.independence import require_independent
+from disbench.benchmark.metrics.interventions.base import require_independent
 from disbench.benchmark.scoring.inputs import Undefined
 from support.metrics import FactorImages, LinearModel, metric, model_inputs
 

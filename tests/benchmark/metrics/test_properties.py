@@ -8,8 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
-from disbench.benchmark.scoring.lookup import find_metric
-from disbench.benchmark.scoring.metric import METRICS
+from disbench.benchmark.scoring.metric import METRICS, find_metric
 from disbench.studies.plugins.declarations import declarations_of
 from support import ROOT
 from support.metrics import table_scores

@@ -6,8 +6,8 @@ import torch
 from scipy import integrate, special, stats
 
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.priors.anisotropic import SAMPLE_SIZE, principal_variances
 from disbench.benchmark.priors.base import PRIORS
-from disbench.benchmark.priors.principal_components import SAMPLE_SIZE, principal_variances
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.training.stack import Stack
 from support.studies import tiny_plan

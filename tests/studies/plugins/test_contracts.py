@@ -174,8 +174,8 @@ def test_a_network_that_vmap_refuses_is_trained_run_by_run(tmp_path, workspace, 
     reader = "class Own(nn.Module):\n    def forward(self, x): return x if x.any() else -x\n"
     edits = {"nn.Tanh()": "Own()", "@register": f"{reader}@register"}
     study = using(write_example(tmp_path, "tanh_mlp", edits))
-    status, orders = run_inline(workspace, **study)
-    assert status.counts["done"] == 4 and [len(order.runs) for order in orders] == [4]
+    status, specs = run_inline(workspace, **study)
+    assert status.counts["done"] == 4 and [len(spec.runs) for spec in specs] == [4]
     assert (
         "tanh_mlp cannot be stacked" in caplog.text and "one at a time, from step 0" in caplog.text
     )

@@ -51,7 +51,7 @@ def test_the_documented_study_trains_in_a_stack_and_is_scored(tmp_path, workspac
     (folder / "mine.yaml").write_text(STUDY)
     plan, target = plan_study(load_study(str(folder / "mine.yaml")), data_folder), Inline()
     status = launch(plan, workspace, target, True).run_to_end(lambda status: None)
-    assert status.counts["done"] == 4 and max(len(order.runs) for order in target.specs) > 1
+    assert status.counts["done"] == 4 and max(len(spec.runs) for spec in target.specs) > 1
 
     query = "SELECT run_id, value FROM results WHERE representation = 'mean'"
     scores = rows(workspace, f"{query} AND metric = 'best_correlation'")
@@ -107,8 +107,8 @@ def test_changed_code_is_refused_until_its_version_is_raised(tmp_path, workspace
     with pytest.raises(InputError, match="has changed"):
         estimate(tiny_plan(**using(path)), workspace, Inline())
 
-    status, orders = run(workspace, write_example(tmp_path, name, CHANGES[name] | VERSION_2))
-    assert orders and status.counts["done"] == 2 and not status.unscored
+    status, specs = run(workspace, write_example(tmp_path, name, CHANGES[name] | VERSION_2))
+    assert specs and status.counts["done"] == 2 and not status.unscored
     assert len(list(workspace.runs.glob("*/*"))) == (2 if name == "correlation" else 4)
 
 

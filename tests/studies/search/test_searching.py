@@ -12,8 +12,7 @@ from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.records import Cancellation
 from disbench.studies.job import training
 from disbench.studies.search import sampling, trials
-from disbench.studies.search.driver import launch_search
-from disbench.studies.search.outcome import describe_winners
+from disbench.studies.search.driver import describe_winners, launch_search
 from disbench.studies.yaml_file import parse
 from support.searches import STUDY, load_with_optuna, search_inline, tiny_search
 from support.studies import Inline, all_weights, do_job, rows, run_inline, tiny_plan

@@ -5,7 +5,7 @@ import torch
 
 import disbench
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.scoring.lookup import resolve_metrics
+from disbench.benchmark.scoring.metric import resolve_metrics
 from support.datasets import opened
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sample is")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from disbench.benchmark.scoring.metric import METRICS
-from disbench.benchmark.scoring.standalone.rows import Request, choose_rows
+from disbench.benchmark.scoring.standalone.tables import Request, choose_rows
 from support.scoring import sample_table, score_file, score_frame
 
 TABLE = sample_table()
