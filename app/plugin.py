@@ -5,8 +5,7 @@ from typing import TypeVar
 from disbench.benchmark.components import Component, Neutral
 from disbench.benchmark.datasets.generated.base import ArrayDataset
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import Auxiliary, Method
-from disbench.benchmark.methods.model import Batch, Model
+from disbench.benchmark.methods.base import Auxiliary, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Density, Prior
 from disbench.benchmark.randomness import Streams

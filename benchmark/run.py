@@ -12,8 +12,7 @@ from torch import nn
 from disbench.benchmark.components import Component, Neutral, Settings, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import Build, Method, declared_grouping
-from disbench.benchmark.methods.model import Model
+from disbench.benchmark.methods.base import Build, Method, Model, declared_grouping
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.priors.normal import Normal

@@ -11,7 +11,7 @@ from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.model import Model
+from disbench.benchmark.methods.base import Model
 from disbench.benchmark.registries import registry_of
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace

@@ -1,8 +1,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from disbench.benchmark.methods.base import METHODS, Method
-from disbench.benchmark.methods.model import Batch, Model
+from disbench.benchmark.methods.base import METHODS, Batch, Method, Model
 
 
 @METHODS.register

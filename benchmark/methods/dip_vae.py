@@ -5,8 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS, Method
-from disbench.benchmark.methods.model import Autoencoded, Batch, Model
+from disbench.benchmark.methods.base import METHODS, Autoencoded, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.priors.normal import Normal

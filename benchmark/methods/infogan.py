@@ -9,8 +9,7 @@ from torch.nn import functional
 
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS, Auxiliary, Build, Method
-from disbench.benchmark.methods.model import Batch, Model
+from disbench.benchmark.methods.base import METHODS, Auxiliary, Batch, Build, Method, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.networks.identity import Identity
 from disbench.benchmark.posterior_noise import kl_offset

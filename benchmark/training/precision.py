@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from disbench.benchmark.methods.model import Model
+from disbench.benchmark.methods.base import Model
 from disbench.benchmark.run import Precision
 
 _AMPERE = 8  # the first compute capability with TF32 and bfloat16

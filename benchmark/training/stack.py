@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from disbench.benchmark.components import is_shipped
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.methods.base import Method
-from disbench.benchmark.methods.model import Batch, Model
+from disbench.benchmark.methods.base import Batch, Method, Model
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay

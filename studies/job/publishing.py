@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.methods.model import Model
+from disbench.benchmark.methods.base import Model
 from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.representation import CONSTANTS, Representation

@@ -208,3 +208,21 @@ def _without_own_values(content: dict[str, Any], path: list[str], value: Any) ->
                     where = [kind, name, section, key]
                     content = content | {kind: _set_in_entries(content[kind], where, None)}
     return content
+
+
+def write_starter_files(folder: Path) -> list[Path]:
+    """Writes the example study and profile unless the folder has them. Returns the new files."""
+    starters = sorted((_SHIPPED / "starter").iterdir())
+    missing = [starter for starter in starters if not (folder / starter.name).exists()]
+    if not missing:
+        names = " and ".join(str(folder / starter.name) for starter in starters)
+        raise InputError(f"{names} are already there. Name another folder: disbench init DIR")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for starter in missing:
+            (folder / starter.name).write_bytes(starter.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder} ({error.strerror}). Name another folder."
+        ) from None
+    return [folder / starter.name for starter in missing]

@@ -8,8 +8,14 @@ from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import Auxiliary, Method, group_sizes_for
-from disbench.benchmark.methods.model import Autoencoded, Batch, Model
+from disbench.benchmark.methods.base import (
+    Autoencoded,
+    Auxiliary,
+    Batch,
+    Method,
+    Model,
+    group_sizes_for,
+)
 from disbench.benchmark.methods.total_correlation.estimators import (
     MinibatchEstimator,
     density_ratio,

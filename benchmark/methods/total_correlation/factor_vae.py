@@ -4,8 +4,7 @@ from pydantic import Field
 from torch import Tensor
 
 from disbench.benchmark.components import Neutral
-from disbench.benchmark.methods.base import METHODS
-from disbench.benchmark.methods.model import Autoencoded
+from disbench.benchmark.methods.base import METHODS, Autoencoded
 from disbench.benchmark.methods.total_correlation.base import TcEstimator, TcMethod
 
 

@@ -2,8 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from disbench.benchmark.methods.base import METHODS
-from disbench.benchmark.methods.model import Autoencoded
+from disbench.benchmark.methods.base import METHODS, Autoencoded
 from disbench.benchmark.methods.total_correlation.base import TcEstimator, TcMethod
 
 

@@ -16,9 +16,8 @@ from torch.overrides import TorchFunctionMode
 from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.datasets.base import ImageSet, ImageShape
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS, Method
+from disbench.benchmark.methods.base import METHODS, Batch, Method, Model
 from disbench.benchmark.methods.beta_vae import BetaVae
-from disbench.benchmark.methods.model import Batch, Model
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.randomness import Streams

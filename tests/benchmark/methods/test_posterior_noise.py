@@ -6,7 +6,7 @@ import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.model import Batch
+from disbench.benchmark.methods.base import Batch
 from disbench.benchmark.posterior_noise import correlate, kl_offset
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.randomness import Streams

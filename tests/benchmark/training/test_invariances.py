@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import stats
 
-from disbench.benchmark.methods.model import Batch
+from disbench.benchmark.methods.base import Batch
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.randomness import Streams
 from support.training import GreyImages, small_run
