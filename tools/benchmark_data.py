@@ -21,7 +21,7 @@ from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec, Training
-from disbench.benchmark.training.process import tune_process
+from disbench.benchmark.training.hardware import tune_process
 from disbench.benchmark.training.stack import Stack
 
 BLOCK = 480  # images; divides both full sizes

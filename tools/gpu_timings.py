@@ -19,9 +19,8 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import Precision
-from disbench.benchmark.training.gpus import find_gpus
+from disbench.benchmark.training.hardware import find_gpus, processor_name, tune_process
 from disbench.benchmark.training.precision import is_native
-from disbench.benchmark.training.process import processor_name, tune_process
 from disbench.benchmark.training.ways import default_replay
 from disbench.studies.dispatch.timings import ScoringTime
 from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Way, run_trial

@@ -16,7 +16,7 @@ from disbench.benchmark.training.stack import Stack
 from disbench.studies.identity import restore_dataset, restore_run
 
 try:
-    from disbench.benchmark.training.process import tune_process
+    from disbench.benchmark.training.hardware import tune_process
 except ModuleNotFoundError:  # the first release
     from disbench.benchmark.process import tune_process
 

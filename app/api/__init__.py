@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from disbench.api.sweeps import cancel, retry
     from disbench.benchmark.components import Settings
     from disbench.benchmark.datasets.catalog import data_folder
-    from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
-    from disbench.benchmark.datasets.importing import ImportResult
+    from disbench.benchmark.datasets.importing import DownloadFailed, ImportResult, fetch_dataset
     from disbench.reports.run_facts import headline, remarks, score_rows, setting_rows
     from disbench.storage.exchange.importers.dlib.results import read_dlib
     from disbench.storage.exchange.importers.findings import Findings

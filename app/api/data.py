@@ -17,13 +17,13 @@ from disbench.benchmark.datasets.importing import (
     ImportResult,
     import_dataset,
     place_for,
-    published_formats,
     store,
 )
 from disbench.benchmark.datasets.own.arrays import ArrayFile, read_image_array
 from disbench.benchmark.datasets.own.folder import image_files, read_images
 from disbench.benchmark.datasets.own.pixels import Warn, with_brightness_checked
 from disbench.benchmark.datasets.prepared import Source
+from disbench.benchmark.datasets.published.base import published_formats
 from disbench.benchmark.datasets.traversals import choose_points, choose_strips
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.reports.figures.dataset_picture import draw_points, draw_strips

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from disbench.api.messages import say
-from disbench.benchmark.datasets.fetching import OnProgress
+from disbench.benchmark.datasets.importing import OnProgress
 
 
 @contextmanager

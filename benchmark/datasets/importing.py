@@ -1,22 +1,31 @@
-"""Bring data into the data folder, as a published dataset or under the user's own name."""
+"""Brings data into the data folder: a published dataset from its publisher, a mirror or files.
+
+Data can also be stored under a name of the user's own.
+"""
 
 import logging
-import math
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
-from typing import Protocol, runtime_checkable
-
-import numpy as np
 
 from disbench.benchmark.datasets.base import DATASETS
-from disbench.benchmark.datasets.catalog import NAME, Imported
-from disbench.benchmark.datasets.formats.files import md5, reading
+from disbench.benchmark.datasets.catalog import NAME, Imported, find_dataset
 from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source
-from disbench.benchmark.datasets.published.base import Published
+from disbench.benchmark.datasets.published.base import Download, Published, published_formats
+from disbench.benchmark.datasets.published.overlays import Overlay
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.lazy import lazy_import
 
-_HDF5, _ZIP = b"\x89HDF", b"PK"
-_MAGIC = {".gz": b"\x1f\x8b", ".h5": _HDF5, ".hdf5": _HDF5, ".npz": _ZIP, ".zip": _ZIP}
+# These are lazy because the registry of datasets imports this module in every job.
+pooch, requests = lazy_import("pooch"), lazy_import("requests")
+
+OnProgress = Callable[[str, int, int], None]  # file name, bytes so far, bytes in all (0: unknown)
+
+RETRIES = 2
+TIMEOUT = 30.0  # seconds of silence
+_BLOCK = 2**18
 
 logger = logging.getLogger(__name__)
 
@@ -29,19 +38,6 @@ class ImportResult:
     was_present: bool
 
 
-@runtime_checkable
-class _ChecksItself(Protocol):
-    """A published dataset that checks its own files, because its rows do not form a grid."""
-
-    @classmethod
-    def difference(cls, path: Path, source: Source) -> str | None: ...
-
-
-def published_formats() -> dict[str, type[Published]]:
-    datasets = DATASETS.all().values()
-    return {each.import_format: each for each in datasets if issubclass(each, Published)}
-
-
 def import_dataset(file_format: str, path: Path, name: str | None, folder: Path) -> ImportResult:
     """Without a name, the files must be the whole published dataset."""
     formats = published_formats()
@@ -52,7 +48,7 @@ def import_dataset(file_format: str, path: Path, name: str | None, folder: Path)
         prepared = place_for(name, folder)
         return store(name, prepared, replace(published.read(path), citation=published.citation))
     source = published.read(path)
-    if difference := _difference(published, path, source):
+    if difference := published.difference(path, source):
         raise InputError(
             f"{path} is not the published {published.name}: {difference}. If it should be, "
             "download it again. To import it under a name of its own, add --as NAME."
@@ -86,69 +82,109 @@ def store(name: str, prepared: Prepared, source: Source) -> ImportResult:
     return ImportResult(name, prepared.path, manifest, was_present)
 
 
-def _difference(published: type[Published], path: Path, source: Source) -> str | None:
-    """How the files differ from the published dataset, or None if they do not.
-
-    Run ids name a published dataset without hashing its pixels, so this is the only check.
-    """
-    if issubclass(published, _ChecksItself):
-        return published.difference(path, source)
-    return _grid_difference(published, source) or _checksum_difference(published, path)
+class DownloadFailed(Exception):
+    """A file did not arrive whole, in any attempt."""
 
 
-def _grid_difference(published: type[Published], source: Source) -> str | None:
-    sizes = (*published.factor_sizes.values(), *published.nuisance_sizes.values())
-    if not sizes:
-        return None
-    columns = [*source.factors.values(), *source.nuisances.values()]
-    rows = len(columns[0])
-    if (rows, source.shape) != (math.prod(sizes), published.shape):
-        return (
-            f"it has {rows:,} images of {source.shape[1]}×{source.shape[2]} pixels instead of "
-            f"{math.prod(sizes):,} of {published.shape[1]}×{published.shape[2]}"
+def fetch_dataset(name: str, folder: Path, progress: OnProgress) -> list[ImportResult]:
+    """A dataset that is prepared already is checked, and not downloaded again."""
+    dataset = find_dataset(name, folder)
+    if issubclass(dataset, Overlay):
+        return [_fetch(each, folder, progress) for each in dataset.needs]
+    if issubclass(dataset, Published):
+        return [_fetch(dataset, folder, progress)]
+    logger.info(f"{name} needs no download.")
+    return []
+
+
+def _fetch(published: type[Published], folder: Path, progress: OnProgress) -> ImportResult:
+    name, prepared = published.name, published.prepared(folder)
+    if prepared.exists():
+        return ImportResult(name, prepared.path, prepared.verify(), was_present=True)
+    command = f"disbench data import {name}"
+    if not published.downloads:
+        raise InputError(
+            f"{name} has no address that a program may download it from. Get its files from the "
+            f"publisher, put them into one folder, and run: {command} FOLDER"
         )
-    ranks = (np.unique(column, return_inverse=True)[1] for column in columns)
-    if not all(map(np.array_equal, ranks, np.unravel_index(np.arange(rows), sizes))):
-        return f"its labels are not the {'×'.join(map(str, sizes))} grid in row-major order"
-    return None
 
-
-def _checksum_difference(published: type[Published], path: Path) -> str | None:
-    unchecked = not published.downloads
+    files = folder / "downloads" / name
     for download in published.downloads:
-        name = download.file_name
-        file = path / name if path.is_dir() else path
-        known = download.md5 or download.former_md5
-        if known is None or not file.is_file() or not _is_packed_like(file, name):
-            unchecked = True
-            continue
-        with reading(file, "the publisher's file") as stream:
-            found = md5(stream)
-        if found == known:
-            continue
-        if download.md5:
-            return f"{file.name} has the MD5 {found} instead of {download.md5}"
-        if other := _other_dataset(published, file.name, found):
-            return f"{file.name} is a file of {other}"
-        logger.warning(
-            f"{file.name} has the MD5 {found}, and had {known} at the publisher's former host. "
-            "No checksum is known for the present one, so it is taken on trust."
+        url = _address(name, download)
+        logger.info(f"Fetching {url}")
+        try:
+            _download(files / download.file_name, url, download.md5, progress)
+        except DownloadFailed as failure:
+            addresses = "".join(f"  {each.url}\n" for each in published.downloads)
+            raise DownloadFailed(
+                f"cannot download {url}: {failure}.\nDownload it another way, or on another "
+                f"machine:\n{addresses}If the publisher has changed a file, it needs --as NAME. "
+                f"Put the files in a folder here, and run: {command} FOLDER"
+            ) from None
+
+    logger.info(f"Preparing {name}.")
+    try:
+        result = import_dataset(name, files, None, folder)
+    except InputError:
+        for download in published.downloads:
+            if download.md5 is None:  # otherwise the next fetch would reuse the bad file
+                (files / download.file_name).unlink(missing_ok=True)
+        raise
+    logger.info(f"The downloads in {files} are no longer needed, and can be deleted.")
+    return result
+
+
+def _address(dataset: str, download: Download) -> str:
+    """A mirror is laid out like the data folder's downloads/: DATASET/FILE."""
+    mirror = os.environ.get("DISBENCH_MIRROR")
+    if not mirror:
+        return download.url
+    if not mirror.startswith(("http://", "https://")):
+        raise InputError(
+            f"DISBENCH_MIRROR is {mirror!r}, but should start with http:// or https://. "
+            "For files on a disk, use `disbench data import`."
         )
-    if unchecked:
-        logger.warning(f"No checksum is known for {path} in this form, so it is taken on trust.")
-    return None
+    return f"{mirror.rstrip('/')}/{dataset}/{download.file_name}"
 
 
-def _other_dataset(published: type[Published], name: str, checksum: str) -> str | None:
-    """The dataset that a file belongs to. MPI3D's three differ only in names and checksums."""
-    for other in published_formats().values():
-        marks = {mark for each in other.downloads for mark in (each.file_name, *each[1:])}
-        if other is not published and marks & {name, checksum}:
-            return other.name
-    return None
+def _download(target: Path, url: str, md5: str | None, progress: OnProgress) -> None:
+    """pooch checks the file before it gives it its name, and keeps one that is right already."""
+    name = target.name
+    # Without "identity", a server may label a .gz file as compressed, and it arrives unpacked.
+    headers = {"Accept-Encoding": "identity", "User-Agent": f"disbench/{version('disbench')}"}
+
+    def attempt(*arguments: object) -> None:
+        bar = _Bar(name, progress)  # each attempt starts from the first byte
+        pooch.HTTPDownloader(bar, _BLOCK, timeout=TIMEOUT, headers=headers)(*arguments)
+
+    files = pooch.Pooch(
+        target.parent, "", {name: md5 and f"md5:{md5}"}, {name: url}, retry_if_failed=RETRIES
+    )
+    pooch.get_logger().setLevel(logging.WARNING)
+    try:
+        files.fetch(name, downloader=attempt)
+    except (requests.RequestException, ValueError) as error:  # ValueError: a wrong checksum
+        raise DownloadFailed(f"{error!s:.400}".rstrip(".")) from None
+    except OSError as error:
+        raise InputError(
+            f"cannot write {target}: {error.strerror or 'Permission denied'}. "
+            "Set DISBENCH_DATA to a writable folder with free space."
+        ) from None
 
 
-def _is_packed_like(file: Path, published_name: str) -> bool:
-    """A renamed download is still checked; one that was unpacked or converted cannot be."""
-    with reading(file, "the publisher's file") as stream:
-        return stream.read(4).startswith(_MAGIC.get(Path(published_name).suffix, b""))
+class _Bar:
+    """The four members that pooch asks of a progress bar."""
+
+    def __init__(self, name: str, progress: OnProgress) -> None:
+        self._name, self._progress, self._done = name, progress, 0
+        self.total = 0
+
+    def update(self, size: int) -> None:
+        self._done += size  # pooch counts the last block as a whole one
+        self._progress(self._name, min(self._done, self.total or self._done), self.total)
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        pass

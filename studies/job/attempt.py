@@ -5,7 +5,7 @@ import traceback
 from contextlib import suppress
 from datetime import datetime
 
-from disbench.benchmark.training.process import processor_name
+from disbench.benchmark.training.hardware import processor_name
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec

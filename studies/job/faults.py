@@ -6,7 +6,7 @@ import torch
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import Precision
-from disbench.benchmark.training.gpus import find_gpus
+from disbench.benchmark.training.hardware import find_gpus
 from disbench.benchmark.training.precision import is_native
 from disbench.storage.errors import DamagedFile
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.training.process import tune_process
+from disbench.benchmark.training.hardware import tune_process
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.workspace.checkpoints import drop_checkpoints

@@ -1,8 +1,8 @@
-"""Pixels as the publishers store them, turned into the channels-first bytes of a Source."""
+"""Pixels as they are stored, turned into the channels-first bytes of a Source."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,8 @@ def shrunk(picture: Image.Image) -> NDArray[np.uint8]:
     return pixels.reshape(SIDE, SIDE, -1).transpose(2, 0, 1)
 
 
-def in_chunks(images: NDArray[np.uint8]) -> Iterator[NDArray[np.uint8]]:
-    rows = CHUNK_PIXELS // math.prod(images.shape[1:])
+def in_chunks(images: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    rows = max(1, CHUNK_PIXELS // math.prod(images.shape[1:]))
     return (images[start : start + rows] for start in range(0, len(images), rows))
 
 
@@ -32,15 +32,16 @@ def grid_factors(sizes: dict[str, int]) -> dict[str, NDArray[Any]]:
     return dict(zip(sizes, np.indices(tuple(sizes.values())).reshape(len(sizes), -1), strict=True))
 
 
-def count_colour_images(images: StoredArray) -> int:
-    """Checks from the header alone that `colour_source` can take this array."""
-    shape = images.shape
-    if len(shape) != 4 or shape[3] != 3 or min(shape) < 1 or max(shape[1:]) > MAX_SIDE:
+def count_images(images: StoredArray, channels: Literal[1, 3]) -> int:
+    """Checks the shape in the array's header. Three channels come last, and one has no axis."""
+    shape, last_axis = images.shape, (3,) if channels == 3 else ()
+    if len(shape) < 3 or shape[3:] != last_axis or min(shape) < 1 or max(shape[1:]) > MAX_SIDE:
+        axes = "images, height, width, 3" if last_axis else "images, height, width"
         raise InputError(
-            f"{images} has the shape {shape}, but should be (images, height, width, 3), "
+            f"{images} has the shape {shape}, but should be ({axes}), "
             f"with at least one image and sides of at most {MAX_SIDE} pixels."
         )
-    if problem := size_problem(shape[0], (3, shape[1], shape[2])):
+    if problem := size_problem(shape[0], (channels, shape[1], shape[2])):
         raise InputError(f"{images}: {problem}. Import a subset.")
     return shape[0]
 

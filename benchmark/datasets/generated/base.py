@@ -12,7 +12,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
-from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Prepared, Source
+from disbench.benchmark.datasets.formats.pictures import in_chunks
+from disbench.benchmark.datasets.prepared import Prepared, Source
 from disbench.benchmark.errors import InputError
 
 
@@ -72,9 +73,9 @@ class ArrayDataset(Generated):
             factors = {str(k): _factor(k, np.asarray(v), len(images)) for k, v in given[1].items()}
         except InputError as error:
             raise InputError(f"the dataset {self.name}: {error}") from None
-        step = max(1, CHUNK_PIXELS // images[0].size)
-        chunks = [images[start : start + step] for start in range(0, len(images), step)]
-        return Source((images.shape[1], images.shape[2], images.shape[3]), factors, chunks)
+        return Source(
+            (images.shape[1], images.shape[2], images.shape[3]), factors, in_chunks(images)
+        )
 
     def _prepared(self, folder: Path) -> Prepared:
         """Keyed by the code too, since workspaces share the data folder but not their versions."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from disbench.benchmark.datasets.base import DATASETS, ImageShape
+from disbench.benchmark.datasets.formats.pictures import grid_factors
 from disbench.benchmark.datasets.generated.base import Generated
 from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source, size_problem
 
@@ -67,9 +68,7 @@ class Sprites(Generated):
         return True
 
     def source(self) -> Source:
-        grid = self._grid()
-        columns = np.indices(tuple(grid.values())).reshape(len(grid), -1)
-        return Source(self._shape(), dict(zip(grid, columns, strict=True)), self._draw())
+        return Source(self._shape(), grid_factors(self._grid()), self._draw())
 
     def _shape(self) -> ImageShape:
         return (1, self.resolution, self.resolution)

@@ -1,1 +1,1 @@
-"""Published datasets, and their download."""
+"""Published datasets."""

@@ -31,7 +31,7 @@ MAX_ARCHIVED_BYTES = 2**29  # the cars of the publisher's archive take some 130 
 class Cars3D(Published):
     """183 rendered cars, each from 96 viewpoints."""
 
-    name = import_format = "cars3d"
+    name = "cars3d"
     content = "cars3d-183-64x64-lanczos"
     shape = (3, SIDE, SIDE)
     factor_sizes: ClassVar = {"elevation": 4, "azimuth": 24, "object": 183}

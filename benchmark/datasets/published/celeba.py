@@ -35,7 +35,7 @@ ATTRIBUTES = """
 class CelebA(Published):
     """202,599 aligned photographs of faces, with 40 binary attributes."""
 
-    name = import_format = "celeba"
+    name = "celeba"
     content = "celeba-aligned-centre148-64x64-lanczos"
     shape = (3, SIDE, SIDE)
     factor_sizes: ClassVar = dict.fromkeys(ATTRIBUTES.split(), 2)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.formats.arrays import Hdf5Array, NpzArray, StoredArray
 from disbench.benchmark.datasets.formats.files import located, reading
-from disbench.benchmark.datasets.formats.pictures import MAX_SIDE
-from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source, size_problem
+from disbench.benchmark.datasets.formats.pictures import count_images
+from disbench.benchmark.datasets.prepared import CHUNK_PIXELS, Source
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.errors import InputError
 
@@ -34,7 +34,6 @@ class DSprites(Published):
             "b331c4447a651c44bf5e8ae09022e230",
         ),
     )
-    import_format = "dsprites"
     citation = (
         "Matthey, Higgins, Hassabis and Lerchner (2017). "
         "dSprites: Disentanglement testing Sprites dataset."
@@ -48,14 +47,8 @@ class DSprites(Published):
 def read_dsprites(path: Path) -> Source:
     """Check the headers and the labels now; the images are read as the source is consumed."""
     images, labels = _arrays(path)
-    if len(images.shape) != 3 or min(images.shape) < 1 or max(images.shape[1:]) > MAX_SIDE:
-        raise InputError(
-            f"{images} has the shape {images.shape}, but should be (images, height, width), "
-            f"with at least one image and sides of at most {MAX_SIDE} pixels."
-        )
-    rows, height, width = images.shape
-    if problem := size_problem(rows, (1, height, width)):
-        raise InputError(f"{path}: {problem}. Import a subset.")
+    rows = count_images(images, channels=1)
+    _, height, width = images.shape
     return Source((1, height, width), _factors(labels, rows), _binary_chunks(images))
 
 

@@ -63,7 +63,7 @@ class IdxImages(Published):
 class Mnist(IdxImages):
     """70,000 grey images of handwritten digits."""
 
-    name = import_format = "mnist"
+    name = "mnist"
     content = "mnist-70000-28x28"
     factor_sizes: ClassVar = {"digit": 10}
     downloads = _downloads(
@@ -89,7 +89,7 @@ class Mnist(IdxImages):
 class FashionMnist(IdxImages):
     """70,000 grey images of clothes, shoes and bags."""
 
-    name = import_format = "fashion_mnist"
+    name = "fashion_mnist"
     content = "fashion-mnist-70000-28x28"
     factor_sizes: ClassVar = {"category": 10}
     downloads = _downloads(

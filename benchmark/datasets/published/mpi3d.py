@@ -7,11 +7,7 @@ from typing import ClassVar
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.formats.arrays import NpzArray
 from disbench.benchmark.datasets.formats.files import located
-from disbench.benchmark.datasets.formats.pictures import (
-    colour_source,
-    count_colour_images,
-    grid_factors,
-)
+from disbench.benchmark.datasets.formats.pictures import colour_source, count_images, grid_factors
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.errors import InputError
@@ -42,7 +38,7 @@ class Mpi3D(Published):
     def read(cls, path: Path) -> Source:
         """The file has no labels: a row's number gives them, so only a whole grid can be read."""
         images = NpzArray(located(path, f"{cls.name}.npz"), "images")
-        rows = count_colour_images(images)
+        rows = count_images(images, channels=3)
         releases = (cls.factor_sizes, cls.factor_sizes | EARLIER_SIZES)
         grids = {math.prod(sizes.values()): sizes for sizes in releases}
         if rows not in grids:
@@ -57,7 +53,7 @@ class Mpi3D(Published):
 class Mpi3DToy(Mpi3D):
     """1,036,800 simple renderings of an object on a robot's arm."""
 
-    name = import_format = "mpi3d_toy"
+    name = "mpi3d_toy"
     content = "mpi3d-toy-1036800-64x64"
     downloads = (Download(f"{ADDRESS}/{name}.npz", None, "55889cb7c7dfc655d6e0277beee88868"),)
 
@@ -66,7 +62,7 @@ class Mpi3DToy(Mpi3D):
 class Mpi3DRealistic(Mpi3D):
     """1,036,800 realistic renderings of an object on a robot's arm."""
 
-    name = import_format = "mpi3d_realistic"
+    name = "mpi3d_realistic"
     content = "mpi3d-realistic-1036800-64x64"
     downloads = (Download(f"{ADDRESS}/{name}.npz", None, "59a6225b88b635365f70c91b3e52f70f"),)
 
@@ -75,6 +71,6 @@ class Mpi3DRealistic(Mpi3D):
 class Mpi3DReal(Mpi3D):
     """1,036,800 photographs of an object on a robot's arm."""
 
-    name = import_format = "mpi3d_real"
+    name = "mpi3d_real"
     content = "mpi3d-real-1036800-64x64"
     downloads = (Download(f"{ADDRESS}/{name}.npz", None, "0f33f609918fb5c97996692f91129802"),)

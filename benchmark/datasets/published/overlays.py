@@ -40,7 +40,6 @@ class Scream(Published):
     downloads = (
         Download(f"https://upload.wikimedia.org/wikipedia/commons/f/f4/{_SCREAM_FILE}", None),
     )
-    import_format = "scream"
     citation = "Edvard Munch, The Scream, from Wikimedia Commons."
 
     @classmethod

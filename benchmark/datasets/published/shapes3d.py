@@ -8,7 +8,7 @@ import numpy as np
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.formats.arrays import Hdf5Array
 from disbench.benchmark.datasets.formats.files import located
-from disbench.benchmark.datasets.formats.pictures import colour_source, count_colour_images
+from disbench.benchmark.datasets.formats.pictures import colour_source, count_images
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.errors import InputError
@@ -20,7 +20,7 @@ FILE = "3dshapes.h5"
 class Shapes3D(Published):
     """480,000 renderings of a coloured object in a coloured room."""
 
-    name = import_format = "shapes3d"
+    name = "shapes3d"
     content = "shapes3d-64x64"
     shape = (3, 64, 64)
     factor_sizes: ClassVar = {
@@ -43,7 +43,7 @@ class Shapes3D(Published):
         """The labels are physical values. Their ranks are the grid's indices, in any subset too."""
         path = located(path, FILE)
         images, labels = Hdf5Array(path, "images"), Hdf5Array(path, "labels")
-        rows = count_colour_images(images)
+        rows = count_images(images, channels=3)
         if labels.shape != (rows, len(cls.factor_sizes)):
             raise InputError(
                 f"{labels} has the shape {labels.shape}, but should have a row for each of the "

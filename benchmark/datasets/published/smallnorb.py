@@ -42,7 +42,7 @@ STORED = {
 class SmallNorb(Published):
     """Grey photographs of 50 toys from many angles, under six lightings."""
 
-    name = import_format = "smallnorb"
+    name = "smallnorb"
     content = "smallnorb-camera0-64x64-lanczos"
     shape = (1, SIDE, SIDE)
     factor_sizes: ClassVar = {"category": 5, "elevation": 9, "azimuth": 18, "lighting": 6}

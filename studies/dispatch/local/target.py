@@ -36,10 +36,10 @@ from disbench.studies.job.entry import RUN_JOB
 if TYPE_CHECKING:
     import submitit
 
-    from disbench.benchmark.training import gpus as cards
+    from disbench.benchmark.training import hardware
 else:
     submitit = lazy_import("submitit")
-    cards = lazy_import("disbench.benchmark.training.gpus")
+    hardware = lazy_import("disbench.benchmark.training.hardware")
 
 
 _SILENCE_SECONDS = 180  # after which a job on another host counts as dead
@@ -220,7 +220,7 @@ def usable_cores() -> int:
 
 def usable_gpus() -> list[str]:
     """Values for CUDA_VISIBLE_DEVICES."""
-    gpus, visible = cards.find_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus, visible = hardware.find_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else map(str, range(len(gpus.cards)))
     usable = [name for name, card in zip(names, gpus.cards, strict=False) if card.is_usable]
     if gpus.problem:

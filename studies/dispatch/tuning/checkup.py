@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from disbench.benchmark.datasets.catalog import dataset_summaries
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.training.gpus import Gpus, find_gpus
+from disbench.benchmark.training.hardware import Gpus, find_gpus
 from disbench.benchmark.training.ways import default_replay
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking

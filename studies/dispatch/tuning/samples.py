@@ -10,7 +10,7 @@ import torch
 from pydantic import BaseModel
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.training.process import tune_process
+from disbench.benchmark.training.hardware import tune_process
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.studies.dispatch.estimate import workload_of
 from disbench.studies.dispatch.timings import Workload

@@ -17,8 +17,8 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import Precision, RunSpec
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.inputs import MetricInputs
+from disbench.benchmark.training.hardware import processor_name
 from disbench.benchmark.training.precision import is_native
-from disbench.benchmark.training.process import processor_name
 from disbench.benchmark.training.ways import default_layout, default_stacking, has_convolutions
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from disbench import cli
-from disbench.benchmark.datasets import fetching
+from disbench.benchmark.datasets import importing
 from disbench.benchmark.datasets.traversals import choose_strips
 from support.datasets import grid
 from support.mirror import reply, serving
@@ -69,7 +69,7 @@ def test_traversals_mark_the_nearest_rows_and_unlabelled_data_gives_samples(tmp_
 
 
 def test_fetch_with_no_server_gives_the_addresses_and_the_import_command(command, monkeypatch):
-    monkeypatch.setattr(fetching, "RETRIES", 0)
+    monkeypatch.setattr(importing, "RETRIES", 0)
     message = command("fetch mnist", 1).err  # the suite's mirror refuses every connection
     assert "cannot download http://127.0.0.1:" in message
     assert message.count("\n  https://") == 4

@@ -11,8 +11,7 @@ import pytest
 from PIL import Image
 
 from disbench.benchmark.datasets.base import DATASETS
-from disbench.benchmark.datasets.fetching import DownloadFailed, fetch_dataset
-from disbench.benchmark.datasets.importing import import_dataset
+from disbench.benchmark.datasets.importing import DownloadFailed, fetch_dataset, import_dataset
 from disbench.benchmark.datasets.published.base import Download, Published
 from disbench.benchmark.datasets.published.dsprites import DSprites, read_dsprites
 from disbench.benchmark.datasets.published.overlays import Scream, ScreamDSprites
@@ -38,7 +37,7 @@ def server(monkeypatch):
 @pytest.fixture
 def toy(server, monkeypatch):
     class Toy(Published):
-        name = import_format = content = "toy"
+        name = content = "toy"
         shape = (1, 8, 8)
         factor_sizes: ClassVar = dict(zip(DSprites.factor_sizes, (3, 2, 2, 2, 2), strict=True))
         downloads = (Download(f"{server.url}/publisher/toy.npz", hashlib.md5(FILE).hexdigest()),)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from disbench.benchmark.training.gpus import find_gpus
+from disbench.benchmark.training.hardware import find_gpus
 from disbench.benchmark.training.stack import Stack
 from disbench.cli import app
 from disbench.studies.dispatch.local.target import ThisMachine
