@@ -8,8 +8,7 @@ from disbench.reports import run_facts
 from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
 from disbench.reports.figures import run_figures
 from disbench.reports.report import compose, write_document
-from disbench.storage.index.run_details import RunDetails
-from disbench.storage.index.run_files import RunFiles
+from disbench.storage.index.run_details import RunDetails, RunFiles
 
 
 def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:

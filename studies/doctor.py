@@ -14,13 +14,13 @@ from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
 from disbench.storage.index.database import database_url
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import library_changes
 from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.remote_call import NoAnswer
 from disbench.studies.dispatch.slurm.site import read_site
 from disbench.studies.dispatch.tuning.checkup import Question, Sight, Step, ask_node, look_around
-from disbench.studies.job.libraries import library_changes
 from disbench.studies.tune import plan_trial
 
 Mark = Literal["ok", "WARNING", "PROBLEM"]  # after a warning, jobs still give the right results

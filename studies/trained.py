@@ -13,9 +13,9 @@ from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Model
 from disbench.benchmark.registries import registry_of
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.identity import restore_dataset, restore_run
 from disbench.studies.plugins.loading import installed_components, registered_components
 from disbench.studies.plugins.versions import NAME_KEYS, activate_stored, recorded

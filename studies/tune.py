@@ -12,8 +12,7 @@ from disbench.studies.dispatch.slurm.remote_call import RemoteCall
 from disbench.studies.dispatch.target import Target
 from disbench.studies.dispatch.timings import Tuned, training_hours
 from disbench.studies.dispatch.tuning.profile_file import check_writable, write_tuning
-from disbench.studies.dispatch.tuning.samples import Assignment, samples_of
-from disbench.studies.dispatch.tuning.trials import Way
+from disbench.studies.dispatch.tuning.trials import Assignment, Way, samples_of
 from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 from disbench.studies.launch import check_precision
 from disbench.studies.planning.planner import Plan, plan_study

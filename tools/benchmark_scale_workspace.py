@@ -22,8 +22,8 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.definition import Member
 from disbench.storage.workspace.files import write_json, write_parquet
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import library_versions
 from disbench.storage.workspace.results import CURVES, REPRESENTATION, Result, StoredFile
-from disbench.studies.job.libraries import library_versions
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
 

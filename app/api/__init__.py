@@ -37,14 +37,14 @@ if TYPE_CHECKING:
     from disbench.storage.exchange.importers.table import read_score_table
     from disbench.storage.index.sql import run_query
     from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.allocations import log_paths
+    from disbench.studies.dispatch.closing import log_paths
     from disbench.studies.dispatch.driver import Driver
     from disbench.studies.dispatch.estimate import estimate
     from disbench.studies.dispatch.slurm.cluster import Cluster
-    from disbench.studies.dispatch.slurm.commands import briefly
     from disbench.studies.dispatch.slurm.driver_jobs import detached_note
     from disbench.studies.dispatch.slurm.profile import load_profile, profile_path
     from disbench.studies.dispatch.slurm.remote_call import NoAnswer
+    from disbench.studies.dispatch.slurm.site import briefly
     from disbench.studies.dispatch.status import Status
     from disbench.studies.dispatch.target import Placement
     from disbench.studies.doctor import examine

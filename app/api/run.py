@@ -18,7 +18,7 @@ from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.exchange.codes.columns import read_columns
 from disbench.storage.index import run_details
 from disbench.storage.index.collector import reading
-from disbench.storage.index.run_files import RunFiles
+from disbench.storage.index.run_details import RunFiles
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import CURVES, REPRESENTATION, WEIGHTS, read_result
 

@@ -11,8 +11,8 @@ from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.study_view import StudyView, refuse_if_imported
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Cancellation, Retry
-from disbench.studies.dispatch.allocations import allocations_of
 from disbench.studies.dispatch.closing import (
+    allocations_of,
     close_ended_jobs,
     open_jobs,
     stop_jobs,

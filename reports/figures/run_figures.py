@@ -15,7 +15,7 @@ from disbench.reports.content import Figure, Source
 from disbench.reports.figures import fonts, plotting
 from disbench.reports.figures.plotting import fit
 from disbench.reports.figures.png_file import with_palette
-from disbench.storage.workspace.pictures import Sheet
+from disbench.storage.workspace.arrays import Sheet
 
 SHEETS = {
     "reconstructions": "Images of the dataset, and their reconstructions from the encoder's mean.",

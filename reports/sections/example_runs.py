@@ -16,7 +16,7 @@ from disbench.reports.figures.plotting import fit
 from disbench.reports.figures.png_file import render_png
 from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
 from disbench.reports.study import FURTHER_COLOURS, Study
-from disbench.storage.workspace.pictures import Sheet
+from disbench.storage.workspace.arrays import Sheet
 
 TITLE = "Example runs"
 

@@ -67,7 +67,8 @@ def connect(url: URL, read_only: bool = False) -> Iterator[Connection]:
             yield connection
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().splitlines()[0]
-        if _is_corrupt(error):
+        code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise StorageError(
                 f"the database {path} is damaged ({cause}). No result is lost: "
                 "`disbench collect --rebuild` recreates it from the files."
@@ -77,11 +78,6 @@ def connect(url: URL, read_only: bool = False) -> Iterator[Connection]:
         if getattr(error.orig, "sqlstate", None) == "42501":
             raise StorageError(f"the database {url} refused: {cause}") from error
         raise
-
-
-def _is_corrupt(error: sa.exc.DBAPIError) -> bool:
-    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def refuses_locks(path: Path) -> bool:

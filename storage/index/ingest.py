@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import singledispatch
 from itertools import compress
 from typing import Any, TypeVar
 
@@ -57,12 +56,8 @@ def _update(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) 
     """Each row holds the primary key, and the columns to set."""
     (key,) = table.primary_key
     if rows:
-        statement = table.update().where(key == sa.bindparam("key"))
-        db.execute(statement, [_with_key_renamed(row, key.name) for row in rows])
-
-
-def _with_key_renamed(row: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return {"key" if name == key else name: value for name, value in row.items()}
+        bound = [{"key" if name == key.name else name: row[name] for name in row} for row in rows]
+        db.execute(table.update().where(key == sa.bindparam("key")), bound)
 
 
 def _add_runs(db: Connection, runs: Sequence[RunRow]) -> None:
@@ -85,18 +80,39 @@ def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
         db.execute(t.runs.update().where(t.runs.c.run_id.in_(batch)).values(reset))
 
 
-@singledispatch
 def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> None:
-    raise NotImplementedError(type(record))
+    match record:
+        case records.Revision():
+            _add_revision(db, record, record.untrained)
+        case records.Import():
+            _add_import(db, record)
+        case records.Submission():
+            _add_jobs(db, record)
+        case records.Acceptance():
+            pairs = record.scheduler_ids.items()
+            _update(db, t.jobs, [{"job_id": job, "scheduler_id": given} for job, given in pairs])
+        case records.Closure():
+            _close_jobs(db, record)
+        case records.Cancellation():
+            _update(db, t.study_heads, [{"study": record.study, "cancelled": True}])
+        case records.Retry():
+            _lift_failures(db, record)
+        case records.AttemptStart():
+            _add_attempt(db, record)
+        case records.AttemptEnd():
+            _add_attempt(db, record.start)
+            ending = record.model_dump(exclude={"start", "created_at"})
+            ending |= _ending(record.start, record.created_at)
+            _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
+        case records.ScoreColumns():
+            _add_scores(db, record)
+        case records.IntermediateScores():
+            insert_new(db, t.intermediate_scores, [row.model_dump() for row in record.rows])
+        case _:
+            raise NotImplementedError(type(record))
 
 
-@ingest.register
-def _(record: records.Revision, db: Connection) -> None:
-    _add_revision(db, record, record.untrained)
-
-
-@ingest.register
-def _(record: records.Import, db: Connection) -> None:
+def _add_import(db: Connection, record: records.Import) -> None:
     _add_revision(db, record, untrained=0)
     _update(db, t.runs, [{"run_id": run.run_id, "status": "done"} for run in record.rows])
     about = {
@@ -141,8 +157,7 @@ def _add_revision(
     insert_new(db, t.study_metrics, metrics)
 
 
-@ingest.register
-def _(record: records.Submission, db: Connection) -> None:
+def _add_jobs(db: Connection, record: records.Submission) -> None:
     shared = record.model_dump(exclude={"jobs", "created_at"}) | {"submitted_at": record.created_at}
     insert_new(db, t.jobs, [shared | job.model_dump(exclude={"run_ids"}) for job in record.jobs])
     pairs = [{"job_id": job.job_id, "run_id": run} for job in record.jobs for run in job.run_ids]
@@ -150,34 +165,21 @@ def _(record: records.Submission, db: Connection) -> None:
     _update(db, t.runs, pairs)
 
 
-@ingest.register
-def _(record: records.Acceptance, db: Connection) -> None:
-    pairs = record.scheduler_ids.items()
-    _update(db, t.jobs, [{"job_id": job, "scheduler_id": given} for job, given in pairs])
-
-
-@ingest.register
-def _(record: records.Closure, db: Connection) -> None:
+def _close_jobs(db: Connection, record: records.Closure) -> None:
     closed = [job.model_dump(exclude={"failures", "killed"}) for job in record.jobs]
     _update(db, t.jobs, [job | {"closed_at": record.created_at} for job in closed])
     for job in record.jobs:
         shared = {"job_id": job.job_id, "retried": False}
         insert_new(db, t.failures, [shared | failure.model_dump() for failure in job.failures])
         for killed in job.killed:
-            insert_new(db, t.attempts, [_attempt_row(killed.start)])
+            _add_attempt(db, killed.start)
             unreported = t.attempts.c.attempt_id == killed.start.attempt_id
             unreported &= t.attempts.c.outcome.is_(None)
             ending = _ending(killed.start, killed.last_seen) | {"outcome": "killed"}
             db.execute(t.attempts.update().where(unreported).values(ending))
 
 
-@ingest.register
-def _(record: records.Cancellation, db: Connection) -> None:
-    _update(db, t.study_heads, [{"study": record.study, "cancelled": True}])
-
-
-@ingest.register
-def _(record: records.Retry, db: Connection) -> None:
+def _lift_failures(db: Connection, record: records.Retry) -> None:
     _update(db, t.study_heads, [{"study": record.study, "cancelled": False}])
     members = sa.select(t.study_runs.c.run_id).where(t.study_runs.c.study == record.study)
     db.execute(t.failures.update().where(t.failures.c.run_id.in_(members)).values(retried=True))
@@ -187,21 +189,7 @@ def _(record: records.Retry, db: Connection) -> None:
     )
 
 
-@ingest.register
-def _(record: records.AttemptStart, db: Connection) -> None:
-    insert_new(db, t.attempts, [_attempt_row(record)])
-
-
-@ingest.register
-def _(record: records.AttemptEnd, db: Connection) -> None:
-    ingest(record.start, db)
-    ending = record.model_dump(exclude={"start", "created_at"})
-    ending |= _ending(record.start, record.created_at)
-    _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
-
-
-@ingest.register
-def _(record: records.ScoreColumns, db: Connection) -> None:
+def _add_scores(db: Connection, record: records.ScoreColumns) -> None:
     publisher: dict[str, str] = {}
     for batch in batches(list(set(record.run_id))):
         query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(batch))
@@ -216,13 +204,9 @@ def _(record: records.ScoreColumns, db: Connection) -> None:
     _insert_columns(db, t.matrices, {column.name: rows[column.name] for column in t.matrices.c})
 
 
-@ingest.register
-def _(record: records.IntermediateScores, db: Connection) -> None:
-    insert_new(db, t.intermediate_scores, [row.model_dump() for row in record.rows])
-
-
-def _attempt_row(start: records.AttemptStart) -> dict[str, Any]:
-    return start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
+def _add_attempt(db: Connection, start: records.AttemptStart) -> None:
+    row = start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
+    insert_new(db, t.attempts, [row])
 
 
 def _ending(start: records.AttemptStart, end: datetime) -> dict[str, Any]:

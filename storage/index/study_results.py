@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.run_files import RunFiles, StoredRunFiles
+from disbench.storage.index.run_details import RunFiles, StoredRunFiles
 from disbench.storage.index.study_view import VARIANT, Query, StudyView
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Claim
@@ -54,7 +54,8 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
 
     columns = (run.run_id, member.dataset, run.method, run.strength, run.seed, run.latent_dim)
     further = (run.grouping_coefficient, run.status, member.stack_key, member.axes)
-    runs = _frame(db, study.select(*columns, *further).order_by(member.position))
+    result = db.execute(study.select(*columns, *further).order_by(member.position))
+    runs = pd.DataFrame(result.all(), columns=list(result.keys()))
     axes = runs.pop("axes")
     for axis in definition.axes:
         runs[axis] = pd.Series([values.get(axis) for values in axes], dtype=object).infer_objects()
@@ -64,9 +65,8 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     query = study.with_metrics(*values).join(t.scores, chosen)
     scores = _scores_frame(db, query)
 
-    unscored = study.missing_scores(t.study_metrics.c.name, sa.func.count()).group_by(
-        t.study_metrics.c.name
-    )
+    metric = t.study_metrics.c.name
+    unscored = study.missing_scores(metric, sa.func.count()).group_by(metric).order_by(metric)
 
     libraries: dict[str, set[str]] = {}
     used = sa.select(t.attempts.c.libraries).where(study.held_by(t.attempts.c.job_id))
@@ -85,7 +85,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         strength_names=definition.strength_names,
         citations=definition.citations,
         settings=definition.settings,
-        unscored=dict(db.execute(unscored.order_by(t.study_metrics.c.name)).all()),
+        unscored=dict(db.execute(unscored).all()),
         metrics={m.name: {"version": m.version, **m.settings} for m in definition.metrics},
         libraries={library: sorted(versions) for library, versions in sorted(libraries.items())},
         runs=runs,
@@ -94,14 +94,9 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         declarations=definition.declarations,
         claims=tuple(definition.claims),
         search=definition.search,
-        files=StoredRunFiles(workspace, [metric.variant for metric in definition.metrics]),
+        files=StoredRunFiles(workspace, [each.variant for each in definition.metrics]),
         imported=definition.imported,
     )
-
-
-def _frame(db: Connection, query: Query) -> pd.DataFrame:
-    result = db.execute(query)
-    return pd.DataFrame(result.all(), columns=list(result.keys()))
 
 
 def _scores_frame(db: Connection, query: Query) -> pd.DataFrame:

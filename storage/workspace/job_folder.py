@@ -4,8 +4,10 @@ Closing a job removes the folder, which tells a process that outlived its job to
 """
 
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +23,7 @@ from disbench.storage.workspace.results import RunRow
 Stacking = Literal["batched", "sequential"]
 Layout = Literal["channels_last", "channels_first"]
 Replay = Literal["none", "trace", "cuda_graph"]
+_NUMERICAL = ("numba", "numpy", "pytorch-lightning", "scikit-learn", "scipy", "torch")
 
 
 class Resources(BaseModel):
@@ -143,3 +146,25 @@ class JobFolder:
         with suppress(OSError, DamagedFile):
             return Scored.model_validate(read_json(self.path / "scored.json"))
         return Scored()
+
+
+def library_versions() -> dict[str, str]:
+    """The installed versions of the libraries that numbers depend on."""
+    return {name: _version(name) for name in ("disbench", *_NUMERICAL)}
+
+
+def _version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "missing"
+
+
+def library_changes(expected: Mapping[str, str]) -> str:
+    """Names each numerical library that is not at its expected version. Empty if none."""
+    changes = [
+        f"{name} was {expected[name]} and is {_version(name)}"
+        for name in _NUMERICAL
+        if name in expected and expected[name] != _version(name)
+    ]
+    return f"libraries have changed since the sweep began: {'; '.join(changes)}" if changes else ""

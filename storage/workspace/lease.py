@@ -17,7 +17,7 @@ from pathlib import Path
 from disbench.storage.errors import DatabaseUnavailable, StorageError
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.processes import is_alive, process_scope, process_tag
+from disbench.storage.workspace.processes import find_process, process_scope, process_tag
 
 EXPIRY_SECONDS = 120.0  # well above NFS's usual 60 seconds of attribute caching
 _RELEASED = "released"
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 class LeaseLost(DatabaseUnavailable):
-    pass
+    """Another process took the lease, because this one had stopped renewing it."""
 
 
 class Lease:
@@ -115,7 +115,7 @@ def _is_free(path: Path) -> bool:
     host, _, process = holder.partition(" ")
     if holder.startswith(_RELEASED):
         return True
-    if host == process_scope() and holder.endswith("\n") and not is_alive(process.strip()):
+    if host == process_scope() and holder.endswith("\n") and not find_process(process.strip()):
         return True
     return server_time(path.parent) - renewed > EXPIRY_SECONDS
 

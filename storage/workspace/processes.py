@@ -35,10 +35,6 @@ def find_process(tag: str) -> psutil.Process | None:
         return None
 
 
-def is_alive(tag: str) -> bool:
-    return find_process(tag) is not None
-
-
 def _birth(process: psutil.Process) -> int:
     """Seconds after boot, which setting the clock does not change."""
     return round(float(process.create_time() - psutil.boot_time()))

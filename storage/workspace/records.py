@@ -32,6 +32,10 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def new_submission_id() -> str:
+    return f"{now():%Y%m%dT%H%M%S}-{token()}"
+
+
 class Record(BaseModel):
     kind: ClassVar[str]
 

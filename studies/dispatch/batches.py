@@ -12,10 +12,10 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import WAITING, Query, Row, StudyView
-from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause
 from disbench.storage.workspace.records import now
+from disbench.storage.workspace.results import list_checkpoints
 from disbench.studies.dispatch.target import LOCAL, Batch, Placement, Target
 
 T = TypeVar("T")
@@ -97,10 +97,9 @@ def _training(
             size = target.stack_size(study.definition.stack_sizes[key], workload)
             threads = target.threads(workload)
         for stack in _even_parts(members, min(size, limits.get(key, size))):
-            batch = Batch(
-                _ids(stack), True, metrics, threads, _failures_in_a_row(stack), limits.get(key)
-            )
-            yield dataclasses.replace(batch, pause=_pause(study, stop_at))
+            run_ids, failures = [row.run_id for row in stack], _failures_in_a_row(stack)
+            pause = _pause(study, stop_at)
+            yield Batch(run_ids, True, metrics, threads, failures, limits.get(key), pause=pause)
 
 
 def _pause(study: StudyView, step: int | None) -> Pause | None:
@@ -142,9 +141,8 @@ def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[B
         for part in _even_parts(members, target.stack_size(preferred, len(rows), cpu_only)):
             # A model keeps its threads, since the encoder's rounding depends on them.
             threads = (key and part[0].threads) or target.threads(len(rows), cpu_only)
-            yield Batch(
-                _ids(part), False, metrics, threads, _failures_in_a_row(part), cpu_only=cpu_only
-            )
+            run_ids, failures = [row.run_id for row in part], _failures_in_a_row(part)
+            yield Batch(run_ids, False, metrics, threads, failures, cpu_only=cpu_only)
 
 
 def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
@@ -154,10 +152,6 @@ def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
     for index in range(count):
         start = index * size + min(index, larger)
         yield rows[start : start + size + (index < larger)]
-
-
-def _ids(rows: Sequence[Row]) -> list[str]:
-    return [row.run_id for row in rows]
 
 
 def _failures_in_a_row(rows: Sequence[Row]) -> int:

@@ -1,31 +1,45 @@
-"""Keeps a study moving. A driver holds no state of its own, so it can be killed at any time."""
+"""Keeps a study moving: each round sends as much of its missing work as the target has room for.
 
+A driver holds no state of its own, so it can be killed at any time.
+"""
+
+import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from disbench.storage.errors import DatabaseUnavailable
+from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Resources
 from disbench.storage.workspace.processes import process_scope
+from disbench.storage.workspace.records import Acceptance, Job, Submission, new_submission_id, now
+from disbench.storage.workspace.results import RunRow
+from disbench.studies.dispatch.batches import pending_batches
 from disbench.studies.dispatch.closing import (
     close_ended_jobs,
     find_ended,
     open_jobs,
     stop_and_close,
     stop_jobs,
+    withdraw_unconfirmed,
 )
-from disbench.studies.dispatch.sending import send_missing
 from disbench.studies.dispatch.status import Status, study_status
-from disbench.studies.dispatch.target import LOCAL, Ending, Target
-from disbench.studies.errors import SchedulerUnavailable
+from disbench.studies.dispatch.target import LOCAL, Batch, Ending, OpenJob, Target, Wave
+from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
 
 _POLLS_PER_ROUND = 8  # a round also follows whenever one of the study's jobs ends
 _PATIENCE_SECONDS = 6 * 3600  # for an outage, once the sweep is under way
 _FIRST_PATIENCE_SECONDS = 120
+_LIMIT_HIT = "a limit was hit: "
 _log = logging.getLogger(__name__)
 
 
@@ -45,8 +59,7 @@ class Driver:
             close_ended_jobs(index)
             study = self.look(index)
             if not study.cancelled and study.revision == self.revision:
-                for count in send_missing(index, study, self.target, self.data_folder):
-                    self.jobs_sent += count
+                self._send_missing(index, study)
             status = study_status(self.workspace, study)
         status = status.with_pending(self.workspace)
         for pending in status.pending:
@@ -107,3 +120,119 @@ class Driver:
             ids = {job.job_id for job in jobs}
             jobs = [job for job in open_jobs(index.db) if job.job_id in ids]
             stop_and_close(index, jobs, Ending("the command was interrupted", excused="stopped"))
+
+    def _send_missing(self, index: Index, study: StudyView) -> None:
+        own = [job for job in self._open_jobs(index) if job.study == study.name]
+        if stuck := self.target.unstartable(self.workspace, own):
+            stop_and_close(index, stuck, Ending("it would never have started", excused="withdrawn"))
+        batches = pending_batches(self.workspace, study, self.target)
+        if not batches:
+            return
+        waves = self.target.waves(self.workspace, self._open_jobs(index), batches)
+        refusal = None
+        # Each queue is tried by itself: a full CPU partition must not hold the GPU jobs back.
+        for _, of_queue in itertools.groupby(waves, key=lambda wave: wave[0][0].cpu_only):
+            try:
+                self._send_within_limit(index, study, list(of_queue))
+            except SchedulerUnavailable as error:
+                refusal = error
+        if refusal:
+            raise refusal
+
+    def _open_jobs(self, index: Index) -> list[OpenJob]:
+        return [job for job in open_jobs(index.db) if job.scheduler == self.target.scheduler.name]
+
+    def _send_within_limit(self, index: Index, study: StudyView, waves: list[Wave]) -> None:
+        """After a limit of the site is hit, waves start small, so that a refusal costs little."""
+        recent = t.jobs.c.closed_at > now() - timedelta(days=1)
+        refused = t.jobs.c.cause.startswith(_LIMIT_HIT)
+        near_limit = bool(index.db.scalar(sa.select(sa.exists().where(recent, refused))))
+        jobs, largest = _by_allocation(itertools.chain(*waves)), len(_by_allocation(waves[0]))
+        size = 1 if near_limit else largest
+        while jobs:
+            wave = jobs[:size]
+            try:
+                self._send(index, study, list(itertools.chain(*wave)))
+            except TooManyJobs as error:
+                withdraw_unconfirmed(index, f"{_LIMIT_HIT}{error}")
+                if size == 1 and not open_jobs(index.db):
+                    raise
+                if near_limit:
+                    return
+                _log.info(
+                    "%s. Sending fewer. To avoid this, set max_queued or max_array_size.", error
+                )
+                near_limit, size = True, 1
+            except SchedulerUnavailable as error:
+                withdraw_unconfirmed(index, str(error))
+                raise
+            else:
+                self.jobs_sent += len(wave)
+                jobs, size = jobs[size:], min(2 * size, largest)
+
+    def _send(self, index: Index, study: StudyView, wave: Wave) -> None:
+        submission_id, jobs, batches = new_submission_id(), [], {}
+        for number, (batch, resources) in enumerate(wave):
+            comparing = [metric for metric in batch.metrics if metric.needs_peers]
+            peers = _peer_groups(study, batch.run_ids) if comparing else {}
+            job = Job(
+                job_id=f"{submission_id}-{number}",
+                run_ids=batch.run_ids,
+                trains=batch.trains,
+                variants=[metric.variant for metric in batch.metrics if not metric.needs_peers],
+                peer_variants={
+                    run_id: [metric.for_group(group) for metric in comparing]
+                    for group, run_ids in peers.items()
+                    for run_id in set(run_ids) & set(batch.run_ids)
+                },
+                threads=resources.threads,
+                strikes=batch.failures_in_a_row,
+                stack_limit=batch.stack_limit,
+            )
+            spec = JobSpec(
+                runs=_run_rows(study, batch.run_ids),
+                trains=batch.trains,
+                metrics=batch.metrics,
+                peers=peers,
+                data_folder=str(self.data_folder),
+                resources=resources,
+                software=self.target.software,
+                plugins=study.definition.plugins,
+                pause=batch.pause,
+            )
+            JobFolder(self.workspace, job.job_id).write_spec(spec)
+            jobs.append(job)
+            batches[job.job_id] = batch
+        index.decide(
+            Submission(
+                submission_id=submission_id,
+                study=study.name,
+                scheduler=self.target.scheduler.name,
+                host=self.target.host(wave[0][0].cpu_only),
+                jobs=jobs,
+            )
+        )
+        scheduler_ids = self.target.send(self.workspace, study.name, submission_id, batches)
+        index.decide(Acceptance(scheduler_ids=dict(zip(batches, scheduler_ids, strict=True))))
+
+
+def _by_allocation(wave: Iterable[tuple[Batch, Resources]]) -> list[Wave]:
+    return [list(jobs) for _, jobs in itertools.groupby(wave, key=lambda job: job[0].allocation)]
+
+
+def _peer_groups(study: StudyView, run_ids: Sequence[str]) -> dict[str, list[str]]:
+    group, run_id = t.study_runs.c.peer_group, t.runs.c.run_id
+    ours = study.select(group).where(run_id.in_(run_ids)).correlate(None)
+    groups = defaultdict(list)
+    for key, member in study.db.execute(study.select(group, run_id).where(group.in_(ours))):
+        groups[key].append(member)
+    return {key: sorted(members) for key, members in groups.items()}
+
+
+def _run_rows(study: StudyView, run_ids: Sequence[str]) -> list[RunRow]:
+    columns = [t.runs.c[name] for name in RunRow.model_fields if name != "dataset"]
+    query = study.select(*columns, t.study_runs.c.dataset).where(t.runs.c.run_id.in_(run_ids))
+    rows = {row["run_id"]: RunRow.model_validate(row) for row in study.db.execute(query).mappings()}
+    for row in rows.values():  # another study may have brought the same content under another name
+        row.settings["dataset"]["name"] = row.dataset
+    return [rows[run_id] for run_id in run_ids]

@@ -144,9 +144,8 @@ def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:
                     wanted = {metric.for_group(lacking[run_id]) for metric in metrics}
                     if wanted <= set(variants.split()):
                         del lacking[run_id]
-            for run_id in db.scalars(
-                sa.select(t.runs.c.run_id).where(t.runs.c.status == "diverged")
-            ):
+            diverged = sa.select(t.runs.c.run_id).where(t.runs.c.status == "diverged")
+            for run_id in db.scalars(diverged):
                 lacking.pop(run_id, None)
     return len(lacking)
 

@@ -10,13 +10,12 @@ import sqlalchemy as sa
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import batches
 from disbench.storage.index.study_view import WAITING, StudyView
-from disbench.storage.workspace.checkpoints import checkpointed_ids
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import Heartbeat, now
+from disbench.storage.workspace.results import checkpointed_ids
 from disbench.storage.workspace.searches import SearchSummary
-from disbench.studies.dispatch.allocations import allocations_of
-from disbench.studies.dispatch.closing import by_host
+from disbench.studies.dispatch.closing import allocations_of, by_host
 from disbench.studies.dispatch.target import LOCAL, OpenJob, PendingKind
 from disbench.studies.errors import SchedulerUnavailable
 
@@ -122,7 +121,8 @@ class Status:
 
     def progress(self, workspace: Workspace) -> Progress:
         """Reads only heartbeats, so it can be called often."""
-        latest = _latest_heartbeats(workspace, self.jobs)
+        folders = [JobFolder(workspace, job.job_id) for job in self.jobs]
+        latest = [beat for folder in folders for beat in folder.heartbeats()[-1:]]
         left = max(0.0, self.unfinished - sum(beat.done for beat in latest))
         pacing = {job.job_id for job in self.jobs if job.trains == _trains(self.jobs)}
         beats = [beat for beat in latest if beat.start.job_id in pacing]
@@ -200,11 +200,8 @@ def _trains(jobs: Sequence[OpenJob]) -> bool:
 def _open_jobs(study: StudyView) -> Sequence[OpenJob]:
     """The open jobs that are the latest job of one of the study's runs."""
     job = t.jobs.c
-    in_open_jobs = sa.select(t.job_runs.c.run_id).where(
-        t.job_runs.c.job_id.in_(
-            sa.select(job.job_id).where(job.closed_at.is_(None)).correlate(None)
-        )
-    )
+    still_open = sa.select(job.job_id).where(job.closed_at.is_(None)).correlate(None)
+    in_open_jobs = sa.select(t.job_runs.c.run_id).where(t.job_runs.c.job_id.in_(still_open))
     held = study.select(t.runs.c.job_id).where(t.study_runs.c.run_id.in_(in_open_jobs))
     last_jobs: sa.ColumnElement[bool] = job.job_id.in_(held)
     if study.definition.search:  # it does not wait for another study to finish what it pruned
@@ -240,10 +237,6 @@ def _checkpointed(workspace: Workspace, study: StudyView) -> int:
 def _sums(db: sa.Connection, where: Any, *columns: Any) -> list[float]:
     row = db.execute(sa.select(*map(sa.func.sum, columns)).where(where)).one()
     return [float(total or 0) for total in row]
-
-
-def _latest_heartbeats(workspace: Workspace, jobs: Sequence[OpenJob]) -> list[Heartbeat]:
-    return [beat for job in jobs for beat in JobFolder(workspace, job.job_id).heartbeats()[-1:]]
 
 
 def _age(beat: Heartbeat) -> float:

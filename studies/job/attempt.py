@@ -8,9 +8,8 @@ from datetime import datetime
 from disbench.benchmark.training.hardware import processor_name
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token
-from disbench.storage.workspace.job_folder import JobFolder, JobSpec
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, library_versions
 from disbench.storage.workspace.processes import node_name
-from disbench.studies.job.libraries import library_versions
 from disbench.studies.job.stopping import StopRequest
 
 TRAINING_SHARE = 0.9  # of a run's work, for progress; scoring is the rest
@@ -33,6 +32,9 @@ class Attempt:
         self._inherited = 0.0
         self._ended = threading.Event()
         self._writing = threading.Lock()
+        libraries = library_versions()
+        if software := spec.software:
+            libraries["disbench"] = f"{software.libraries['disbench']}+{software.code}"
         self.start = records.AttemptStart(
             created_at=began,
             attempt_id=self.id,
@@ -43,7 +45,7 @@ class Attempt:
             processor=processor_name(spec.resources.device),
             threads=spec.resources.threads,
             stack_size=len(spec.runs),
-            libraries=_libraries(spec),
+            libraries=libraries,
         )
 
     def begin(self) -> None:
@@ -67,9 +69,6 @@ class Attempt:
         if not self._advanced:
             self._advanced = True
             self._beat()
-
-    def fail(self, run_id: str, variant: str | None, error: Exception) -> None:
-        self.failures.append(failure_of(run_id, variant, error))
 
     def end(self, outcome: records.AttemptOutcome, error: str | None) -> records.AttemptEnd:
         self._ended.set()
@@ -114,10 +113,3 @@ def failure_of(run_id: str, variant: str | None, error: Exception) -> records.Fa
 def cause(error: BaseException) -> str:
     """One line, by which failures are grouped."""
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
-
-
-def _libraries(spec: JobSpec) -> dict[str, str]:
-    versions = library_versions()
-    if software := spec.software:
-        versions["disbench"] = f"{software.libraries['disbench']}+{software.code}"
-    return versions

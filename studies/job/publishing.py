@@ -17,9 +17,8 @@ from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.representation import CONSTANTS, Representation
 from disbench.benchmark.training.stack import Stack
-from disbench.storage.workspace.checkpoints import drop_checkpoints
+from disbench.storage.workspace.arrays import Sheet, write_pictures, write_tensors
 from disbench.storage.workspace.files import write_parquet
-from disbench.storage.workspace.pictures import Sheet, write_pictures
 from disbench.storage.workspace.results import (
     CURVES,
     PICTURES,
@@ -27,9 +26,9 @@ from disbench.storage.workspace.results import (
     WEIGHTS,
     Result,
     RunRow,
+    drop_checkpoints,
     publish,
 )
-from disbench.storage.workspace.tensors import write_tensors
 from disbench.studies.job.attempt import Attempt
 
 _COLUMNS = 8

@@ -15,17 +15,14 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.training.hardware import tune_process
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
-from disbench.storage.workspace.checkpoints import drop_checkpoints
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software
+from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software, library_changes
 from disbench.storage.workspace.records import AttemptEnd
-from disbench.storage.workspace.results import is_published
+from disbench.storage.workspace.results import drop_checkpoints, is_published
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.faults import NodeFault, check_device, is_out_of_memory
-from disbench.studies.job.libraries import library_changes
-from disbench.studies.job.parallel_scoring import score_in_parallel
-from disbench.studies.job.scoring import Scorer
+from disbench.studies.job.scoring import Scorer, score_in_parallel
 from disbench.studies.job.stopping import Stopped, StopRequest
 from disbench.studies.plugins.versions import activate_stored
 

@@ -11,10 +11,10 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import open_index, reading
-from disbench.storage.workspace.checkpoints import checkpointed_ids
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.files import read_json, write_json, writing
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.results import checkpointed_ids
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use
 
 # Where a run's stored settings name a component of each kind.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports.study import Study
-from disbench.storage.index.run_files import RunFiles
-from disbench.storage.workspace.pictures import Sheet
+from disbench.storage.index.run_details import RunFiles
+from disbench.storage.workspace.arrays import Sheet
 from disbench.studies.planning.claims import known_claims
 from support.reports import make_results
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from disbench.reports.papers import PAPERS
 from disbench.reports.study import Study
-from disbench.storage.index.run_files import RunFiles
+from disbench.storage.index.run_details import RunFiles
 from disbench.studies.planning.claims import known_claims
 from support.reports import make_results
 

@@ -5,7 +5,7 @@ import json
 import subprocess
 import time
 
-from disbench.studies.dispatch.slurm import commands, site, sweep
+from disbench.studies.dispatch.slurm import site, sweep
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
@@ -32,7 +32,7 @@ class ScriptedSlurm:
         self.refuses = lambda script: None  # what `sbatch --test-only` has against it
         self.unpublished_limit = None
         self._numbers = itertools.count(1)
-        for module in (commands, stopping):
+        for module in (site, stopping):
             monkeypatch.setattr(module, "subprocess", self)
         monkeypatch.setattr(Request, "submit", lambda *call: self._submit(*call))
         monkeypatch.setattr(Cluster, "check", lambda *_: None)

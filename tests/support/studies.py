@@ -8,10 +8,10 @@ import torch
 
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.storage.index.sql import run_query
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import now
 from disbench.storage.workspace.results import WEIGHTS
-from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.job.work import carry_out

@@ -14,7 +14,7 @@ from disbench.reports.figures.run_figures import draw_sheet
 from disbench.reports.papers.yang2020.noise_effects import AXIS, with_rho
 from disbench.reports.statistics.intervals import seeds_of
 from disbench.reports.study import Study
-from disbench.storage.workspace.pictures import Sheet
+from disbench.storage.workspace.arrays import Sheet
 
 TITLE = "InfoGAN"
 

@@ -18,7 +18,7 @@ from disbench.lazy import lazy_import
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, Layout, Replay, Resources, Stacking
 from disbench.storage.workspace.lease import server_time
-from disbench.storage.workspace.processes import find_process, is_alive, process_scope, process_tag
+from disbench.storage.workspace.processes import find_process, process_scope, process_tag
 from disbench.studies.dispatch.target import (
     KILLED,
     LOCAL,
@@ -62,7 +62,7 @@ class LocalScheduler(Scheduler):
 
 def _is_running(workspace: Workspace, job: OpenJob) -> bool:
     if job.host == process_scope():
-        return is_alive(job.scheduler_id or "")
+        return find_process(job.scheduler_id or "") is not None
     try:  # each heartbeat is a rename into the folder
         changed = JobFolder(workspace, job.job_id).path.stat().st_mtime
     except FileNotFoundError:

@@ -11,7 +11,6 @@ from typing import Literal
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Resources, Software
-from disbench.studies.dispatch.slurm.commands import require_clients
 from disbench.studies.dispatch.slurm.placement import (
     choose_placement,
     queue_hash,
@@ -21,7 +20,12 @@ from disbench.studies.dispatch.slurm.placement import (
 from disbench.studies.dispatch.slurm.profile import Profile, Queue
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.dispatch.slurm.scheduler import SlurmScheduler, host_of, job_name, read_queue
-from disbench.studies.dispatch.slurm.site import DEFAULT_MAX_QUEUED, read_site, user
+from disbench.studies.dispatch.slurm.site import (
+    DEFAULT_MAX_QUEUED,
+    read_site,
+    require_clients,
+    user,
+)
 from disbench.studies.dispatch.slurm.sweep import code_hash, has_supervisor, package_files
 from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
 from disbench.studies.dispatch.timings import Tuned

@@ -20,7 +20,6 @@ from disbench.storage.errors import DamagedFile
 from disbench.storage.workspace.files import is_there, read_json, write_json
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import now
-from disbench.studies.dispatch.slurm.commands import require_clients, slurm
 from disbench.studies.dispatch.slurm.placement import (
     ask_site,
     known_refusal,
@@ -30,7 +29,7 @@ from disbench.studies.dispatch.slurm.placement import (
 from disbench.studies.dispatch.slurm.profile import Profile, Queue
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.dispatch.slurm.scheduler import Entry, job_name, read_queue
-from disbench.studies.dispatch.slurm.site import read_site, user
+from disbench.studies.dispatch.slurm.site import read_site, require_clients, slurm, user
 from disbench.studies.dispatch.slurm.sweep import DRIVER_JOB, Sweep, load_sweep
 from disbench.studies.dispatch.status import LONG_SECONDS, Pending
 from disbench.studies.errors import SchedulerUnavailable

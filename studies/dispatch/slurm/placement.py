@@ -132,14 +132,12 @@ def unstartable_scoring(
     entries, host = read_queue(user(), queue.clusters), host_of(read_site(queue.clusters))
     for job in (job for job in scoring if job.host == host):
         entry = entries.get(job.scheduler_id)
-        if entry and entry.never_starts and (sent_with := _queue_of(workspace, job)):
+        if not (entry and entry.never_starts):
+            continue
+        spec = JobFolder(workspace, job.job_id).read_spec()
+        if spec and (sent_with := spec.resources.cpu_queue):
             is_outdated = sent_with != queue_hash(queue) or not _prefers_cpu_jobs(profile)
             if is_outdated or learn_from(workspace, profile, queue, entry):
                 yield job
     if known_refusal(workspace, queue) != was_known:
         _explain(workspace, profile)
-
-
-def _queue_of(workspace: Workspace, job: OpenJob) -> str | None:
-    spec = JobFolder(workspace, job.job_id).read_spec()
-    return spec.resources.cpu_queue if spec else None

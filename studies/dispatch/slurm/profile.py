@@ -168,13 +168,9 @@ class Profile(Queue):
     scoring: Queue | Literal[False] | None = None
 
     @model_validator(mode="after")
-    def _cuda_graphs_need_cuda(self) -> Self:
+    def _choices_that_need_a_gpu(self) -> Self:
         if self.replay == "cuda_graph" and self.device != "cuda":
             raise ValueError("replay is cuda_graph but device is cpu. Choose trace or none")
-        return self
-
-    @model_validator(mode="after")
-    def _stacks_per_gpu_need_a_gpu(self) -> Self:
         if self.stacks_per_gpu and not self.gpus:
             raise ValueError(
                 f"stacks_per_gpu is {self.stacks_per_gpu} but gpus is 0. Remove it, or add a GPU"

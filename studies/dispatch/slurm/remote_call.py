@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.files import is_there, read_json, token, write_json
 from disbench.storage.workspace.folder import Workspace
-from disbench.studies.dispatch.sending import new_submission_id
+from disbench.storage.workspace.records import new_submission_id
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.dispatch.slurm.scheduler import cancel_by_name, job_name, read_queue
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class NoAnswer(Exception):
-    pass
+    """The job failed, never started or took too long. The message says which."""
 
 
 class RemoteCall:

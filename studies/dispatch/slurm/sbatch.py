@@ -18,12 +18,18 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 from submitit.slurm.slurm import _make_sbatch_string
 
 from disbench.benchmark.errors import InputError
-from disbench.studies.dispatch.slurm.commands import neutral_environment, one_line, slurm
 from disbench.studies.dispatch.slurm.profile import Queue
-from disbench.studies.dispatch.slurm.site import longest_minutes
+from disbench.studies.dispatch.slurm.site import (
+    longest_minutes,
+    neutral_environment,
+    one_line,
+    slurm,
+)
 from disbench.studies.dispatch.target import ByName
 from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
 
+# `python -m` imports from the current folder first, and srun starts it in the snapshot.
+_PYTHON = f"env -u PYTHONSAFEPATH {shlex.quote(sys.executable)}"
 _LIMIT = re.compile(r"MaxSubmit|GrpSubmit|SubmitJob|Invalid job array specification")
 _PASSING = re.compile(
     r"timed out|Unable to contact|temporarily|Connection refused|Zero Bytes", re.I
@@ -37,11 +43,6 @@ class Request:
     folder: Path  # for submitit's script, pickles and logs
     code: Path  # the snapshot
     options: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def _python(self) -> str:
-        # `python -m` imports from the current folder first, and srun starts it in the snapshot.
-        return f"env -u PYTHONSAFEPATH {shlex.quote(sys.executable)}"
 
     def _parameters(self, tasks: int) -> dict[str, Any]:
         queue = self.queue
@@ -66,7 +67,7 @@ class Request:
         }
 
     def script(self, tasks: int = 1) -> str:
-        command = f"{self._python} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
+        command = f"{_PYTHON} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
         array = tasks if tasks > 1 else None
         return _make_sbatch_string(command, self.folder, map_count=array, **self._parameters(tasks))
 
@@ -113,7 +114,7 @@ class Request:
         parameters = self._parameters(len(arguments))
         try:
             with neutral_environment(), redirect_stderr(io.StringIO()):  # it prints what it raises
-                executor = SlurmExecutor(self.folder, python=self._python)
+                executor = SlurmExecutor(self.folder, python=_PYTHON)
                 executor.update_parameters(**parameters)
                 jobs = executor.map_array(ByName(function), *zip(*arguments, strict=True))
         except (FailedJobError, FailedSubmissionError) as error:

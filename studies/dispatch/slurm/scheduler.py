@@ -1,17 +1,18 @@
 """Follows SLURM jobs with squeue. If the site has sacct, that only adds why a job ended."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from disbench.storage.index.ingest import batches
 from disbench.storage.workspace.folder import Workspace
-from disbench.studies.dispatch.allocations import ended_early, ending_within, last_error, log_tail
-from disbench.studies.dispatch.slurm.commands import slurm
-from disbench.studies.dispatch.slurm.site import Site, find_site, user
-from disbench.studies.dispatch.target import Ending, OpenJob, PendingKind, Scheduler
+from disbench.storage.workspace.job_folder import JobFolder, JobState
+from disbench.studies.dispatch.closing import allocation_of, log_tail
+from disbench.studies.dispatch.slurm.site import Site, find_site, slurm, user
+from disbench.studies.dispatch.target import KILLED, Ending, OpenJob, PendingKind, Scheduler
 from disbench.studies.errors import SchedulerUnavailable
 
 # Any other state counts as alive, so that a state that SLURM adds can never double a job.
@@ -150,11 +151,11 @@ class SlurmScheduler(Scheduler):
         over = [job for job in jobs if job.job_id in states]
         forgotten = {job.scheduler_id for job in over if not states[job.job_id]}
         accounted = _accounted_states(host.site, sorted(forgotten))
-        endings = ended_early(workspace, running)
+        endings = _ended_early(workspace, running)
         for job in over:
             state = states[job.job_id] or accounted.get(job.scheduler_id, "")
             allocation = _ending(state, log_tail(workspace, job, of_allocation=True))
-            endings[job.job_id] = ending_within(workspace, job, allocation)
+            endings[job.job_id] = _ending_within(workspace, job, allocation)
         return endings
 
     def pending(self, jobs: Sequence[OpenJob]) -> dict[str, tuple[PendingKind, str]]:
@@ -175,16 +176,11 @@ class SlurmScheduler(Scheduler):
 
 
 def _accounted_states(site: Site, scheduler_ids: Sequence[str]) -> dict[str, str]:
-    states = {}
+    states, options = {}, ("--noheader", "--parsable2", "--format=JobID,State")
     with suppress(SchedulerUnavailable):
         for some in batches(scheduler_ids if site.has_accounting else ()):
-            options = (
-                "--noheader",
-                "--parsable2",
-                "--format=JobID,State",
-                f"--jobs={','.join(some)}",
-            )
-            for line in slurm("sacct", *options, cluster=site.cluster).splitlines():
+            which = f"--jobs={','.join(some)}"
+            for line in slurm("sacct", *options, which, cluster=site.cluster).splitlines():
                 step, _, state = line.partition("|")
                 job = step.partition(".")[0]
                 if step == job or state == "OUT_OF_MEMORY":  # a job's line comes before its steps'
@@ -198,4 +194,45 @@ def _ending(state: str, log: str) -> Ending:
     if signs and (not state or signs[0] == "OUT_OF_MEMORY"):
         state = signs[0]
     cause = f"SLURM ended the job as {state}" if state else "the job vanished from SLURM's queue"
-    return Ending(cause + last_error(log), state == "OUT_OF_MEMORY")
+    return Ending(cause + _last_error(log), state == "OUT_OF_MEMORY")
+
+
+def _ended_early(workspace: Workspace, running: Sequence[OpenJob]) -> dict[str, Ending]:
+    """Jobs that are over while others of their allocation go on, perhaps for hours."""
+    endings: dict[str, Ending] = {}
+    shared = defaultdict(list)
+    for job in running:
+        shared[allocation_of(job)].append(job)
+    for jobs in (jobs for jobs in shared.values() if len(jobs) > 1):
+        states = [(job, JobFolder(workspace, job.job_id).read_state()) for job in jobs]
+        over = [(job, state) for job, state in states if state and state.stage == "over"]
+        if len(over) < len(jobs):  # else the allocation is about to end
+            endings |= {job.job_id: _own_ending(workspace, job, state) for job, state in over}
+    return endings
+
+
+def _ending_within(workspace: Workspace, job: OpenJob, allocation: Ending) -> Ending:
+    """What the end of its allocation means for one job."""
+    state = JobFolder(workspace, job.job_id).read_state()
+    if state is None or state.stage in ("training", "scoring"):
+        return allocation
+    if state.stage != "over":
+        return Ending("its allocation ended before its turn", excused="withdrawn")
+    own = _own_ending(workspace, job, state)
+    return replace(own, out_of_memory=allocation.out_of_memory and own.maybe_out_of_memory)
+
+
+def _own_ending(workspace: Workspace, job: OpenJob, state: JobState) -> Ending:
+    if state.exit_code == -9:
+        return KILLED
+    if state.exit_code is None:  # its last attempt says why
+        return Ending("the job's process ended")
+    cause = f"the job's process died with exit code {state.exit_code}"
+    return Ending(cause + _last_error(log_tail(workspace, job)))
+
+
+def _last_error(log: str) -> str:
+    """The log's last error, to append to a cause. It is empty if the log shows none."""
+    pattern = r"^[\w.]*(?:Error|Exception): .*|No such file or directory$"
+    errors = re.findall(pattern, log, re.MULTILINE)
+    return f": {errors[-1][:200]}" if errors else ""

@@ -20,10 +20,9 @@ from disbench.storage.errors import DamagedFile
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.files import is_there, read_json, token, write_json, writing
 from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
-from disbench.storage.workspace.job_folder import Software
+from disbench.storage.workspace.job_folder import Software, library_changes, library_versions
 from disbench.storage.workspace.records import now
 from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.job.libraries import library_changes, library_versions
 
 SUPERVISOR = "disbench/studies/job/supervisor.py"
 # Every copy offers the driver job under the first release's name. So a command can queue one for

@@ -13,15 +13,20 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.training.hardware import Gpus, find_gpus
 from disbench.benchmark.training.ways import default_replay
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
+from disbench.storage.workspace.job_folder import Layout, Replay, Stacking, library_versions
 from disbench.storage.workspace.processes import node_name
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.remote_call import RemoteCall
-from disbench.studies.dispatch.tuning.samples import Assignment, Sample
-from disbench.studies.dispatch.tuning.trials import NOT_REPLAYED, Trial, Way, run_trial
+from disbench.studies.dispatch.tuning.trials import (
+    NOT_REPLAYED,
+    Assignment,
+    Sample,
+    Trial,
+    Way,
+    run_trial,
+)
 from disbench.studies.identity import restore_run
 from disbench.studies.job.faults import NodeFault
-from disbench.studies.job.libraries import library_versions
 
 _PLAINEST = Way(stacking="sequential")
 

@@ -1,10 +1,16 @@
-"""Times one way of training a stack, and checks each of its runs against the plain way."""
+"""The few stacks whose timings stand for a whole study, and one trial of such a stack.
+
+A trial times one way of training the stack, and checks each of its runs against the plain way.
+"""
 
 import dataclasses
 import math
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel
@@ -12,11 +18,19 @@ from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.run import Precision, RunSpec
+from disbench.benchmark.training.hardware import tune_process
 from disbench.benchmark.training.stack import Stack
+from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
+from disbench.studies.dispatch.estimate import workload_of
+from disbench.studies.dispatch.timings import Workload
+from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import cause
-from disbench.studies.job.faults import is_out_of_memory
+from disbench.studies.job.faults import check_device, is_out_of_memory
+from disbench.studies.planning.planner import Plan
+from disbench.studies.plugins.loading import PluginFile, activate
 
+MAX_STACK_SIZE = 256
 OUT_OF_MEMORY = "out of memory"
 NOT_REPLAYED = "cannot be replayed"
 _SECONDS = 1.0
@@ -24,6 +38,57 @@ _WARM_UP_STEPS = _MIN_TIMED_STEPS = 2
 # Of the length of one network's gradient. Rounding switches a few ReLUs, which can move it by 1% in
 # float32 and by 20% in bfloat16.
 _TOLERANCE = {"float32": 0.05, "tf32": 0.15, "bfloat16": 0.35}
+
+
+class Sample(BaseModel):
+    workload: Workload
+    runs: list[dict[str, Any]]  # the settings of runs that may train together
+    updates: int  # of all the study's runs that it stands for
+
+
+class Assignment(BaseModel):
+    """What a node is asked to try."""
+
+    samples: list[Sample]
+    device: Literal["cpu", "cuda"]
+    cpus: int
+    data_folder: Path
+    plugins: list[Path]
+    metrics: list[MetricVariant] = []  # to be timed
+
+    def copy_plugins(self, folder: Path) -> None:
+        """A node may not see the study's folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.plugins = [
+            shutil.copyfile(file, folder / f"{index}-{file.name}")
+            for index, file in enumerate(self.plugins)
+        ]
+
+    def set_up(self) -> None:
+        """Makes this process like a job's."""
+        tune_process(self.cpus)
+        activate([PluginFile.read(path) for path in self.plugins])
+        for sample in self.samples:
+            check_device(self.device, sample.workload.precision)
+
+    def images(self, sample: Sample, device: str | None = None) -> ImageSet:
+        dataset = restore_dataset(sample.runs[0], self.data_folder)
+        return dataset.open(self.data_folder, torch.device(device or self.device))
+
+
+def samples_of(plan: Plan) -> list[Sample]:
+    """The one with the most updates of the most weights comes first."""
+    members = defaultdict(list)
+    for run in plan.runs:
+        members[run.stack_key].append(run.settings)
+    samples: list[Sample] = []
+    for key, runs in sorted(members.items(), key=lambda item: -len(item[1])):
+        workload = workload_of(plan.stacks[key])
+        like = next((s for s in samples if s.workload.distance(workload) < math.inf), None)
+        if like is None:
+            samples.append(like := Sample(workload=workload, runs=runs[:MAX_STACK_SIZE], updates=0))
+        like.updates += len(runs) * plan.stacks[key].run.training.steps
+    return sorted(samples, key=lambda sample: -sample.updates * sample.workload.weights)
 
 
 class Way(BaseModel, frozen=True):

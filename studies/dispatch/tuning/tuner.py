@@ -23,8 +23,14 @@ from disbench.benchmark.training.ways import default_layout, default_stacking, h
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
 from disbench.studies.dispatch.timings import ScoringTime, Timing, Tuned, metrics_key
-from disbench.studies.dispatch.tuning.samples import Assignment, Sample
-from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
+from disbench.studies.dispatch.tuning.trials import (
+    OUT_OF_MEMORY,
+    Assignment,
+    Sample,
+    Trial,
+    Way,
+    run_trial,
+)
 from disbench.studies.identity import restore_metric, restore_run
 
 # A larger stack or another way has to save this share of the time: timings are no more exact.

@@ -14,7 +14,7 @@ from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.stack import RunState, Stack
 from disbench.benchmark.training.ways import Stacking
-from disbench.storage.workspace.tensors import read_tensors, write_tensors
+from disbench.storage.workspace.arrays import read_tensors, write_tensors
 from disbench.studies.plugins.contracts.forward import (
     first_images,
     model_encodes_and_decodes,

@@ -11,9 +11,9 @@ import torch
 import disbench
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.methods.base import METHODS
+from disbench.storage.workspace.arrays import read_tensors, write_tensors
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import WEIGHTS
-from disbench.storage.workspace.tensors import read_tensors, write_tensors
 from disbench.studies.launch import launch
 from disbench.studies.plugins.loading import PluginFile, activate
 from disbench.studies.trained import load_networks

@@ -13,8 +13,8 @@ from disbench.benchmark.metrics.posterior.mmd import squared_mmd
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.training.stack import Stack
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.results import WEIGHTS
-from disbench.storage.workspace.tensors import read_tensors
 from support.studies import rows, run_inline, tiny_plan
 from support.training import GreyImages, small_run, updated
 

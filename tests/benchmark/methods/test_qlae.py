@@ -16,10 +16,9 @@ from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import METRICS
 from disbench.benchmark.scoring.representation import Representation
 from disbench.benchmark.training.stack import Stack
+from disbench.storage.workspace.arrays import read_pictures, read_tensors
 from disbench.storage.workspace.files import read_parquet
-from disbench.storage.workspace.pictures import read_pictures
 from disbench.storage.workspace.results import PICTURES, REPRESENTATION, WEIGHTS
-from disbench.storage.workspace.tensors import read_tensors
 from support.studies import rows, run_inline
 from support.training import GreyImages, assert_same_state, plain_network, small_run, updated
 

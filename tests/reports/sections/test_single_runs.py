@@ -19,10 +19,9 @@ from disbench.reports.run_page import write_run_page
 from disbench.reports.sections import example_runs
 from disbench.reports.study import Study
 from disbench.storage.errors import StorageError
-from disbench.storage.index.run_details import RunDetails, StoredScore
-from disbench.storage.index.run_files import RunFiles
+from disbench.storage.index.run_details import RunDetails, RunFiles, StoredScore
+from disbench.storage.workspace.arrays import Sheet
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.pictures import Sheet
 from disbench.studies.launch import launch
 from support.reports import data, drawn, make_results
 from support.studies import Inline, rows, run_inline, tiny_plan

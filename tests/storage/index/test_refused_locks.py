@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from disbench.storage.index import collector
-from disbench.storage.index.run_files import StoredRunFiles
+from disbench.storage.index.run_details import StoredRunFiles
 from disbench.storage.workspace.lease import _try_to_take
 from disbench.studies.dispatch.estimate import estimate
 from support.searches import search_inline

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from disbench.storage.errors import DamagedFile, StorageError
+from disbench.storage.workspace.arrays import read_tensors, write_tensors
 from disbench.storage.workspace.files import read_json, write_json
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.tensors import read_tensors, write_tensors
 
 ARRAYS = arrays.arrays(
     st.sampled_from(["<f4", ">f4", "<f8", "<i8", "bool"]),

@@ -11,12 +11,11 @@ from disbench.benchmark.datasets.generated.sprites import Sprites
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.training import stack
-from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS
+from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, list_checkpoints
 from disbench.studies.dispatch.batches import _even_parts
-from disbench.studies.dispatch.retries import MAX_FAILURES_IN_A_ROW
-from disbench.studies.job import checkpointing, publishing, training
+from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
+from disbench.studies.job import publishing, training
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.launch import launch
 from support.studies import Inline, Killed, all_weights, do_job, rows, run_inline, tiny_plan
@@ -66,9 +65,9 @@ def killed_job(workspace, monkeypatch, owner, name, call):
     ("owner", "name", "call", "updates_left"),
     [
         (stack.Stack, "update", 4, 3),
-        (checkpointing, "write_tensors", 3, 6),  # within the first save of four runs
-        (checkpointing, "write_tensors", 11, 4),  # within the third
-        (checkpointing, "drop_checkpoints_before", 10, 3),
+        (training, "write_tensors", 3, 6),  # within the first save of four runs
+        (training, "write_tensors", 11, 4),  # within the third
+        (training, "drop_checkpoints_before", 10, 3),
         (publishing, "publish", 3, 0),
         (publishing, "drop_checkpoints", 4, 0),
     ],
@@ -96,7 +95,7 @@ def test_a_damaged_checkpoint_costs_only_its_own_run(workspace, monkeypatch):
     run_ids = killed_job(workspace, monkeypatch, stack.Stack, "update", 4)
     (checkpoint,) = list_checkpoints(workspace, run_ids[1])
     checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-20])
-    points = checkpointing.resume_points(workspace, run_ids)
+    points = training.resume_points(workspace, run_ids)
     assert points == {3: [run_ids[0], *run_ids[2:]], 0: [run_ids[1]]}
     assert run_inline(workspace)[0].counts["done"] == 4
 
@@ -127,14 +126,14 @@ def test_a_closed_job_stops_by_itself(workspace):
 def test_a_full_disk_fails_visibly_and_keeps_the_checkpoint(workspace, undisturbed, monkeypatch):
     with monkeypatch.context() as patch:
         full = OSError(errno.ENOSPC, "No space left on device")
-        break_call(patch, checkpointing, "write_tensors", full, range(10, 1000))
+        break_call(patch, training, "write_tensors", full, range(10, 1000))
         status, specs = run_inline(workspace)
     assert (
         len(specs) == 1 + MAX_FAILURES_IN_A_ROW
     )  # the first job got somewhere, so it is not counted
     ((cause, run_ids),) = status.failures.items()
     assert "No space left on device" in cause and status.counts["failed"] == 4
-    assert list(checkpointing.resume_points(workspace, run_ids)) == [2]
+    assert list(training.resume_points(workspace, run_ids)) == [2]
     run_inline(workspace)
     assert all_weights(workspace) == undisturbed
 

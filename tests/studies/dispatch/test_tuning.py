@@ -14,8 +14,7 @@ from disbench.studies.dispatch.slurm.profile import Profile, load_profile
 from disbench.studies.dispatch.timings import ScoringTime, Timing, Tuned, metrics_key
 from disbench.studies.dispatch.tuning import trials, tuner
 from disbench.studies.dispatch.tuning.profile_file import write_tuning
-from disbench.studies.dispatch.tuning.samples import samples_of
-from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial
+from disbench.studies.dispatch.tuning.trials import OUT_OF_MEMORY, Trial, Way, run_trial, samples_of
 from disbench.studies.dispatch.tuning.tuner import choose, sweep_sizes, ways_for
 from support.studies import TINY, rows, run_inline, tiny_plan
 from support.training import GreyImages, small_run

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from disbench.storage.workspace.pictures import Sheet, read_pictures, write_pictures
+from disbench.storage.workspace.arrays import Sheet, read_pictures, read_tensors, write_pictures
 from disbench.storage.workspace.results import PICTURES, WEIGHTS, read_result
-from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.identity import restore_run
 from support.studies import run_inline
 

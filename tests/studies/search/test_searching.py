@@ -8,8 +8,8 @@ import pytest
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
-from disbench.storage.workspace.checkpoints import list_checkpoints
 from disbench.storage.workspace.records import Cancellation
+from disbench.storage.workspace.results import list_checkpoints
 from disbench.studies.job import training
 from disbench.studies.search import sampling, trials
 from disbench.studies.search.driver import describe_winners, launch_search

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import disbench
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS
-from disbench.storage.workspace.tensors import read_tensors
 from disbench.studies.identity import restore_run
 from support import ROOT
 from support.scoring import CHEAP, sample_table, score_file, score_frame

@@ -8,7 +8,7 @@ from disbench.api import sweeps
 from disbench.api.stored import study_statuses
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.job_folder import JobFolder
-from disbench.studies.dispatch.retries import MAX_FAILURES_IN_A_ROW
+from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.slurm.profile import Profile
 from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.dispatch.slurm.site import longest_minutes, read_site

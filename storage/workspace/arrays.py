@@ -1,9 +1,14 @@
-"""A run's pictures as Parquet, so that reports need no model: one PNG sheet of tiles per row."""
+"""Weights and pictures as Parquet.
+
+A tensor is one row, with little-endian, row-major bytes. A sheet of pictures is one row with a PNG,
+so that reports need no model.
+"""
 
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +16,43 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from disbench.storage.workspace.files import read_parquet, write_parquet
+
+Arrays = Mapping[str, NDArray[Any]]
+_SCHEMA = pa.schema(
+    {
+        "name": pa.string(),
+        "dtype": pa.string(),
+        "shape": pa.list_(pa.int64()),
+        "data": pa.large_binary(),
+    }
+)
+
+
+def write_tensors(path: Path, arrays: Arrays, header: Mapping[str, Any] | None = None) -> None:
+    rows = [
+        {
+            "name": name,
+            "dtype": array.dtype.name,
+            "shape": array.shape,
+            "data": array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
+        }
+        for name, array in arrays.items()
+    ]
+    table = pa.Table.from_pylist(rows, _SCHEMA)
+    # Trained weights do not compress.
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    write_parquet(path, table, header, **options)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    table, header = read_parquet(path)
+    arrays = {
+        row["name"]: np.frombuffer(row["data"], np.dtype(row["dtype"]).newbyteorder("<"))
+        .astype(row["dtype"])
+        .reshape(row["shape"])
+        for row in table.to_pylist()
+    }
+    return arrays, header
 
 
 @dataclass(frozen=True, eq=False)
