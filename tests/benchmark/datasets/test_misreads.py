@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from disbench.api.data import OwnOptions, import_any
-from disbench.benchmark.datasets.importing import _checksum_difference
+from disbench.benchmark.datasets.published.base import _checksum_difference
 from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.datasets.published.shapes3d import Shapes3D
 from disbench.benchmark.errors import InputError
