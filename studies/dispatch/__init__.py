@@ -1,1 +1,1 @@
-"""Sending work to this machine or a cluster. Nothing here imports torch."""
+"""Sending work to this machine or a cluster. The driver and `status` import no torch."""
