@@ -44,8 +44,8 @@ def number_format(largest: float) -> str:
     return "z.1f" if largest >= 100 else "z.2f" if largest >= 10 else "z.3f"
 
 
-def number_text(value: float) -> str:
-    return UNDEFINED if math.isnan(value) else format(value, number_format(abs(value)))
+def number_text(value: float, spec: str = "") -> str:
+    return UNDEFINED if math.isnan(value) else format(value, spec or number_format(abs(value)))
 
 
 def plus_minus(mean: float, high: float, spec: str) -> str:

@@ -60,6 +60,11 @@ class Facet:
     methods: list[str]
     metrics: list[str]  # those columns of `mean` whose kind is disentanglement
 
+    @property
+    def place(self) -> list[str]:
+        """The cells that start its rows in `Study.frame`."""
+        return [self.dataset, *self.axis_values.values()]
+
     def caption(self, text: str) -> str:
         return f"{self.title}: {text} {self.pooling}".strip()
 
@@ -99,6 +104,10 @@ class Study:
         self.facets = _with_unique_slugs(list(self._facets()))
         # The disentanglement scores of any facet.
         self.metrics = self.declarations.ordered_scores(s for f in self.facets for s in f.metrics)
+
+    def frame(self, rows: Sequence[Sequence[object]], columns: Sequence[str]) -> pd.DataFrame:
+        """A table whose rows each hold a facet's `place`, and then the `columns`."""
+        return pd.DataFrame(rows, columns=["dataset", *self.axes, *columns])
 
     def score_label(self, name: str) -> str:
         return self.declarations.score(name).label
@@ -246,11 +255,19 @@ class Study:
         )
 
 
-def pooling_sentences(facets: Sequence[Facet]) -> Iterator[str]:
-    """For the caption of a figure or table that shows several facets."""
+def shared_caption(facets: Sequence[Facet], *sentences: str) -> str:
+    """The caption of a figure or table that shows several facets, with what each one pools."""
+    poolings = []
     for pooling in dict.fromkeys(facet.pooling for facet in facets if facet.pooling):
         pooled = [facet.title for facet in facets if facet.pooling == pooling]
-        yield pooling if len(pooled) == len(facets) else f"{'; '.join(pooled)}: {pooling}"
+        poolings.append(
+            pooling if len(pooled) == len(facets) else f"{'; '.join(pooled)}: {pooling}"
+        )
+    return " ".join(filter(None, [*sentences, *poolings]))
+
+
+def shared_source(facets: Iterable[Facet], scores: Iterable[str]) -> Source:
+    return Source(sorted({facet.dataset for facet in facets}), list(scores))
 
 
 def without_repeated_kl(scores: pd.DataFrame) -> pd.DataFrame:

@@ -3,9 +3,10 @@
 import io
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib.figure
 import matplotlib.style
@@ -26,6 +27,7 @@ from disbench.reports.figures.png_file import render_png
 from disbench.reports.statistics.descriptive import is_constant
 
 WIDTH = 7.0  # inches: the text width of the PDF
+NARROW = 4.5  # for a single panel
 DPI = 200
 MIN_VIOLIN_RUNS = 10
 INK = "#222222"
@@ -80,6 +82,30 @@ def new_figure(title: str, height: float, width: float = WIDTH) -> matplotlib.fi
 def panels(figure: matplotlib.figure.Figure, count: int, columns: int) -> list[Axes]:
     grid = figure.add_gridspec(math.ceil(count / columns), min(count, columns))
     return [figure.add_subplot(grid[i]) for i in range(count)]
+
+
+def panel_figure(
+    title: str, count: int, columns: int, row_height: float, extra: float = 0, narrow: bool = False
+) -> tuple[matplotlib.figure.Figure, list[Axes]]:
+    """A figure and its panels. `extra` is the height for what they share, such as a legend."""
+    height = extra + row_height * math.ceil(count / columns)
+    figure = new_figure(title, height, NARROW if narrow else WIDTH)
+    return figure, panels(figure, count, columns)
+
+
+def legend_below(
+    figure: matplotlib.figure.FigureBase, marks: Iterable[Any], names: Iterable[str], **style: Any
+) -> None:
+    figure.legend(list(marks), list(names), loc="outside lower center", frameon=False, **style)
+
+
+def labelled_marks(figure: matplotlib.figure.Figure) -> dict[str, Any]:
+    """One mark for each label that any panel uses."""
+    return {
+        label: mark
+        for ax in figure.axes
+        for mark, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
 
 
 def finish(

@@ -69,8 +69,8 @@ def draw_curve(ax: Axes, curves: pd.DataFrame, term: str, colour: str) -> None:
 
 def curves_figure(curves: pd.DataFrame, source: Source) -> Figure:
     terms = [name for name in curves if name != "step"]
-    figure = plotting.new_figure("Training curves", 0.2 + 1.6 * math.ceil(len(terms) / 3))
-    for ax, term in zip(plotting.panels(figure, len(terms), 3), terms, strict=True):
+    figure, axes = plotting.panel_figure("Training curves", len(terms), 3, 1.6, extra=0.2)
+    for ax, term in zip(axes, terms, strict=True):
         draw_curve(ax, curves, term, plotting.INK)
         ax.set(xlabel="Step", ylabel=fit(term, 22))
     caption = (

@@ -2,10 +2,10 @@
 
 import base64
 import hashlib
+import math
 from importlib.resources import files
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
@@ -51,7 +51,10 @@ def _columns(table: RunTable) -> list[dict[str, object]]:
         entry: dict[str, object] = {"label": column.label, "role": column.role, "key": column.key}
         if column.role == "score":
             entry["sign"] = column.sign
-            entry["values"] = _rounded(column.values.to_numpy(float))
+            entry["values"] = [
+                float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
+                for value in column.values.to_numpy(float).tolist()
+            ]
         elif column.role == "id":
             entry["values"] = column.values.tolist()
         else:
@@ -60,11 +63,3 @@ def _columns(table: RunTable) -> list[dict[str, object]]:
             entry["values"] = pd.Index(levels).get_indexer(column.values).tolist()
         columns.append(entry)
     return columns
-
-
-def _rounded(values: np.ndarray) -> list[float | None]:
-    defined = np.isfinite(values).tolist()
-    return [
-        float(f"{value:.{DIGITS}g}") if known else None
-        for value, known in zip(values.tolist(), defined, strict=True)
-    ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from itertools import combinations
 
 import numpy as np
@@ -20,7 +21,7 @@ from disbench.reports.statistics.comparisons import (
 )
 from disbench.reports.statistics.descriptive import is_constant
 from disbench.reports.statistics.intervals import NO_SPREAD, Estimate, seeds_of
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Facet, Study, shared_source
 
 TITLE = "Comparing methods"
 
@@ -95,7 +96,7 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
                 reasons.add(estimate.reason)
                 sizes.add(seeds)
                 key = [score, method, entry.strength, seeds]
-                record.append([*_place(facet), *key, *_fields(estimate)])
+                record.append([*facet.place, *key, *astuple(estimate)])
         yield Table(
             facet.caption(
                 "each method at its best strength. A cell gives the mean score ± half of its 95% "
@@ -145,7 +146,7 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
                 )
                 cells.append(_chance_cell(chance))
                 reasons.add(chance.reason)
-                record.append([*_place(facet), score, first, second, strengths, *_fields(chance)])
+                record.append([*facet.place, score, first, second, strengths, *astuple(chance)])
             if strengths == "all" or tuned[first] or tuned[second]:  # else both say the same
                 rows.append([*map(study.method_label, (first, second)), strengths, *cells])
         yield Table(
@@ -182,7 +183,7 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
             for difference, seeds in zip(DIFFERENCES, needed, strict=True):
                 finite = seeds if seeds < math.inf else math.nan
                 why = f"more than {MAX_SEEDS:,} seeds" if math.isinf(seeds) else reason
-                record.append([*_place(facet), score, std, difference, finite, why])
+                record.append([*facet.place, score, std, difference, finite, why])
             if reason:
                 reasons.add(reason)
             else:
@@ -235,15 +236,6 @@ def _gaps(reasons: set[str]) -> str:
     return f" Some values or intervals are missing: {listed}." if listed else ""
 
 
-def _place(facet: Facet) -> list[str]:
-    return [facet.dataset, *facet.axis_values.values()]
-
-
-def _fields(estimate: Estimate) -> list[object]:
-    return [estimate.value, estimate.low, estimate.high, estimate.reason]
-
-
 def _data(study: Study, facets: Sequence[Facet], name: str, rows: Rows, columns: list[str]) -> Data:
     scores = study.declarations.ordered_scores(s for facet in facets for s in facet.metrics)
-    source = Source(sorted({facet.dataset for facet in facets}), scores)
-    return Data(name, pd.DataFrame(rows, columns=["dataset", *study.axes, *columns]), source)
+    return Data(name, study.frame(rows, columns), shared_source(facets, scores))

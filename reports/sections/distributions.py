@@ -133,14 +133,13 @@ def _panels(
         )
         scope = f"at each strength of {study.method_label(method)}"
     columns = 3 if len(groups) <= 8 and len(scores) != 4 else 2
-    figure = plotting.new_figure(
-        f"{kind} by {by}: {facet.title}",
-        height=0.8 + 1.35 * math.ceil(len(scores) / columns),
-        width=plotting.WIDTH if len(scores) > 1 or len(groups) > 8 else 4.5,
+    title, narrow = f"{kind} by {by}: {facet.title}", len(scores) == 1 and len(groups) <= 8
+    figure, axes = plotting.panel_figure(
+        title, len(scores), columns, 1.35, extra=0.8, narrow=narrow
     )
     names = [plotting.fit(label, 18, lines=1) for label, _, _ in groups[::step]]
     crowded = len(names) * max(map(len, names)) > 20
-    for index, ax in enumerate(plotting.panels(figure, len(scores), columns)):
+    for index, ax in enumerate(axes):
         samples = [
             Sample(position, study.colour(method), runs[scores[index]])
             for position, (_, method, runs) in enumerate(groups)
@@ -176,8 +175,8 @@ def _by_strength(
             if rank % math.ceil(len(groups) / MAX_TICKS) == 0:
                 ticks[position] = labels.strength_text(strength)
 
-    figure = plotting.new_figure(f"Scores by strength: {facet.title}", 1.0 + 1.1 * len(scores))
-    axes = plotting.panels(figure, len(scores), 1)
+    title = f"Scores by strength: {facet.title}"
+    figure, axes = plotting.panel_figure(title, len(scores), 1, 1.1, extra=1.0)
     for ax, score in zip(axes, scores, strict=True):
         samples = [Sample(position, colour, values[score]) for position, colour, values in cells]
         plotting.draw_distributions(ax, samples, width=0.85 * step)

@@ -61,9 +61,8 @@ def _trajectories(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
     yield Data("best_grouping_fit", stacked(parts, [path.fits for path in paths]), source)
     yield Data("omniscient_region", stacked(parts, [path.flags for path in paths]), source)
     yield from series_marks.left_out(len(parts), "best_grouping")
-    for number, (part, path) in enumerate(zip(parts, paths, strict=True), 1):
-        if number > series_marks.MAX_PARTS:
-            break
+    shown = list(zip(parts, paths, strict=True))[: series_marks.MAX_PARTS]
+    for number, (part, path) in enumerate(shown, 1):
         source = source_of(study, [part], ["elbo", FLAG])
         for suffix, rows in labels.batches(range(len(path.fits)), MAX_STRENGTHS):
             name = f"best_grouping-{number}{suffix}"

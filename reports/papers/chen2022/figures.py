@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -28,17 +27,11 @@ class Trajectory:
 
 
 def trajectory(
-    study: Study,
-    title: str,
-    path: Trajectory,
-    rows: Sequence[int],
-    name: str,
-    source: Source,
+    study: Study, title: str, path: Trajectory, rows: Sequence[int], name: str, source: Source
 ) -> Figure:
-    figure = plotting.new_figure(
-        f"Grouping with the best ELBO: {title}", 0.5 + 2.1 * math.ceil(len(rows) / 2)
-    )
-    for ax, row in zip(plotting.panels(figure, len(rows), 2), rows, strict=True):
+    heading = f"Grouping with the best ELBO: {title}"
+    figure, axes = plotting.panel_figure(heading, len(rows), 2, 2.1, extra=0.5)
+    for ax, row in zip(axes, rows, strict=True):
         fit = path.fits.iloc[row]
         points, flags = (
             frame[frame["strength"].isin([fit["strength"]])] for frame in (path.points, path.flags)
@@ -46,7 +39,8 @@ def trajectory(
         _draw_trajectory(study, ax, points, fit, flags[flags["omniscient"]])
         ax.set_title(f"β = {labels.strength_text(fit['strength'])}")
         ax.set_ylabel("Grouping coefficient")
-    _legend(figure)
+    marks = plotting.labelled_marks(figure)
+    plotting.legend_below(figure, marks.values(), marks, ncols=6)
     caption = (
         f"{title}: the grouping coefficient with the best ELBO. A winner is chosen for each seed "
         "and latent size, and the winners' coefficients are averaged. A diverged run loses. A "
@@ -56,12 +50,11 @@ def trajectory(
         "above β-TCVAE's line. "
     )
     if path.flags["scored"].any():
-        caption += "Squares mark settings where at least 99% of the scored runs have an omniscient "
         caption += (
-            "latent."
-            if path.flags["omniscient"].any()
-            else "latent. This study has no such setting."
+            "Squares mark settings where at least 99% of the scored runs have an omniscient latent."
         )
+        if not path.flags["omniscient"].any():
+            caption += " This study has no such setting."
     else:
         caption += (
             "No run has the score omniscient_latents, so settings with such latents are not marked."
@@ -109,7 +102,8 @@ def mig_by_capacity(
             ax.set_title(plotting.fit(title, 44), size=8)
             ax.set_ylabel(label)
             _capacity_axis(ax, own)
-    _legend(figure)
+    marks = plotting.labelled_marks(figure)
+    plotting.legend_below(figure, marks.values(), marks, ncols=6)
     caption = (
         "MIG of the mean representation, averaged over latent sizes, strengths and group sizes "
         "above one. Coefficient 1 is left out, because the gap is distorted when there are only "
@@ -150,14 +144,3 @@ def _capacity_axis(ax: Axes, points: pd.DataFrame) -> None:
     ax.set_xticks(ticks.index, [f"{index:g}\n{width:g}" for index, width in ticks.items()], size=6)
     ax.set_xlim(widths.index[0] - 0.5, widths.index[-1] + 0.5)
     ax.set_xlabel("Capacity index, and width")
-
-
-def _legend(figure: matplotlib.figure.Figure) -> None:
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(
-        entries.values(), list(entries), loc="outside lower center", ncols=6, frameon=False
-    )

@@ -134,12 +134,8 @@ def _entries(examples: Sequence[Example]) -> pd.DataFrame:
 
 def _pairs_figure(examples: Sequence[Example], colours: Sequence[str], name: str) -> Figure:
     dataset = examples[0].dataset
-    figure = plotting.new_figure(
-        f"Pairs of active means: {dataset}",
-        height=3.6 * math.ceil(len(examples) / 2),
-        width=plotting.WIDTH if len(examples) > 1 else 4.5,
-    )
-    axes = plotting.panels(figure, len(examples), 2)
+    title = f"Pairs of active means: {dataset}"
+    figure, axes = plotting.panel_figure(title, len(examples), 2, 3.6, narrow=len(examples) == 1)
     for ax, example, colour in zip(axes, examples, colours, strict=True):
         _draw_pairs(ax, example.means[sorted(example.active[:MAX_LATENTS])], colour)
         ax.set_title(plotting.fit(example.setting, 40))
@@ -183,7 +179,7 @@ def _cell_text(value: float) -> str:
 def _matrices_figure(examples: Sequence[Example], name: str) -> Figure:
     dataset = examples[0].dataset
     kinds = [kind for kind in MATRICES if any(kind in each.matrices for each in examples)]
-    width = plotting.WIDTH if len(kinds) > 1 else 4.5
+    width = plotting.WIDTH if len(kinds) > 1 else plotting.NARROW
     figure = plotting.new_figure(f"Latents against factors: {dataset}", 2.6 * len(examples), width)
     grid = figure.subplots(len(examples), len(kinds), squeeze=False)
     for row, example in zip(grid, examples, strict=True):

@@ -111,17 +111,14 @@ def _tables(study: Study, runs: pd.DataFrame, source: Source) -> Iterator[Block]
     caption = (
         "Each estimate minus the closed form, in nats. A cell is the mean over the runs of its row."
     )
-    if pooled := [a for a in GRID_AXES if a in runs and _varies_within(runs, keys, a)]:
+    by_row = runs.groupby(keys, dropna=False)
+    if pooled := [a for a in GRID_AXES if a in runs and by_row[a].nunique().max() > 1]:
         caption += f" Pooled over {', '.join(pooled)}."
     header = ["Dataset", "Latents", "Runs", *(LINES[form]["label"] for form in FORMS)]
     yield Table(caption, header, rows, 1, "tc_estimator_bias", source)
     yield Data("tc_estimator_bias", bias, source)
     columns = [*keys, "determinant", "seed", *LINES]
     yield Data("tc_estimates", runs[columns].reset_index(), source)
-
-
-def _varies_within(runs: pd.DataFrame, keys: list[str], axis: str) -> bool:
-    return bool(runs.groupby(keys, dropna=False)[axis].nunique().max() > 1)
 
 
 def _figure(runs: pd.DataFrame, title: str, name: str) -> Figure:
@@ -142,13 +139,10 @@ def _figure(runs: pd.DataFrame, title: str, name: str) -> Figure:
     grid[1, 0].set_ylabel("TC, stratified (nats)")
     for ax in grid[1]:
         ax.set_xlabel("Determinant")
-    figure.legend(
-        handles=[Line2D([], [], linewidth=1.1, markersize=4, **line) for line in LINES.values()],
-        loc="outside lower center",
-        ncols=len(LINES),
-        frameon=False,
-        columnspacing=1.2,
-        handletextpad=0.4,
+    marks = [Line2D([], [], linewidth=1.1, markersize=4, **line) for line in LINES.values()]
+    names = [line["label"] for line in LINES.values()]
+    plotting.legend_below(
+        figure, marks, names, ncols=len(LINES), columnspacing=1.2, handletextpad=0.4
     )
     caption = (
         f"{title}: estimates of TC for Gaussians in D dimensions. The horizontal axis is the "

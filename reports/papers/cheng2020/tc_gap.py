@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from disbench.reports import labels
-from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Table
 from disbench.reports.figures import plotting
 from disbench.reports.labels import number_text
 from disbench.reports.statistics.contrasts import seed_means
 from disbench.reports.statistics.intervals import interval_text, over_seeds
-from disbench.reports.study import Facet, Study, pooling_sentences
+from disbench.reports.study import Facet, Study, shared_caption, shared_source
 
 TITLE = "Gap between means and samples"
 
@@ -58,14 +58,6 @@ def _having(study: Study, values: pd.Series) -> list[Facet]:
     return [facet for facet in study.facets if values[facet.runs.index].notna().any()]
 
 
-def _source(facets: Sequence[Facet], *scores: str) -> Source:
-    return Source(datasets=sorted({facet.dataset for facet in facets}), scores=scores)
-
-
-def _caption(text: str, facets: Sequence[Facet]) -> str:
-    return " ".join([text, *pooling_sentences(facets)])
-
-
 def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[Block]:
     records, rows = [], []
     for facet in facets:
@@ -81,18 +73,16 @@ def _tables(study: Study, facets: Sequence[Facet], gap: pd.Series) -> Iterator[B
         "method's strengths. A seed is left out if it lacks a strength that other seeds have."
     )
     header = ["Dataset", "Method", "Seeds", "Gap", "95% interval"]
-    yield Table(_caption(caption, facets), header, rows, 2, "tc_gap", _source(facets, TC))
-    yield Data("tc_gap", pd.DataFrame(records), _source(facets, TC))
+    source = shared_source(facets, [TC])
+    yield Table(shared_caption(facets, caption), header, rows, 2, "tc_gap", source)
+    yield Data("tc_gap", pd.DataFrame(records), source)
 
 
 def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str) -> Figure:
     columns = 3 if len(study.methods) <= 7 else 2
-    figure = plotting.new_figure(
-        "Total correlation of the means less that of the samples",
-        height=2.2 * math.ceil(len(facets) / columns),
-        width=plotting.WIDTH if len(facets) > 1 else 4.5,
-    )
-    for ax, facet in zip(plotting.panels(figure, len(facets), columns), facets, strict=True):
+    title = "Total correlation of the means less that of the samples"
+    figure, axes = plotting.panel_figure(title, len(facets), columns, 2.2, narrow=len(facets) == 1)
+    for ax, facet in zip(axes, facets, strict=True):
         gaps = gap[facet.runs.index]
         samples = [
             plotting.Sample(position, study.colour(method), gaps[facet.runs["method"] == method])
@@ -109,7 +99,9 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
         "The gap of each run, by method and pooled over strengths. Bars mark the medians. Each "
         "panel has its own scale."
     )
-    return plotting.finish(figure, name, _caption(caption, facets), _source(facets, TC))
+    return plotting.finish(
+        figure, name, shared_caption(facets, caption), shared_source(facets, [TC])
+    )
 
 
 def _sap_figure(
@@ -120,7 +112,7 @@ def _sap_figure(
     figure = plotting.new_figure(
         f"SAP against {'total correlation' if score == TC else 'reconstruction loss'}",
         height=max(0.4 + 1.8 * math.ceil(len(facets) / 3), 0.2 * len(methods)),
-        width=plotting.WIDTH if len(facets) > 1 else 4.5,
+        width=plotting.WIDTH if len(facets) > 1 else plotting.NARROW,
     )
     caption = (
         "Continuous SAP of the mean representation. Each point is a run, and all strengths are "
@@ -148,4 +140,5 @@ def _sap_figure(
     )
     if thinned:
         caption += f" A panel shows at most {MAX_POINTS} runs, chosen at random."
-    return plotting.finish(figure, name, _caption(caption, facets), _source(facets, SAP, score))
+    source = shared_source(facets, [SAP, score])
+    return plotting.finish(figure, name, shared_caption(facets, caption), source)

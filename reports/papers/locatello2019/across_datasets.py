@@ -31,9 +31,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         pairs = combinations(datasets, 2)
         rows += [[a, b, metric, rho.loc[a, b], settings.loc[a, b]] for a, b in pairs]
     frame = pd.DataFrame(rows, columns=["dataset_a", "dataset_b", "metric", "spearman", "settings"])
-    rho = frame.pivot(index=["dataset_a", "dataset_b"], columns="metric", values="spearman")[
-        metrics
-    ]
+    rho = frame.pivot(index=["dataset_a", "dataset_b"], columns="metric", values="spearman")
+    rho = rho[metrics]
     if rho.isna().all(axis=None):
         yield Note(f"Not shown: a correlation needs {NEEDS}.")
     else:

@@ -1,27 +1,32 @@
 """Rank correlations of some scores with the disentanglement metrics, as a frame and a heat map."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
 import pandas as pd
 from matplotlib.axes import Axes
 
+from disbench.reports.content import Data, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
-from disbench.reports.study import Facet
+from disbench.reports.study import Facet, Study
 
-COLUMNS = ["score", "metric", "spearman", "runs"]
 NEEDS = f"at least {MIN_CORRELATED_RUNS} runs with both scores, neither of them constant"
 
 
-def against_metrics(facet: Facet, scores: pd.DataFrame) -> tuple[pd.DataFrame, list[list[object]]]:
-    """Spearman's ρ as [score, metric], and as rows of the facet's place and `COLUMNS`."""
-    rho, runs = rank_correlations(scores.join(facet.mean[facet.metrics]))
-    rows = [
-        [facet.dataset, *facet.axis_values.values(), a, b, rho.loc[a, b], runs.loc[a, b]]
-        for a in scores
-        for b in facet.metrics
-    ]
-    return rho.loc[list(scores), facet.metrics], rows
+def against_metrics(
+    study: Study, name: str, facets: Sequence[Facet], scores_of: Callable[[Facet], pd.DataFrame]
+) -> tuple[list[pd.DataFrame], Data]:
+    """Each facet's Spearman's ρ as [score, metric], and all of them as one table."""
+    matrices, rows = [], []
+    for facet in facets:
+        scores = scores_of(facet)
+        rho, runs = rank_correlations(scores.join(facet.mean[facet.metrics]))
+        matrices.append(rho.loc[list(scores), facet.metrics])
+        pairs = product(scores, facet.metrics)
+        rows += [[*facet.place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
+    frame = study.frame(rows, ["score", "metric", "spearman", "runs"])
+    return matrices, Data(name, frame, Source(scores=sorted({*frame.score, *frame.metric})))
 
 
 def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str]) -> None:
@@ -37,12 +42,12 @@ def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str
     )
 
 
-def not_shown(facet: Facet) -> str:
-    return f"{facet.title}: not shown, because a correlation needs {NEEDS}."
+def not_shown(facet: Facet, scores: Iterable[str]) -> Note:
+    text = f"{facet.title}: not shown, because a correlation needs {NEEDS}."
+    return Note(text, source=facet.source(scores))
 
 
 def dashes(rho: pd.DataFrame, needs: str = NEEDS) -> str:
     """A caption's sentence on undefined cells, if there are any."""
-    return f" A dash marks an undefined correlation. A correlation needs {needs}." * bool(
-        rho.isna().any(axis=None)
-    )
+    sentence = f" A dash marks an undefined correlation. A correlation needs {needs}."
+    return sentence if rho.isna().any(axis=None) else ""

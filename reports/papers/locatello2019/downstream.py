@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
 from disbench.reports.study import Facet, Study
@@ -31,21 +31,18 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "code that carries little information is equally poor at both sizes, and so looks "
         "efficient."
     )
-    rows = []
-    for facet in facets:
-        scores = facet.mean[[name for name in SCORES if name in facet.mean]]
-        rho, own = correlation_matrix.against_metrics(facet, scores)
-        rows += own
-        source = Source([facet.dataset], [*rho.index, *rho.columns])
+    matrices, data = correlation_matrix.against_metrics(
+        study, "downstream", facets, lambda facet: facet.mean.filter(SCORES)
+    )
+    for facet, rho in zip(facets, matrices, strict=True):
         if rho.isna().all(axis=None):
-            yield Note(correlation_matrix.not_shown(facet), source=source)
+            yield correlation_matrix.not_shown(facet, [*rho.index, *rho.columns])
         else:
-            yield partial(_figure, study, facet, rho, source)
-    frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
-    yield Data("downstream", frame, Source(scores=sorted({*frame.score, *frame.metric})))
+            yield partial(_figure, study, facet, rho)
+    yield data
 
 
-def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
+def _figure(study: Study, facet: Facet, rho: pd.DataFrame) -> Figure:
     colours = {method: study.colour(method) for method in facet.methods}
     defined = rho.dropna(how="all").dropna(how="all", axis=1)
     efficiencies = [name for name in EFFICIENCIES if name in defined.index]
@@ -69,17 +66,14 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Fi
         for ax, efficiency in zip(axes, efficiencies, strict=True):
             points = facet.mean.loc[runs.index, [metric, efficiency]]
             _scatter(study, ax, points, [colours[method] for method in runs["method"]])
-        parts[1].legend(
-            [Line2D([], [], color=colour, marker="o", ls="") for colour in colours.values()],
-            [plotting.fit(study.method_label(method), 18, lines=1) for method in colours],
-            loc="outside lower center",
-            ncols=4,
-            frameon=False,
-        )
+        marks = [Line2D([], [], color=colour, marker="o", ls="") for colour in colours.values()]
+        names = [plotting.fit(study.method_label(method), 18, lines=1) for method in colours]
+        plotting.legend_below(parts[1], marks, names, ncols=4)
         shown = "each run" if len(runs) == len(facet.runs) else f"{MAX_POINTS:,} random runs"
         caption += (
             f" The lower panels plot the efficiency of {shown} against {study.score_label(metric)}."
         )
+    source = facet.source([*rho.index, *rho.columns])
     return plotting.finish(figure, f"downstream-{facet.slug}", facet.caption(caption), source)
 
 

@@ -31,15 +31,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     for facet in study.facets:
         rho, runs = rank_correlations(facet.mean[facet.metrics])
         pairs = list(combinations(facet.metrics, 2))
-        place = [facet.dataset, *facet.axis_values.values()]
-        rows += [[*place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
+        rows += [[*facet.place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
         if counts := [runs.loc[pair] for pair in pairs if pd.notna(rho.loc[pair])]:
             yield partial(_figure, study, facet, rho, min(counts), max(counts))
         else:
-            text = correlation_matrix.not_shown(facet)
-            yield Note(text, source=facet.source(facet.metrics))
-    columns = ["dataset", *study.axes, "metric_a", "metric_b", "spearman", "runs"]
-    yield Data("rank_correlation", pd.DataFrame(rows, columns=columns))
+            yield correlation_matrix.not_shown(facet, facet.metrics)
+    yield Data("rank_correlation", study.frame(rows, ["metric_a", "metric_b", "spearman", "runs"]))
 
 
 def _figure(study: Study, facet: Facet, rho: pd.DataFrame, fewest: int, most: int) -> Figure:
@@ -52,8 +49,7 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, fewest: int, most: in
     runs = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     caption = (
         f"Spearman rank correlation between scores of the mean representation, over {runs} runs "
-        "of all methods and strengths."
+        f"of all methods and strengths.{correlation_matrix.dashes(rho)}"
     )
-    caption += correlation_matrix.dashes(rho)
     name = f"rank_correlation-{facet.slug}"
     return plotting.finish(figure, name, facet.caption(caption), facet.source(rho.columns))

@@ -1,6 +1,5 @@
 """Total correlation of the mean and the sampled representation (Locatello et al., figure 1)."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -50,52 +49,35 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         for suffix, methods in labels.batches(facet.methods, MAX_PANELS):
             name = f"total_correlation-{facet.slug}{suffix}"
             yield partial(_figure, study, facet, methods, tc, name)
-        place = [facet.dataset, *facet.axis_values.values()]
         for representation in tc:
             groups = tc[representation].groupby(
                 [facet.runs["method"], facet.runs["strength"]], dropna=False
             )
             points = groups.agg(["count", "mean", "std"]).reset_index().itertuples(index=False)
-            rows += [[*place, representation, *point] for point in points]
-    columns = [
-        "dataset",
-        *study.axes,
-        "representation",
-        "method",
-        "strength",
-        "runs",
-        "mean",
-        "std",
-    ]
-    yield Data("total_correlation", pd.DataFrame(rows, columns=columns), Source(scores=[SCORE]))
+            rows += [[*facet.place, representation, *point] for point in points]
+    columns = ["representation", "method", "strength", "runs", "mean", "std"]
+    yield Data("total_correlation", study.frame(rows, columns), Source(scores=[SCORE]))
 
 
 def _figure(
     study: Study, facet: Facet, methods: Sequence[str], tc: pd.DataFrame, name: str
 ) -> Figure:
-    figure = plotting.new_figure(
-        f"Total correlation against regularisation strength: {facet.title}",
-        height=0.3 + 1.8 * math.ceil(len(methods) / 3),
-        width=plotting.WIDTH if len(methods) > 1 else 4.5,
+    title = f"Total correlation against regularisation strength: {facet.title}"
+    figure, axes = plotting.panel_figure(
+        title, len(methods), 3, 1.8, extra=0.3, narrow=len(methods) == 1
     )
-    for ax, method in zip(plotting.panels(figure, len(methods), 3), methods, strict=True):
+    for ax, method in zip(axes, methods, strict=True):
         own = facet.runs["method"] == method
         _draw_panel(ax, facet.runs.loc[own, "strength"], tc[own], study.colour(method))
         ax.set_title(plotting.fit(study.method_label(method), 20), weight="bold")
         ax.set_xlabel(plotting.fit(study.strength_name(method), 24))
     figure.supylabel("Gaussian TC (nats)")
-    first = study.colour(methods[0])
-    figure.legend(
-        [
-            Line2D([], [], color=first, **LINES["mean"]),
-            Line2D([], [], color=SAMPLED_COLOUR, **LINES["sampled"]),
-        ],
-        ["mean representation (in colour)", "sampled representation"],
-        loc="outside lower center",
-        ncols=2,
-        frameon=False,
-        handlelength=3,
-    )
+    marks = [
+        Line2D([], [], color=study.colour(methods[0]), **LINES["mean"]),
+        Line2D([], [], color=SAMPLED_COLOUR, **LINES["sampled"]),
+    ]
+    names = ["mean representation (in colour)", "sampled representation"]
+    plotting.legend_below(figure, marks, names, ncols=2, handlelength=3)
     caption = (
         "total correlation of a Gaussian fitted to the mean representation (solid) and to the "
         "sampled one (dashed). Each marker is the mean over the runs at one strength. Where there "

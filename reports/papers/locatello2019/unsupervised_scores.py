@@ -6,10 +6,10 @@ from functools import partial
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
-from disbench.reports.study import Facet, Study, pooling_sentences
+from disbench.reports.study import Facet, Study, shared_caption, shared_source
 
 TITLE = "Unsupervised scores"
 
@@ -33,24 +33,22 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "useful if it correlates strongly with the disentanglement metrics. The correlation must "
         "also keep its sign from one dataset to the next."
     )
-    rows = []
+    matrices, data = correlation_matrix.against_metrics(
+        study, "unsupervised_scores", facets, unsupervised
+    )
     # With one metric, a figure for each facet would have one column.
     together = len(facets) > 1 and len({name for facet in facets for name in facet.metrics}) == 1
     gathered = []
-    for facet in facets:
-        rho, own = correlation_matrix.against_metrics(facet, unsupervised(facet))
-        rows += own
-        source = Source([facet.dataset], [*rho.index, *rho.columns])
+    for facet, rho in zip(facets, matrices, strict=True):
         if rho.isna().all(axis=None):
-            yield Note(correlation_matrix.not_shown(facet), source=source)
+            yield correlation_matrix.not_shown(facet, [*rho.index, *rho.columns])
         elif together:
             gathered.append((facet, rho))
         else:
-            yield partial(_figure, study, facet, rho, source)
+            yield partial(_figure, study, facet, rho)
     for suffix, part in labels.batches(gathered, MAX_ROWS):
         yield partial(_one_metric_figure, study, part, f"unsupervised_scores{suffix}")
-    frame = pd.DataFrame(rows, columns=["dataset", *study.axes, *correlation_matrix.COLUMNS])
-    yield Data("unsupervised_scores", frame, Source(scores=sorted({*frame.score, *frame.metric})))
+    yield data
 
 
 def _names(study: Study, scores: pd.Index) -> list[str]:
@@ -71,17 +69,16 @@ def _one_metric_figure(
         width=min(plotting.WIDTH, 4.0 + 0.6 * rho.shape[1]),
     )
     correlation_matrix.draw(figure.add_subplot(), rho, titles, _names(study, rho.columns))
-    sentences = [
+    caption = shared_caption(
+        facets,
         "Spearman rank correlation between scores that use no labels (columns) and "
         f"{study.score_label(metric)} of the mean representation. Each row uses its runs of all "
         f"methods and strengths.{correlation_matrix.dashes(rho)}",
-        *pooling_sentences(facets),
-    ]
-    source = Source(sorted({facet.dataset for facet in facets}), [*rho.columns, metric])
-    return plotting.finish(figure, name, " ".join(sentences), source)
+    )
+    return plotting.finish(figure, name, caption, shared_source(facets, [*rho.columns, metric]))
 
 
-def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Figure:
+def _figure(study: Study, facet: Facet, rho: pd.DataFrame) -> Figure:
     figure = plotting.new_figure(
         f"Unsupervised scores against metrics: {facet.title}",
         height=0.9 + 0.3 * max(len(rho), 3),
@@ -96,4 +93,5 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, source: Source) -> Fi
         "used."
     )
     caption = facet.caption(caption + correlation_matrix.dashes(rho))
+    source = facet.source([*rho.index, *rho.columns])
     return plotting.finish(figure, f"unsupervised_scores-{facet.slug}", caption, source)

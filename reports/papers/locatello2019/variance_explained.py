@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
@@ -17,7 +16,7 @@ from disbench.reports.statistics.descriptive import (
     variance_explained,
 )
 from disbench.reports.statistics.intervals import seeds_of
-from disbench.reports.study import Facet, Study, pooling_sentences
+from disbench.reports.study import Facet, Study, shared_caption, shared_source
 
 TITLE = "Variance explained"
 
@@ -46,7 +45,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                 key = facet.slug, metric, predictors
                 fit = fits[key] = variance_explained(scores, group, interval=repeated)
                 p_values[key] = math.nan if fit.reason else permutation_p_value(scores, group)
-                place = [facet.dataset, *facet.axis_values.values(), metric, predictors]
+                place = [*facet.place, metric, predictors]
                 numbers = [fit.r2, fit.r2_adjusted, fit.low, fit.high, p_values[key]]
                 rows.append([*place, *numbers, published_r2(facet.dataset, metric, predictors)])
 
@@ -85,8 +84,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                 )
         for predictors in shown:
             yield from _table(study, fits, p_values, predictors)
-    columns = ["dataset", *study.axes, "metric", "predictors", *NUMBERS]
-    yield Data("variance_explained", pd.DataFrame(rows, columns=columns), Source(scores=metrics))
+    frame = study.frame(rows, ["metric", "predictors", *NUMBERS])
+    yield Data("variance_explained", frame, Source(scores=metrics))
 
 
 def _table(
@@ -125,11 +124,8 @@ def _table(
             "the same name. They used 6 methods × 6 strengths × 50 seeds. Other images, networks "
             "or grids give other values."
         )
-    source = Source(
-        list(dict.fromkeys(facet.dataset for facet, _ in shown)),
-        list(dict.fromkeys(metric for _, metric in shown)),
-    )
-    caption = " ".join([*sentences, *pooling_sentences(facets)])
+    source = shared_source((f for f, _ in shown), dict.fromkeys(metric for _, metric in shown))
+    caption = shared_caption(facets, *sentences)
     yield Table(caption, header, rows, 2, f"variance_explained_by_{predictors}", source)
 
 
@@ -184,12 +180,11 @@ def _figure(
             scale_label="R²",
         )
         ax.set_title(f"By {_words(predictors)}", weight="bold")
-    sentences = [
+    caption = shared_caption(
+        facets,
         "The share of each score's variance that a least-squares fit explains, for the mean "
         "representation. The fit has one term for each method, or one for each pair of method and "
         "strength.",
         _reasons(shown),
-        *pooling_sentences(facets),
-    ]
-    source = Source(list(dict.fromkeys(facet.dataset for facet in facets)), metrics)
-    return plotting.finish(figure, name, " ".join(filter(None, sentences)), source)
+    )
+    return plotting.finish(figure, name, caption, shared_source(facets, metrics))

@@ -70,7 +70,7 @@ def _student_prior(study: Study, claim: Claim) -> Iterator[Finding]:
             pairs = differences(heavy, part.runs[rows], SCORE, ["alpha", "beta"])
             if len(pairs):
                 scope = f"against {name}; mean over ν < {NEARLY_NORMAL} and the shared weights"
-                yield _rises(part, scope, "gain in FactorVAE score", pairs, SCORE)
+                yield from _rises(part, scope, "gain in FactorVAE score", pairs, SCORE)
                 break
 
 
@@ -90,17 +90,15 @@ def _beta_alone(study: Study, claim: Claim) -> Iterator[Finding]:
 def _alpha_matches_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, ["mmd"]):
         pairs = end_to_end(part.runs, "mmd", "alpha", ["label", "beta"])
-        if len(pairs):
-            effect = "fall in squared MMD from the smallest α to the largest"
-            yield _rises(part, "mean over β and priors", effect, -pairs, "mmd")
+        effect = "fall in squared MMD from the smallest α to the largest"
+        yield from _rises(part, "mean over β and priors", effect, -pairs, "mmd")
 
 
 def _beta_adds_overlap(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, ["kl"]):
         pairs = end_to_end(part.runs.query("prior == 'mixture'"), "kl", "beta", ["label", "alpha"])
-        if len(pairs):
-            effect = "fall in KL from the smallest β to the largest (nats)"
-            yield _rises(part, "mean over α and mixture priors", effect, -pairs, "kl")
+        effect = "fall in KL from the smallest β to the largest (nats)"
+        yield from _rises(part, "mean over α and mixture priors", effect, -pairs, "kl")
 
 
 def _large_beta(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -118,17 +116,15 @@ def _large_beta(study: Study, claim: Claim) -> Iterator[Finding]:
 def _sparse_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SPARSITY]):
         pairs = _against_gaussian(part.runs, SPARSITY)
-        if len(pairs):
-            effect = "Hoyer sparsity minus the Gaussian prior's"
-            yield _rises(part, "mean over α, β and γ > 0", effect, pairs, SPARSITY)
+        effect = "Hoyer sparsity minus the Gaussian prior's"
+        yield from _rises(part, "mean over α, β and γ > 0", effect, pairs, SPARSITY)
 
 
 def _alpha_adds_sparsity(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SPARSITY]):
         pairs = _along_alpha(part.runs, SPARSITY)
-        if len(pairs):
-            effect = "gain in Hoyer sparsity from the smallest α to the largest"
-            yield _rises(part, "mean over β and γ > 0", effect, pairs, SPARSITY)
+        effect = "gain in Hoyer sparsity from the smallest α to the largest"
+        yield from _rises(part, "mean over β and γ > 0", effect, pairs, SPARSITY)
 
 
 def _sparsity_is_cheap(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -161,9 +157,10 @@ def _along_alpha(runs: pd.DataFrame, score: str) -> pd.Series:
     return end_to_end(runs[runs["gamma"] > 0], score, "alpha", ["label", "beta"])
 
 
-def _rises(part: Part, scope: str, effect: str, pairs: pd.Series, score: str) -> Finding:
-    estimate = over_seeds(by_seed(pairs))
-    return part.finding(scope, effect, estimate, above(estimate), [score])
+def _rises(part: Part, scope: str, effect: str, pairs: pd.Series, score: str) -> Iterator[Finding]:
+    if len(pairs):
+        estimate = over_seeds(by_seed(pairs))
+        yield part.finding(scope, effect, estimate, above(estimate), [score])
 
 
 JUDGES: dict[str, Judge] = {

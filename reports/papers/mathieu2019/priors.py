@@ -92,32 +92,24 @@ def _figure(
     panels: Sequence[_Panel], colours: Mapping[str, str], name: str, source: Source
 ) -> Figure:
     series = series_marks.in_setting_order(s for p in panels for s in p.points["series"])
-    figure = plotting.new_figure(
+    title, legend = (
         "Disentanglement against reconstruction, by prior",
-        height=2.5 * math.ceil(len(panels) / 2) + 0.17 * math.ceil(len(series) / 2),
+        0.17 * math.ceil(len(series) / 2),
     )
-    markers = {
-        name: series_marks.MARKERS[index % len(series_marks.MARKERS)]
-        for index, name in enumerate(colours)
-    }
+    figure, axes = plotting.panel_figure(title, len(panels), 2, 2.5, extra=legend)
+    markers = dict(zip(colours, cycle(series_marks.MARKERS)))
     handles = {}
-    for ax, panel in zip(plotting.panels(figure, len(panels), 2), panels, strict=True):
+    for ax, panel in zip(axes, panels, strict=True):
         for label, points in panel.points.sort_values("along").groupby("series"):
             _draw_series(ax, points, colours[label], markers[label])
             handles[label] = ax.containers[-1][0]
         ax.set_title(plotting.fit(panel.title, 44, 3), size=8)
-        ax.set_xlabel("Reconstruction loss (nats)")
-        ax.set_ylabel("FactorVAE score")
+        ax.set(xlabel="Reconstruction loss (nats)", ylabel="FactorVAE score")
         ax.locator_params(nbins=5)
         ax.margins(0.12)
         ax.grid(True)
-    figure.legend(
-        [handles[label] for label in series],
-        [plotting.fit(label, 48, 1) for label in series],
-        loc="outside lower center",
-        ncols=2,
-        frameon=False,
-    )
+    names = [plotting.fit(label, 48, 1) for label in series]
+    plotting.legend_below(figure, [handles[label] for label in series], names, ncols=2)
     caption = (
         "FactorVAE score against reconstruction loss. Each point is the mean over the seeds of "
         "one setting. The number beside it is its value of the setting that the panel's title "

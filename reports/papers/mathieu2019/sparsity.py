@@ -88,14 +88,8 @@ def _figure(
             ax.set_xticks(ticks, [labels.strength_text(alphas[tick]) for tick in ticks])
             ax.set(xlabel="α", ylabel=label, xlim=(-0.3, len(alphas) - 0.7))
             ax.set_title(plotting.fit(title, 26), size=8)
-    figure.legend(
-        legend.values(),
-        [plotting.fit(label, 30, 1) for label in legend],
-        loc="outside lower center",
-        ncols=3,
-        frameon=False,
-        handlelength=3,
-    )
+    names = [plotting.fit(label, 30, 1) for label in legend]
+    plotting.legend_below(figure, legend.values(), names, ncols=3, handlelength=3)
     caption = (
         "Each point is a mean over seeds. Each prior has its own colour, and each β its own line "
         f"style. The values of α are spaced evenly. {series_marks.INTERVALS}"

@@ -77,9 +77,8 @@ def _tables(study: Study, runs: pd.DataFrame, scores: list[str]) -> Iterator[Blo
     keys = ["dataset", "latent_dim", "method", *axes]
     records, rows = [], []
     for key, own in runs.groupby(keys, dropna=False):
-        levels = {
-            rho: at[scores].groupby(seeds_of(at)).mean() for rho, at in own.groupby("rho")
-        }  # each [seeds, scores]
+        # Each is [seeds, scores].
+        levels = {rho: at[scores].groupby(seeds_of(at)).mean() for rho, at in own.groupby("rho")}
         if (before := levels.pop(0, None)) is None:
             continue
         setting = study.describe(own.iloc[0], axes)
@@ -114,12 +113,12 @@ def _title(runs: pd.DataFrame) -> str:
 def _figure(
     study: Study, panels: Sequence[pd.DataFrame], score: str, columns: int, name: str
 ) -> Figure:
-    figure = plotting.new_figure(
+    title, narrow = (
         f"{study.score_label(score)} by noise correlation",
-        height=0.4 + 1.9 * math.ceil(len(panels) / columns),
-        width=plotting.WIDTH if len(panels) > 1 or columns == 1 else 4.5,
+        len(panels) == 1 and columns > 1,
     )
-    for ax, runs in zip(plotting.panels(figure, len(panels), columns), panels, strict=True):
+    figure, axes = plotting.panel_figure(title, len(panels), columns, 1.9, extra=0.4, narrow=narrow)
+    for ax, runs in zip(axes, panels, strict=True):
         _draw_panel(ax, study, runs, score, characters=30 * 3 // columns)
     figure.supxlabel("Noise correlation ρ, by method")
     figure.supylabel(plotting.fit(SCORES[score], 24))

@@ -96,10 +96,10 @@ def _grids(
     kind = "plane" if all("plane" in each.sheets for each in examples) else "traversals"
     rows, frames = examples[0].sheets[kind].tiles.shape[:2]
     height = 0.5 + 6 / columns * min(1.0, rows / frames)
-    figure = plotting.new_figure(
-        f"Generated images: {title}", height * math.ceil(len(examples) / columns)
+    figure, axes = plotting.panel_figure(
+        f"Generated images: {title}", len(examples), columns, height
     )
-    for ax, example in zip(plotting.panels(figure, len(examples), columns), examples, strict=True):
+    for ax, example in zip(axes, examples, strict=True):
         draw_sheet(ax, example.sheets[kind])
         ax.set_title(example.title)
         if kind == "plane":
@@ -118,10 +118,9 @@ def _grids(
 def _curves(
     examples: Sequence[Example], columns: int, title: str, name: str, source: Source
 ) -> Figure:
-    figure = plotting.new_figure(
-        f"Training losses: {title}", 0.4 + 1.9 * math.ceil(len(examples) / columns)
+    figure, axes = plotting.panel_figure(
+        f"Training losses: {title}", len(examples), columns, 1.9, extra=0.4
     )
-    axes = plotting.panels(figure, len(examples), columns)
     for ax, example in zip(axes, examples, strict=True):
         assert example.curves is not None
         curves = example.curves.reindex(columns=["step", *CURVES])
@@ -133,7 +132,7 @@ def _curves(
         ax.locator_params(nbins=4)
         ax.grid(axis="y")
     axes[0].autoscale(axis="y")
-    figure.legend(handles=list(axes[0].lines), loc="outside lower center", ncols=3, frameon=False)
+    plotting.legend_below(figure, *axes[0].get_legend_handles_labels(), ncols=3)
     caption = (
         f"{title}: the losses during training. A discriminator that guesses at random has a loss "
         "of 2·log 2 = 1.39. If its loss is near zero, the generator has lost. The information "

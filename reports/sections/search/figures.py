@@ -9,7 +9,6 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from disbench.reports import labels
@@ -33,9 +32,11 @@ _NO_QUERY = Source(rows=None)
 
 def history(trials: Trials, source: Source) -> Figure:
     objectives, numbers = trials.search.objectives, trials.numbers
-    figure = plotting.new_figure("History of the search", 0.6 + 1.8 * len(objectives))
+    figure, axes = plotting.panel_figure(
+        "History of the search", len(objectives), 1, 1.8, extra=0.6
+    )
     best, winners = trials.best_so_far(), list(trials.fresh)
-    for index, ax in enumerate(plotting.panels(figure, len(objectives), 1)):
+    for index, ax in enumerate(axes):
         _mark_trials(ax, trials, index, numbers)
         if np.isfinite(best[:, index]).any():
             ax.step(numbers, best[:, index], INK, where="post", linewidth=0.8, label="Best so far")
@@ -52,8 +53,7 @@ def history(trials: Trials, source: Source) -> Figure:
 
 
 def intermediate_values(trials: Trials) -> Figure:
-    figure = plotting.new_figure("Trials during training", 2.7)
-    (ax,) = plotting.panels(figure, 1, 1)
+    figure, (ax,) = plotting.panel_figure("Trials during training", 1, 1, 2.7)
     kinds = {"Complete": _BLUE, "Pruned": _GREY, "Failed": INK, "Running": _GREEN, "Winner": _RED}
     for kind, colour in kinds.items():
         curves = [
@@ -80,9 +80,10 @@ def against_settings(
     trials: Trials, index: int, keys: Sequence[str], name: str, source: Source
 ) -> Figure:
     label = trials.label(trials.search.objectives[index])
-    height = 0.4 + 1.9 * math.ceil(len(keys) / 3)
-    figure = plotting.new_figure(f"{label} against each setting", height)
-    for number, ax in enumerate(plotting.panels(figure, len(keys), 3)):
+    figure, axes = plotting.panel_figure(
+        f"{label} against each setting", len(keys), 3, 1.9, extra=0.4
+    )
+    for number, ax in enumerate(axes):
         _mark_trials(ax, trials, index, _setting_axis(ax, trials, keys[number], min(3, len(keys))))
         if number % 3 == 0:
             ax.set_ylabel(_axis_label(trials, index))
@@ -209,12 +210,8 @@ def _partial_trials(trials: Trials, index: int) -> str:
 
 
 def _finish(figure: matplotlib.figure.Figure, name: str, caption: str, source: Source) -> Figure:
-    lines: dict[str, Line2D] = {str(n.get_label()): n for ax in figure.axes for n in ax.lines}
-    if named := {label: line for label, line in lines.items() if not label.startswith("_")}:
-        place: dict[str, Any] = {
-            "loc": "outside lower center",
-            "ncols": len(named),
-            "columnspacing": 1.2,
-        }
-        figure.legend(named.values(), list(named), frameon=False, fontsize=7, **place)
+    if marks := plotting.labelled_marks(figure):
+        plotting.legend_below(
+            figure, marks.values(), marks, ncols=len(marks), columnspacing=1.2, fontsize=7
+        )
     return plotting.finish(figure, name, caption, source)

@@ -1,6 +1,5 @@
 """A search: its winner, on the seeds that chose it and on fresh ones, and how it got there."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -10,13 +9,9 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
-from disbench.reports.labels import UNDEFINED, count, number_format
+from disbench.reports.labels import UNDEFINED, count, number_format, number_text
 from disbench.reports.sections.search import figures
-from disbench.reports.sections.search.trials import (
-    Trials,
-    objective_columns,
-    on_fresh_seeds,
-)
+from disbench.reports.sections.search.trials import Trials, on_fresh_seeds
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
 from disbench.storage.workspace.searches import Range, Trial
@@ -30,7 +25,7 @@ _STATES = ("complete", "pruned", "failed", "running")
 def blocks(study: Study) -> Iterator[Block | Drawing]:
     if study.results.search is None:
         return
-    trials = Trials.of(study, study.results.search)
+    trials = Trials(study, study.results.search)
     scores = [objective.score for objective in trials.search.objectives]
     yield from _statements(study, trials)
     if trials.fresh:
@@ -103,8 +98,11 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
         ):
             estimate, label = fresh.estimate, trials.label(objective)
             spec = _format([value, estimate.value])
-            cells = [_number(value, spec), *_cells(estimate, spec)]
-            cells += [_number(estimate.value - value, spec), f"{fresh.seeds} of {fresh.planned}"]
+            cells = [number_text(value, spec), *_cells(estimate, spec)]
+            cells += [
+                number_text(estimate.value - value, spec),
+                f"{fresh.seeds} of {fresh.planned}",
+            ]
             rows.append([str(trial.number), label, *cells])
             about = {"trial": trial.number, "metric": objective.score}
             about |= {"representation": objective.representation, "in_search": value}
@@ -178,7 +176,7 @@ def _figures(trials: Trials, source: Source) -> Iterator[Block | Drawing]:
     if steps := [(t.number, *pair) for t in trials.rows for pair in sorted(t.intermediate.items())]:
         yield partial(figures.intermediate_values, trials)
         yield Data("search_intermediate", pd.DataFrame(steps, columns=["trial", "step", "value"]))
-    for index, column in enumerate(objective_columns(search.objectives)):
+    for index, column in enumerate(trials.columns):
         own = Source(scores=[search.objectives[index].score])
         for suffix, keys in labels.batches(sorted(search.space), _PANELS):
             name = f"search_settings-{column}{suffix}"
@@ -202,7 +200,7 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
     for row, trial in enumerate(trials.rows):
         state: str = "winner" if row in trials.fresh else trial.state
         state += f": {trial.reason}" if trial.reason else ""
-        values = map(_number, trials.values[row], specs)
+        values = map(number_text, trials.values[row], specs)
         rows.append([str(trial.number), state, _settings_text(trial, exact=False), *values])
     header = ["Trial", "State", "Settings", *map(trials.label, objectives)]
     yield Table(
@@ -217,7 +215,7 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
     parts = [
         pd.DataFrame({"trial": trials.numbers, "state": [trial.state for trial in trials.rows]}),
         pd.DataFrame([t.settings for t in trials.rows], columns=sorted(trials.search.space)),
-        pd.DataFrame(trials.values, columns=objective_columns(objectives)),
+        pd.DataFrame(trials.values, columns=trials.columns),
         last.add_prefix("last_intermediate_"),
     ]
     front = set(trials.front())
@@ -248,10 +246,6 @@ def _format(values: list[float] | np.ndarray) -> str:
     return number_format(float(np.nan_to_num(np.abs(values)).max(initial=0)))
 
 
-def _number(value: float, spec: str) -> str:
-    return UNDEFINED if math.isnan(value) else f"{value:{spec}}"
-
-
 def _cells(estimate: Estimate, spec: str) -> list[str]:
     interval = f"{estimate.low:{spec}} to {estimate.high:{spec}}"
-    return [_number(estimate.value, spec), UNDEFINED if estimate.reason else interval]
+    return [number_text(estimate.value, spec), UNDEFINED if estimate.reason else interval]

@@ -1,6 +1,5 @@
 """A search's trials as numbers: their values, the best among them, and values on fresh seeds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +8,8 @@ from numpy.typing import NDArray
 
 from disbench.reports.statistics.intervals import Estimate, over_seeds
 from disbench.reports.study import Study
-from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
 
-Values = NDArray[np.float64]
 _COMPARES_SEEDS = (
     "the score compares the seeds with each other, so their values are not independent"
 )
@@ -27,37 +24,28 @@ class Fresh:
     planned: int
 
 
-@dataclass(frozen=True)
 class Trials:
-    search: SearchSummary
-    rows: list[Trial]  # by number
-    declarations: Declarations
-    values: Values  # [trials, objectives]; NaN unless the trial is complete
-    fresh: dict[int, list[Fresh]]  # a winner's row → its value for each objective
-
-    @classmethod
-    def of(cls, study: Study, search: SearchSummary) -> "Trials":
-        rows = sorted(search.trials, key=lambda trial: trial.number)
-        values = np.full((len(rows), len(search.objectives)), np.nan)
-        fresh = {}
-        for row, trial in enumerate(rows):
+    def __init__(self, study: Study, search: SearchSummary) -> None:
+        self.search, self.declarations = search, study.declarations
+        self.rows = sorted(search.trials, key=lambda trial: trial.number)
+        self.numbers = np.array([trial.number for trial in self.rows], dtype=np.int64)
+        self.columns = [  # of the objectives, named as in runs.csv
+            o.score + ("_sampled" if o.representation == "sampled" else "")
+            for o in search.objectives
+        ]
+        # Times these, more is better.
+        self.signs = np.array([1.0 if o.direction == "maximize" else -1 for o in search.objectives])
+        # [trials, objectives]; NaN unless the trial is complete
+        self.values = np.full((len(self.rows), len(search.objectives)), np.nan)
+        self.fresh: dict[int, list[Fresh]] = {}  # a winner's row → its value for each objective
+        for row, trial in enumerate(self.rows):
             if trial.state == "complete" and trial.values and np.isfinite(trial.values).all():
-                values[row] = trial.values
+                self.values[row] = trial.values
             if trial.number in search.winners:
-                fresh[row] = [
+                self.fresh[row] = [
                     on_fresh_seeds(study, trial, each.score, each.representation)
                     for each in search.objectives
                 ]
-        return cls(search, rows, study.declarations, values, fresh)
-
-    @property
-    def numbers(self) -> NDArray[np.int64]:
-        return np.array([trial.number for trial in self.rows], dtype=np.int64)
-
-    @property
-    def signs(self) -> Values:
-        """Times these, more is better."""
-        return np.array([1.0 if o.direction == "maximize" else -1 for o in self.search.objectives])
 
     def label(self, objective: Objective) -> str:
         sampled = ", sampled" if objective.representation == "sampled" else ""
@@ -66,9 +54,9 @@ class Trials:
     def in_state(self, state: str) -> NDArray[np.bool_]:
         return np.array([trial.state == state for trial in self.rows], dtype=bool)
 
-    def best_so_far(self) -> Values:
+    def best_so_far(self) -> np.ndarray:
         """[trials, objectives], each objective by itself."""
-        return np.fmax.accumulate(self.values * self.signs) * self.signs
+        return np.asarray(np.fmax.accumulate(self.values * self.signs) * self.signs)
 
     def front(self) -> list[int]:
         """The rows that no other matches in every objective and beats in one."""
@@ -95,8 +83,3 @@ def on_fresh_seeds(study: Study, trial: Trial, score: str, representation: str) 
     if score == "udr" and len(means):
         estimate = Estimate(estimate.value, reason=_COMPARES_SEEDS)
     return Fresh(estimate, len(means), by_seed.ngroups)
-
-
-def objective_columns(objectives: Sequence[Objective]) -> list[str]:
-    """As in runs.csv."""
-    return [o.score + ("_sampled" if o.representation == "sampled" else "") for o in objectives]

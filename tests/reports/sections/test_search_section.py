@@ -165,7 +165,7 @@ def test_udr_uses_no_labels_and_gets_no_interval():
 @pytest.mark.parametrize("objectives", [(MIG,), (TC,), (MIG, TC), (MIG, TC, UDR)])
 def test_the_front_and_the_best_so_far_follow_each_direction(objectives):
     results = make_search(objectives, count=30)
-    trials = Trials.of(Study(results), results.search)
+    trials = Trials(Study(results), results.search)
     assert trials.front() == results.search.winners
     for index, each in enumerate(objectives):
         best = max if each.direction == "maximize" else min
