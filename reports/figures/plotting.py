@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import matplotlib.figure
@@ -23,7 +24,6 @@ from PIL import Image
 from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Source
 from disbench.reports.figures.fonts import printable
-from disbench.reports.figures.png_file import render_png
 from disbench.reports.statistics.descriptive import is_constant
 
 WIDTH = 7.0  # inches: the text width of the PDF
@@ -31,6 +31,11 @@ NARROW = 4.5  # for a single panel
 DPI = 200
 MIN_VIOLIN_RUNS = 10
 INK = "#222222"
+# For series that are not methods: Tol's bright palette, which is colour-blind-safe and shares no
+# colour with the methods.
+SERIES_COLOURS = ["#4477AA", "#EE6677", "#228833", "#AA3377", "#777777", "#66CCEE", "#CCBB44"]
+MARKERS = "os^Dv<>P"
+INTERVALS = "Bars are 95% intervals over seeds. A point with only one seed has no bar."
 
 _STYLE = {
     "font.family": "DejaVu Sans",
@@ -122,6 +127,18 @@ def finish(
     return Figure(name, caption, pdf.getvalue(), png, (float(width), float(height)), source)
 
 
+def render_png(image: Image.Image, dpi: int, lossless: bool) -> bytes:
+    """Charts have few colours, and with a palette they take a third of the bytes."""
+    file = io.BytesIO()
+    (image.convert("RGB") if lossless else with_palette(image)).save(file, "png", dpi=(dpi, dpi))
+    return file.getvalue()
+
+
+def with_palette(image: Image.Image) -> Image.Image:
+    """Of Pillow's methods, this one keeps white exact and moves rare colours the least."""
+    return image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+
+
 def mark_empty(ax: Axes) -> None:
     ax.text(0.5, 0.5, "no defined value", transform=ax.transAxes, ha="center", color="#666666")
     ax.set_yticks([])
@@ -176,6 +193,31 @@ def _draw_violins(ax: Axes, samples: list[Sample], width: float) -> None:
     colours = [sample.colour for sample in samples]
     ax.add_collection(PolyCollection(outlines, facecolors=colours, linewidths=0))
     ax.autoscale_view()
+
+
+def in_setting_order(names: Iterable[str]) -> list[str]:
+    """Distinct labels such as "sparse, gamma = 0.9", with their numbers in order."""
+    return sorted(
+        set(names),
+        key=lambda name: [labels.setting_order(word) for word in name.replace(",", "").split()],
+    )
+
+
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    return dict(zip(in_setting_order(names), cycle(SERIES_COLOURS)))
+
+
+def reach(summary: pd.DataFrame, prefix: str = "") -> list[pd.Series]:
+    """The lengths of error bars."""
+    mean, low, high = (summary[prefix + name] for name in ("mean", "low", "high"))
+    return [(mean - low).fillna(0), (high - mean).fillna(0)]
+
+
+def draw_means(ax: Axes, x: pd.Series, summary: pd.DataFrame, **style: Any) -> None:
+    style.setdefault("marker", "o")
+    ax.errorbar(x, summary["mean"], reach(summary), ms=3.5, lw=1.2, elinewidth=0.7, **style)
+    ax.locator_params(axis="y", nbins=4)
+    ax.grid(True, axis="y")
 
 
 def draw_matrix(

@@ -13,8 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from disbench.reports.content import Figure, Source
 from disbench.reports.figures import fonts, plotting
-from disbench.reports.figures.plotting import fit
-from disbench.reports.figures.png_file import with_palette
+from disbench.reports.figures.plotting import fit, with_palette
 from disbench.storage.workspace.arrays import Sheet
 
 SHEETS = {

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
-import uuid
 from pathlib import Path
+
+from disbench.storage.workspace.files import writing
 
 # Lists what reports wrote here, in the format of sha256sum.
 MANIFEST = ".disbench-report"
@@ -55,10 +56,5 @@ def _write_manifest(out: Path, entries: Entries) -> None:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path, durable=False) as file:
+        file.write(content)

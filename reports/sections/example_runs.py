@@ -12,8 +12,7 @@ from PIL import Image
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
-from disbench.reports.figures.plotting import fit
-from disbench.reports.figures.png_file import render_png
+from disbench.reports.figures.plotting import fit, render_png
 from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
 from disbench.reports.study import FURTHER_COLOURS, Study
 from disbench.storage.workspace.arrays import Sheet

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from disbench.reports import labels
-from disbench.reports.content import Source
+from disbench.reports.content import Note, Source
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds, seeds_of
 from disbench.reports.statistics.verdicts import Finding, Verdict
 from disbench.reports.study import Study
 
 _UNRECORDED_SEED = -1  # imported runs without a seed count as one seed
-SUMMARY = ["mean", "low", "high", "seeds"]
+MAX_PARTS = 24  # drawn in one section
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,14 @@ def source_of(study: Study, parts: Sequence[Part], scores: Sequence[str]) -> Sou
     methods = {method for part in parts for method in part.runs["method"].unique()}
     datasets = tuple(dict.fromkeys(part.dataset for part in parts))
     return Source(datasets, tuple(scores), tuple(study.declarations.ordered_methods(methods)))
+
+
+def left_out(count: int, data: str) -> Iterator[Note]:
+    if count > MAX_PARTS:
+        yield Note(
+            f"Only the first {MAX_PARTS} of {count:,} combinations of dataset and further "
+            f"settings are drawn. All of them are in tables/{data}.csv."
+        )
 
 
 def scored_runs(study: Study, scores: Sequence[str]) -> pd.DataFrame:
@@ -136,13 +144,13 @@ def smallest(samples: Sequence[ArrayLike]) -> Estimate:
 
 
 def summarise(runs: pd.DataFrame, score: str, by: Sequence[str]) -> pd.DataFrame:
-    """The columns `by` and SUMMARY: the score's mean and interval over seeds."""
+    """The columns `by`, then the score's mean and interval over seeds, and the count of seeds."""
     seeds = runs.groupby([*by, "seed"], dropna=False)[score].mean().reset_index()
     rows = []
     for key, group in seeds.groupby(list(by), dropna=False):
         estimate = over_seeds(group[score])
         rows.append([*key, estimate.value, estimate.low, estimate.high, group[score].count()])
-    return pd.DataFrame(rows, columns=[*by, *SUMMARY])
+    return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "seeds"])
 
 
 def stacked(parts: Sequence[Part], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

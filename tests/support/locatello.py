@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from disbench.reports.papers.locatello2019 import effects, selection
+from disbench.reports.papers.locatello2019 import effects, transfer
 from disbench.reports.statistics.verdicts import above, below, within
 from support.reports import make_results
 
@@ -106,18 +106,18 @@ def _grid(random, seeds, shared, effect):
 
 
 def equal_settings(random, seeds, shared):
-    return above(selection.transfers(_grid(random, seeds, shared, 0))["seed"].gain)
+    return above(transfer.transfers(_grid(random, seeds, shared, 0))["seed"].gain)
 
 
 @functools.cache
 def _true_gain(shared):
     random = np.random.default_rng(0)
     grids = (_grid(random, 200, shared, 1) for _ in range(10))
-    return np.mean([selection.transfers(grid)["dataset"].gain.value for grid in grids])
+    return np.mean([transfer.transfers(grid)["dataset"].gain.value for grid in grids])
 
 
 def transfer_at_margin(random, seeds, shared):
-    gain = selection.transfers(_grid(random, seeds, shared, 1))["dataset"].gain
+    gain = transfer.transfers(_grid(random, seeds, shared, 1))["dataset"].gain
     return within(gain, _true_gain(shared))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -134,29 +134,6 @@ def balanced_means(
     covered = cells.assign(n=count).groupby(list(by), dropna=False)["n"].transform("min") > 0
     influence = mean + (cells[score] - mean).fillna(0) * seeds / count
     return summarise(cells.assign(**{score: influence.where(covered & took_part)}), score, by)
-
-
-@dataclass(frozen=True)
-class Parabola:
-    """a·x² + b·x + c, fitted by least squares."""
-
-    a: float = math.nan
-    b: float = math.nan
-    c: float = math.nan
-
-    @classmethod
-    def through(cls, x: pd.Series, y: pd.Series) -> "Parabola":
-        known = y.notna()
-        if known.sum() < 3:
-            return cls()
-        return cls(*map(float, np.polyfit(x[known], y[known], 2)))
-
-    @property
-    def vertex(self) -> float:
-        return -self.b / (2 * self.a) if abs(self.a) > 1e-12 else math.nan
-
-    def __call__(self, x: float) -> float:
-        return (self.a * x + self.b) * x + self.c
 
 
 def v_depth(best: np.ndarray) -> tuple[Estimate, int | None]:

@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from disbench.reports.papers.cheng2020 import estimator_bias
-from disbench.reports.papers.cheng2020.estimator_bias import TRUTH, errors_of, over_grid
+from disbench.reports.papers.cheng2020.tc_estimators import TRUTH, errors_of, estimates, over_grid
 from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
 from disbench.reports.statistics.contrasts import lacking_text, pooled_text, seed_means
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
@@ -158,7 +157,7 @@ def _mss1_closer(study: Study, claim: Claim) -> Iterator[Finding]:
 
 
 def _gaussians(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
-    runs = estimator_bias.estimates(study)
+    runs = estimates(study)
     if len(runs):
         yield from runs[runs["exact"]].groupby("dataset")
 

@@ -9,7 +9,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
-from disbench.reports.papers.locatello2019 import correlation_matrix, selection
+from disbench.reports.papers.locatello2019 import correlation_matrix, transfer
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
 from disbench.reports.study import Study
 
@@ -24,7 +24,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     metrics = study.metrics
     if len(datasets) < 2 or not metrics:
         return
-    keys = [selection.setting_numbers(study), study.runs["dataset"]]
+    keys = [transfer.setting_numbers(study), study.runs["dataset"]]
     rows = []
     for metric in metrics:
         rho, settings = rank_correlations(study.score(metric).groupby(keys).mean().unstack())
@@ -57,7 +57,7 @@ def _figure(study: Study, rho: pd.DataFrame, suffix: str) -> Figure:
     caption = (
         "Spearman rank correlation between the scores on two datasets, over the settings that "
         "both datasets have. Scores are those of the mean representation, averaged over each "
-        f"setting's seeds. {selection.setting_words(study)}{correlation_matrix.dashes(rho, NEEDS)}"
+        f"setting's seeds. {transfer.setting_words(study)}{correlation_matrix.dashes(rho, NEEDS)}"
     )
     source = Source(sorted({name for pair in rho.index for name in pair}), list(rho.columns))
     return plotting.finish(figure, f"across_datasets{suffix}", caption, source)

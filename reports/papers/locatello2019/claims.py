@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.papers.locatello2019 import effects, selection
+from disbench.reports.papers.locatello2019 import effects, transfer
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
 from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
@@ -82,7 +82,7 @@ def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
 
 def _seed_matters(study: Study, claim: Claim) -> Iterator[Finding]:
     if facets := _sweeps(study):
-        r2 = _mean_r2(facets, selection.setting_numbers(study))
+        r2 = _mean_r2(facets, transfer.setting_numbers(study))
         estimate = Estimate(1 - r2.value, 1 - r2.high, 1 - r2.low, r2.reason)
         effect = (
             "share of the variance that is left to the seed (1 − adjusted R² of the setting; must "
@@ -113,14 +113,14 @@ def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
     if len({facet.dataset for facet in facets}) < (1 if kind == "seed" else 2):
         return
     metrics = [name for name in study.metrics if name in METRICS]
-    found = selection.transfers(selection.score_grid(study, metrics)).get(kind)
+    found = transfer.transfers(transfer.score_grid(study, metrics)).get(kind)
     estimate = found.gain if found else Estimate(reason="no two seeds share two scored settings")
     verdict = above(estimate) if kind == "seed" else _no_gain(estimate, _margin(claim))
     datasets = {facet.dataset for facet in study.facets}
     yield Finding(
         datasets.pop() if len(datasets) == 1 else "",
         "; ".join(
-            ["over all datasets and metrics", *_axes("selecting", selection.varied_axes(study))]
+            ["over all datasets and metrics", *_axes("selecting", transfer.varied_axes(study))]
         ),
         f"probability of success on another {kind}, minus the permutation baseline",
         estimate,

@@ -12,9 +12,16 @@ from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting, series_marks
+from disbench.reports.figures import plotting
 from disbench.reports.papers.mathieu2019.decomposition import LOSS, METHODS, SCORE, prior_parts
-from disbench.reports.statistics.contrasts import Part, source_of, stacked, summarise
+from disbench.reports.statistics.contrasts import (
+    MAX_PARTS,
+    Part,
+    left_out,
+    source_of,
+    stacked,
+    summarise,
+)
 from disbench.reports.study import Study
 
 TITLE = "Priors"
@@ -43,13 +50,13 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "reconstruction loss. Points that are higher and further left are better."
     )
     points = [_points(part.runs) for part in parts]
-    yield from series_marks.left_out(len(parts), NAME)
+    yield from left_out(len(parts), NAME)
     panels = [
         (part, panel)
-        for part, own in list(zip(parts, points, strict=True))[: series_marks.MAX_PARTS]
+        for part, own in list(zip(parts, points, strict=True))[:MAX_PARTS]
         for panel in _panels(study, part, own.dropna(subset="score_mean"))
     ]
-    colours = series_marks.colours_of(name for _, p in panels for name in p.points["series"])
+    colours = plotting.colours_of(name for _, p in panels for name in p.points["series"])
     for suffix, batch in labels.batches(panels, MAX_PANELS):
         source = source_of(study, [part for part, _ in batch], [SCORE, LOSS])
         yield partial(_figure, [panel for _, panel in batch], colours, NAME + suffix, source)
@@ -91,13 +98,13 @@ def _panels(study: Study, part: Part, points: pd.DataFrame) -> Iterator[_Panel]:
 def _figure(
     panels: Sequence[_Panel], colours: Mapping[str, str], name: str, source: Source
 ) -> Figure:
-    series = series_marks.in_setting_order(s for p in panels for s in p.points["series"])
+    series = plotting.in_setting_order(s for p in panels for s in p.points["series"])
     title, legend = (
         "Disentanglement against reconstruction, by prior",
         0.17 * math.ceil(len(series) / 2),
     )
     figure, axes = plotting.panel_figure(title, len(panels), 2, 2.5, extra=legend)
-    markers = dict(zip(colours, cycle(series_marks.MARKERS)))
+    markers = dict(zip(colours, cycle(plotting.MARKERS)))
     handles = {}
     for ax, panel in zip(axes, panels, strict=True):
         for label, points in panel.points.sort_values("along").groupby("series"):
@@ -113,7 +120,7 @@ def _figure(
     caption = (
         "FactorVAE score against reconstruction loss. Each point is the mean over the seeds of "
         "one setting. The number beside it is its value of the setting that the panel's title "
-        f"names. The normal prior counts as ν = ∞. {series_marks.INTERVALS}"
+        f"names. The normal prior counts as ν = ∞. {plotting.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)
 
@@ -122,8 +129,8 @@ def _draw_series(ax: Axes, points: pd.DataFrame, colour: str, marker: str) -> No
     ax.errorbar(
         points["loss_mean"],
         points["score_mean"],
-        series_marks.reach(points, "score_"),
-        series_marks.reach(points, "loss_"),
+        plotting.reach(points, "score_"),
+        plotting.reach(points, "loss_"),
         color=colour,
         marker=marker,
         markersize=3.5,

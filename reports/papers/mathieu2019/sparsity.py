@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting, series_marks
+from disbench.reports.figures import plotting
 from disbench.reports.papers.mathieu2019.decomposition import LOSS, prior_parts
-from disbench.reports.statistics.contrasts import source_of, stacked, summarise
+from disbench.reports.statistics.contrasts import MAX_PARTS, left_out, source_of, stacked, summarise
 from disbench.reports.study import Study
 
 TITLE = "Sparsity"
@@ -42,9 +42,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "between lines of the same colour."
     )
     frames = [_means(part.runs) for part in parts]
-    yield from series_marks.left_out(len(parts), NAME)
-    colours = series_marks.colours_of(prior for frame in frames for prior in frame["prior"])
-    shown = list(zip(parts, frames, strict=True))[: series_marks.MAX_PARTS]
+    yield from left_out(len(parts), NAME)
+    colours = plotting.colours_of(prior for frame in frames for prior in frame["prior"])
+    shown = list(zip(parts, frames, strict=True))[:MAX_PARTS]
     for suffix, batch in labels.batches(shown, MAX_ROWS):
         source = source_of(study, [part for part, _ in batch], list(SCORES))
         rows = [(part.title, frame) for part, frame in batch]
@@ -62,7 +62,7 @@ def _figure(
     rows: Sequence[tuple[str, pd.DataFrame]], colours: Mapping[str, str], name: str, source: Source
 ) -> Figure:
     betas = sorted({beta for _, means in rows for beta in means["beta"]})
-    marks = zip(cycle(series_marks.MARKERS), cycle(["-", "--", ":", "-."]))
+    marks = zip(cycle(plotting.MARKERS), cycle(["-", "--", ":", "-."]))
     styles: dict[float, dict[str, Any]] = {
         b: {"marker": m, "linestyle": s} for b, (m, s) in zip(betas, marks, strict=False)
     }
@@ -81,7 +81,7 @@ def _figure(
             own = means[means["metric"] == score]
             for (prior, beta), line in own.groupby(["prior", "beta"]):
                 x = line["alpha"].map(ranks)
-                series_marks.draw_means(ax, x, line, color=colours[prior], **styles[beta])
+                plotting.draw_means(ax, x, line, color=colours[prior], **styles[beta])
             if own["mean"].isna().all():
                 plotting.mark_empty(ax)
             ticks = range(0, len(alphas), math.ceil(len(alphas) / 5))
@@ -92,6 +92,6 @@ def _figure(
     plotting.legend_below(figure, legend.values(), names, ncols=3, handlelength=3)
     caption = (
         "Each point is a mean over seeds. Each prior has its own colour, and each β its own line "
-        f"style. The values of α are spaced evenly. {series_marks.INTERVALS}"
+        f"style. The values of α are spaced evenly. {plotting.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)

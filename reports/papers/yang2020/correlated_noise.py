@@ -14,13 +14,13 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
 from disbench.reports.labels import number_text
-from disbench.reports.papers.yang2020.noise_effects import AXIS, with_rho
 from disbench.reports.statistics.contrasts import pooled_text
 from disbench.reports.statistics.intervals import interval_text, over_seeds, seeds_of
 from disbench.reports.study import Study
 
 TITLE = "Correlated posterior noise"
 
+AXIS = "model.noise_correlation"
 SCORES = {
     "mig": "MIG",
     "reconstruction_loss": "Reconstruction loss (nats per image)",
@@ -29,6 +29,11 @@ SCORES = {
 }
 SHOWN_AXES = (AXIS, "model.latent_dim")
 MAX_ROWS = 4  # of panels in a figure
+
+
+def with_rho(study: Study) -> pd.DataFrame:
+    """The study's runs, with their noise correlation as `rho`."""
+    return study.runs.assign(rho=pd.to_numeric(study.setting(AXIS, 0.0), errors="coerce"))
 
 
 def blocks(study: Study) -> Iterator[Block | Drawing]:

@@ -11,7 +11,7 @@ import pandas as pd
 from disbench.reports.content import Block, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.figures.run_figures import draw_sheet
-from disbench.reports.papers.yang2020.noise_effects import AXIS, with_rho
+from disbench.reports.papers.yang2020.correlated_noise import AXIS, with_rho
 from disbench.reports.statistics.intervals import seeds_of
 from disbench.reports.study import Study
 from disbench.storage.workspace.arrays import Sheet

@@ -11,7 +11,7 @@ from disbench.benchmark.scoring.inputs import Codes
 from disbench.reports.content import Note
 from disbench.reports.papers.cheng2020 import latent_structure, tc_estimators, tc_gap
 from disbench.reports.papers.cheng2020.claims import JUDGES, MIN_SHARE, share_of_seeds
-from disbench.reports.papers.cheng2020.estimator_bias import error_bound, over_grid
+from disbench.reports.papers.cheng2020.tc_estimators import error_bound, over_grid
 from disbench.reports.statistics.contrasts import complete
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import above, below, overall, within

@@ -3,7 +3,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from disbench.reports.papers.locatello2019.selection import score_grid, transfers
+from disbench.reports.papers.locatello2019.transfer import score_grid, transfers
 from disbench.reports.study import Study
 from support.reports import make_results
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from disbench.reports.papers.yang2020 import correlated_noise, infogan
-from disbench.reports.papers.yang2020.claims import JUDGES
-from disbench.reports.papers.yang2020.noise_effects import relative_change
+from disbench.reports.papers.yang2020.claims import JUDGES, relative_change
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import below, overall, within
 from disbench.studies.planning.claims import known_claims

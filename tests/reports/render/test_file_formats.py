@@ -9,7 +9,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 from disbench.reports.content import Table
-from disbench.reports.figures.png_file import render_png
+from disbench.reports.figures.plotting import render_png
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.latex_file import escape, render_latex
 from disbench.storage.workspace.declarations import first_release

@@ -39,15 +39,14 @@ def test_a_manifest_cannot_name_files_elsewhere(tmp_path):
 
 def test_an_interrupted_write_keeps_the_old_page_and_is_tidied_by_the_next(tmp_path, monkeypatch):
     write_files(tmp_path, {"figures/a.png": b"a", "index.html": b"first"})
-    write_bytes = Path.write_bytes
+    replace = Path.replace
 
-    def stop_halfway(path, content):
-        if content == b"second":
-            write_bytes(path, b"sec")
+    def stop_before_the_page(written, path):
+        if written.read_bytes() == b"second":
             raise KeyboardInterrupt
-        write_bytes(path, content)
+        replace(written, path)
 
-    monkeypatch.setattr(Path, "write_bytes", stop_halfway)
+    monkeypatch.setattr(Path, "replace", stop_before_the_page)
     with pytest.raises(KeyboardInterrupt):
         write_files(tmp_path, {"figures/b.png": b"b", "index.html": b"second"})
     assert contents(tmp_path) == {
