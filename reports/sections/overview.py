@@ -120,14 +120,8 @@ def _run_counts(study: Study) -> Iterator[Block]:
     ]
     summed = f" The counts are summed over {', '.join(study.axes)}." if study.axes else ""
     header = ["Dataset", "Method", *STATUSES]
-    yield Table(
-        f"The number of runs with each status.{summed}",
-        header,
-        rows,
-        2,
-        "run_counts",
-        Source(rows="runs"),
-    )
+    caption = f"The number of runs with each status.{summed}"
+    yield Table(caption, header, rows, 2, "run_counts", Source(rows="runs"))
     yield Data("run_counts", counts.reset_index(allow_duplicates=True))
 
 

@@ -33,14 +33,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield from _other_scores(study, trials)
     yield from _figures(trials, Source(scores=scores))
     space = [[key, _range_text(each)] for key, each in sorted(trials.search.space.items())]
-    yield Table(
-        "The settings that were searched, and their ranges.",
-        ["Setting", "Range"],
-        space,
-        2,
-        "search_space",
-        Source(rows=None),
-    )
+    caption = "The settings that were searched, and their ranges."
+    yield Table(caption, ["Setting", "Range"], space, 2, "search_space", Source(rows=None))
     if trials.rows:
         yield from _trial_tables(trials, Source(scores=scores))
 
@@ -203,14 +197,8 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
         values = map(number_text, trials.values[row], specs)
         rows.append([str(trial.number), state, _settings_text(trial, exact=False), *values])
     header = ["Trial", "State", "Settings", *map(trials.label, objectives)]
-    yield Table(
-        "Every trial. The settings are rounded to four digits.",
-        header,
-        rows,
-        3,
-        "search_trials",
-        source,
-    )
+    caption = "Every trial. The settings are rounded to four digits."
+    yield Table(caption, header, rows, 3, "search_trials", source)
 
     parts = [
         pd.DataFrame({"trial": trials.numbers, "state": [trial.state for trial in trials.rows]}),
