@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from disbench.benchmark.components import Component, Neutral, Settings, is_shipped
+from disbench.benchmark.components import Neutral, Settings, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Build, Method, Model, declared_grouping
@@ -83,7 +83,9 @@ class RunSpec:
 
     def is_replayable(self) -> bool:
         """A plug-in's Python might do something else at a later step, which a replay would miss."""
-        return all(is_shipped(part) or declares_replayable(type(part)) for part in self.parts)
+        plugins = [type(part) for part in self.parts if not is_shipped(part)]
+        # A setting of that name, which a plug-in may have from before, declares nothing.
+        return all("replayable" not in p.model_fields and p.replayable is True for p in plugins)
 
     def initial_model(self, shape: ImageShape) -> Model:
         """Each network's weights depend on the seed and its own name alone."""
@@ -108,11 +110,6 @@ class RunSpec:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stable_hash("weights", self.seed, name) % 2**63)
             return build()
-
-
-def declares_replayable(kind: type[Component]) -> bool:
-    """A setting of that name, which a plug-in may have from before, declares nothing."""
-    return "replayable" not in kind.model_fields and kind.replayable is True
 
 
 @functools.cache

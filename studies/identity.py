@@ -5,13 +5,13 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from disbench.benchmark.components import Component, Registry
+from disbench.benchmark.components import C, Registry
 from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS, Method
+from disbench.benchmark.methods.base import METHODS, Method, declared_grouping
 from disbench.benchmark.metrics.information.mig import MigGroups
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
@@ -19,8 +19,6 @@ from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Tra
 from disbench.benchmark.scoring.metric import METRICS, Metric
 from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
-
-C = TypeVar("C", bound=Component)
 
 
 def digest(content: object) -> str:
@@ -60,14 +58,9 @@ def metric_variant(metric: Metric, methods: Iterable[type[Method]] = ()) -> Metr
     key = {"name": metric.name, "version": metric.version, "settings": metric.identity()}
     rescore = isinstance(metric, MigGroups) and not metric.group_size
     rescore = rescore and any(map(_was_taken_for_grouped, methods))
-    return MetricVariant.model_validate(
-        {
-            "variant": digest(key | {"grouping": "declared"} if rescore else key),
-            "needs_model": metric.needs_model,
-            "needs_peers": metric.needs_peers,
-            **key,
-        }
-    )
+    variant = digest(key | {"grouping": "declared"} if rescore else key)
+    needs = {"needs_model": metric.needs_model, "needs_peers": metric.needs_peers}
+    return MetricVariant.model_validate(key | needs | {"variant": variant})
 
 
 def _was_taken_for_grouped(method: type[Method]) -> bool:
@@ -77,11 +70,12 @@ def _was_taken_for_grouped(method: type[Method]) -> bool:
 
 
 def with_declared_grouping(table: Representation, settings: Mapping[str, Any]) -> Representation:
-    """A run's stored table, without a group size that the first release guessed."""
-    method = METHODS.all().get(settings["method"]["name"])
-    if method and _was_taken_for_grouped(method):
-        return dataclasses.replace(table, group_size=1)
-    return table
+    """A run's stored table, whose own group size may be a guess or older than the declaration."""
+    own = dict(settings["method"])
+    kind = METHODS.all().get(own.pop("name"))
+    if kind is None or kind.version != own.pop("version", None):
+        return table
+    return dataclasses.replace(table, group_size=declared_grouping(kind.parse(own, kind.name)) or 1)
 
 
 def restore_run(settings: Mapping[str, Any]) -> RunSpec:

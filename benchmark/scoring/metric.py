@@ -173,11 +173,10 @@ def resolve_metrics(entries: Sequence[tuple[str, Mapping[str, Any]]] | None) -> 
         metric = find_metric(name).parse(values, f"metrics.{name}")
         if metrics.setdefault(metric.name, metric) != metric:
             raise InputError(
-                f"metrics lists {metric.name} twice with different settings. Keep one variant; "
-                "for the other, fork a study with --set name=…, or score again."
+                f"metrics lists {metric.name} twice with different settings. Keep one of them. "
+                "To score with the other too, run the study again with --set name=NEW."
             )
     if any(name == PROTOCOL for name, _ in entries):
-        metrics = {
-            name: each() for name, each in METRICS.all().items() if each.in_protocol
-        } | metrics
+        protocol = {name: each() for name, each in METRICS.all().items() if each.in_protocol}
+        metrics = protocol | metrics
     return [metrics[name] for name in sorted(metrics)]

@@ -103,11 +103,10 @@ class Representation:
                 f"split is {str(split[unknown[0]])!r} in row {unknown[0]} (counting from 0):"
                 " write 'train' or 'test'."
             )
+        no_factors = np.empty((rows, 0), np.int64)
         with np.errstate(over="ignore"):  # what overflows is refused, with its row and column
             return cls(
-                factors=np.stack(factors, 1, dtype=np.int64)
-                if factors
-                else np.empty((rows, 0), np.int64),
+                factors=np.stack(factors, 1, dtype=np.int64) if factors else no_factors,
                 mean=np.stack(mean, 1, dtype=np.float32),
                 logvar=np.stack(logvar, 1, dtype=np.float32) if logvar else None,
                 is_train=split == "train",

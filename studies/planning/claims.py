@@ -41,7 +41,7 @@ def resolve_claims(entries: Sequence[tuple[str, Mapping[str, Any]]] | None) -> l
         margin = _Choice.parse(values, f"claims.{name}").margin
         if margin and (name in papers or known[name].margin is None):
             with_margin = ", ".join(key for key, claim in known.items() if claim.margin)
-            raise InputError(f"claims.{name} takes no margin. These do: {with_margin}.")
+            raise InputError(f"claims.{name} takes no margin. Only these claims do: {with_margin}.")
         for claim in (each for each in known.values() if name in (each.name, each.paper)):
             own = margin or chosen.get(claim.name, claim).margin
             chosen[claim.name] = claim.model_copy(update={"named": True, "margin": own})

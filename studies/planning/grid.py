@@ -9,8 +9,9 @@ from typing import Any
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.studies.planning.study_file import MAX_RUNS, Entry, StudyFile
 
+# Some keys and their rows of values. Tied axes share a dimension.
+Dimension = tuple[list[str], list[tuple[Any, ...]]]
 _OVERRIDABLE = ("model", "training")
-_ELSEWHERE = dict.fromkeys(("prior", "priors"), "`priors:` at the top level, as with `methods:`")
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class Grid:
     dataset: str
     method: str
     prior: str
-    # Each dimension is some keys and their rows of values; tied axes share a dimension.
-    dimensions: list[tuple[list[str], list[tuple[Any, ...]]]]
+    dimensions: list[Dimension]
 
     def size(self) -> int:
         return math.prod(len(rows) for _, rows in self.dimensions)
@@ -40,7 +40,7 @@ class Grid:
 def study_grids(study: StudyFile) -> list[Grid]:
     tied = [key for keys in study.tie for key in keys]
     if len(set(tied)) < len(tied):
-        raise InputError("tie names a key twice. Put axes that advance together in one list.")
+        raise InputError("`tie` names a key twice. Put all axes that advance together in one list.")
     grids, axes, runs = [], set(), 0
     for dataset, method, prior in itertools.product(study.datasets, study.methods, study.priors):
         values = _values(study, dataset, method, prior)
@@ -60,9 +60,8 @@ def study_grids(study: StudyFile) -> list[Grid]:
 
 def _values(study: StudyFile, dataset: Entry, method: Entry, prior: Entry) -> dict[str, Any]:
     """The study's values, then the dataset's own, then the prior's, then the method's."""
-    values = _dotted("model", study.model, "model") | _dotted(
-        "training", study.training, "training"
-    )
+    values = _dotted("model", study.model, "model")
+    values |= _dotted("training", study.training, "training")
     for kind, entry in (("dataset", dataset), ("prior", prior), ("method", method)):
         where = f"{kind}s.{entry.name}"
         own = {key: value for key, value in entry.settings.items() if key not in _OVERRIDABLE}
@@ -76,16 +75,14 @@ def _dotted(prefix: str, section: Any, where: str) -> dict[str, Any]:
     if not isinstance(section, dict):
         raise InputError(f"{where} is {section!r}, but should hold `key: value` pairs.")
     for key, value in section.items():
-        if key in _ELSEWHERE:
-            raise InputError(f"{where}: unknown key {key!r}. Write {_ELSEWHERE[key]}.")
+        if key in ("prior", "priors"):
+            raise InputError(f"{where}: unknown key {key!r}. Write `priors:` at the top level.")
         if value == []:
             raise InputError(f"{where}.{key} is an empty axis. Give it a value, or remove it.")
     return {f"{prefix}.{key}": value for key, value in section.items()}
 
 
-def _dimensions(
-    values: dict[str, Any], study: StudyFile
-) -> list[tuple[list[str], list[tuple[Any, ...]]]]:
+def _dimensions(values: dict[str, Any], study: StudyFile) -> list[Dimension]:
     tie_of = {key: tuple(keys) for keys in study.tie for key in keys}
     groups: dict[object, dict[str, list[Any]]] = {}
     for key, value in values.items():

@@ -16,7 +16,7 @@ from disbench.storage.workspace.definition import Definition, Member
 from disbench.studies.identity import digest, metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.grid import study_grids
-from disbench.studies.planning.resolver import Exclusions, Resolver, Setting
+from disbench.studies.planning.resolver import Resolver, Setting, without_excluded
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin
@@ -59,7 +59,7 @@ class Plan:
 def plan_study(study: StudyFile, data_folder: Path) -> Plan:
     if study.search is not None:
         raise InputError(
-            f"{study.name} has a `search:` block, so start it with `disbench search`. "
+            f"{study.name} has a `search:` block. Start it with `disbench search`. "
             "To train it as a plain study, add --set search=null --set name=NEW."
         )
     activate([PluginFile.read(path) for path in study.plugins])
@@ -80,18 +80,17 @@ def plan_settings(
 
     runs, stacks = [], {}
     for setting, seeds in seeds_of:
-        key = stack_key(setting.stored, setting.run.method.strength)
+        method, latent_dim = setting.run.method, setting.run.architecture.latent_dim
+        key = stack_key(setting.stored, method.strength)
         stacks[key] = setting
         values = _axis_candidates(setting) if axes else {}
         shared = {
             "dataset": setting.dataset.name,
-            "method": setting.run.method.name,
+            "method": method.name,
             "strength": setting.strength,
-            "latent_dim": setting.run.architecture.latent_dim,
+            "latent_dim": latent_dim,
             "prior": setting.run.prior.name,
-            "grouping_coefficient": setting.run.method.grouping_coefficient(
-                setting.run.architecture.latent_dim
-            ),
+            "grouping_coefficient": method.grouping_coefficient(latent_dim),
             "axes": {axis: values[axis] for axis in axes if axis in values},
             "stack_key": key,
         }
@@ -100,9 +99,7 @@ def plan_settings(
         shared["peer_group"] = digest(sorted(ids.values()))
         runs += [Member(run_id=ids[s], seed=s, settings=stored[s], **shared) for s in seeds]
 
-    parts: list[Component] = [
-        p for s in stacks.values() for p in (s.run.method, s.run.architecture, s.run.prior)
-    ]
+    parts: list[Component] = [part for setting in stacks.values() for part in setting.run.parts]
     datasets = {setting.dataset.name: setting.dataset for setting in stacks.values()}
     citations = {name: dataset.credit(data_folder) for name, dataset in datasets.items()}
     citations |= {part.name: part.citation for part in (*parts, *metrics)}
@@ -127,10 +124,10 @@ def plan_settings(
 def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting, list[int]]]:
     """Equal settings, however they were spelled, count once."""
     grids = study_grids(study)
-    resolver, exclusions = Resolver(grids, data_folder), Exclusions(study.exclude)
+    resolver = Resolver(grids, data_folder)
     seeds = list(dict.fromkeys(study.seeds))
     if len(seeds) < len(study.seeds):
-        _log.warning("seeds lists a seed twice; it is run once.")
+        _log.warning("`seeds` lists a seed twice. That seed is run once.")
     distinct: dict[str, Setting] = {}
     for grid in grids:
         for point in grid.points():
@@ -141,11 +138,8 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting
                     f"the datasets {first.dataset.name} and {setting.dataset.name} have the same "
                     "content. Keep one of them."
                 )
-    kept = [(each, list(exclusions.seeds_left(each, seeds))) for each in distinct.values()]
-    exclusions.check()
-    if not any(seeds for _, seeds in kept):
+    if not (kept := without_excluded(distinct.values(), seeds, study.exclude)):
         raise InputError("exclude leaves no run. Narrow its rules.")
-    kept = [(setting, seeds) for setting, seeds in kept if seeds]
     for setting, _ in kept:
         setting.check()
     return kept

@@ -55,7 +55,7 @@ def try_plugins(plan: Plan, folder: Path) -> None:
             reason = explain(error, *(each for kind in kinds for each in suspects(kind)))
             raise InputError(
                 f"{names} failed a trial on {setting.dataset.name}, so nothing was queued.\n"
-                f"{reason}\n`disbench check FILE` tests a plug-in further."
+                f"{reason}\nTo test the plug-in further, run `disbench check FILE`."
             ) from None
         _passed.add(key)
 
@@ -64,8 +64,7 @@ def _varied_first(trials: dict[Hashable, _Trial]) -> list[Hashable]:
     """Each pairing of datasets and components comes once before any comes twice."""
     seen, rank = Counter[Hashable](), {}
     for key, (plugins, setting, _) in trials.items():
-        parts = (*plugins, setting.run.method, setting.run.architecture, setting.run.prior)
-        pairing = (setting.shape, *map(type, parts))
+        pairing = (setting.shape, *map(type, plugins), *map(type, setting.run.parts))
         rank[key] = seen[pairing]
         seen[pairing] += 1
     return sorted(trials, key=rank.__getitem__)
@@ -78,7 +77,7 @@ def _trials(plan: Plan, folder: Path) -> Iterator[tuple[Hashable, _Trial]]:
     scorers = [restore_metric(variant) for variant in plan.definition.metrics]
     for stack_key, setting in ((key, plan.stacks[key]) for key in strengths):
         run = setting.run
-        parts: list[Component] = [run.method, run.architecture, run.prior]
+        parts: list[Component] = list(run.parts)
         if plugins := [part for part in parts if origin(type(part))]:
             ends = (min(strengths[stack_key]), max(strengths[stack_key]))
             unset = run.method.model_copy(update={run.method.strength: 0})
@@ -126,6 +125,5 @@ def _stacked_step(runs: list[RunSpec], data: ImageSet) -> None:
 
 def _score(metric: TableMetric, setting: Setting, folder: Path) -> None:
     factors = setting.dataset.open(folder, _CPU).factors
-    metrics.gives_its_scores(
-        metric, metrics.sample_codes(metric, factors, setting.run.architecture.latent_dim)
-    )
+    codes = metrics.sample_codes(metric, factors, setting.run.architecture.latent_dim)
+    metrics.gives_its_scores(metric, codes)

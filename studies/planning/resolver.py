@@ -2,19 +2,20 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
 
+from disbench.benchmark.components import C, Registry
 from disbench.benchmark.datasets.base import Dataset, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.methods.base import METHODS, Method
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
-from disbench.benchmark.priors.base import PRIORS, Prior
+from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import RunSpec, Training
 from disbench.studies.identity import describe
 from disbench.studies.planning.grid import Grid
@@ -57,7 +58,7 @@ class Setting:
         """Whether the parts go together. Asked only of settings that no rule excludes."""
         if self.run.architecture.likelihood == "bernoulli" and not self.dataset.in_unit_range:
             raise InputError(
-                f"the dataset {self.dataset.name} has values outside [0, 1], for which the "
+                f"the dataset {self.dataset.name} has values outside [0, 1]. For those the "
                 "bernoulli likelihood has no meaning. Set model.likelihood to gaussian or laplace."
             )
         self.run.check(self.shape)
@@ -93,8 +94,8 @@ class Resolver:
             section, _, name = key.partition(".")
             given[section][name] = value
         dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
-        method = self._once(_method, grid.method, given["method"])
-        prior = self._once(_prior, grid.prior, given["prior"])
+        method = self._once(_component, METHODS, grid.method, given["method"])
+        prior = self._once(_component, PRIORS, grid.prior, given["prior"])
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
@@ -115,51 +116,41 @@ class Resolver:
         architecture = ARCHITECTURES.get(str(values.pop("architecture", _DEFAULT_ARCHITECTURE)))
         for key in values.keys() - self._model_keys:
             problem = unknown_name("key", key, ["architecture", *self._model_keys])
-            problem += " ρ is noise_correlation." if key in ("rho", "ρ") else ""
+            problem += " The setting for ρ is noise_correlation." if key in ("rho", "ρ") else ""
             raise InputError(f"model ({architecture.name}): {problem}")
         # What is left belongs to another architecture of the study, such as mlp's depth.
         own = {key: value for key, value in values.items() if key in architecture.model_fields}
         return architecture.parse(own, "model")
 
 
-def _method(name: str, values: dict[str, Any]) -> Method:
-    return METHODS.get(name).parse(values, f"methods.{name}")
+def _component(registry: Registry[C], name: str, values: dict[str, Any]) -> C:
+    return registry.get(name).parse(values, f"{registry.kind}s.{name}")
 
 
-def _prior(name: str, values: dict[str, Any]) -> Prior:
-    return PRIORS.get(name).parse(values, f"priors.{name}")
-
-
-class Exclusions:
-    """`exclude:` rules. A run is left out when it matches every key of some rule."""
-
-    def __init__(self, rules: Sequence[Mapping[str, Any]]) -> None:
-        if not all(rules):
-            raise InputError("exclude holds an empty rule, which would match every run.")
-        self._rules = [
-            {key: value if isinstance(value, list) else [value] for key, value in rule.items()}
-            for rule in rules
-        ]
-        self._keys = {"seed"}
-        self._unused = set(range(len(rules)))
-
-    def seeds_left(self, setting: Setting, seeds: Sequence[int]) -> Sequence[int]:
-        if not self._rules:
-            return seeds
+def without_excluded(
+    settings: Iterable[Setting], seeds: list[int], exclude: Sequence[Mapping[str, Any]]
+) -> list[tuple[Setting, list[int]]]:
+    """Each setting with the seeds that it keeps. A run is excluded if it matches a whole rule."""
+    if not exclude:
+        return [(setting, seeds) for setting in settings]
+    if not all(exclude):
+        raise InputError("exclude holds an empty rule, which would match every run. Remove it.")
+    rules = [{k: v if isinstance(v, list) else [v] for k, v in rule.items()} for rule in exclude]
+    kept, known_keys, used = [], {"seed"}, set()
+    for setting in settings:
         names = {"dataset": setting.dataset.name, "method": setting.run.method.name}
         values = setting.dotted() | names | {"strength": setting.strength}
-        self._keys |= values.keys()
+        known_keys |= values.keys()
         excluded: set[int] = set()
-        for index, rule in enumerate(self._rules):
-            if all(values.get(key, ...) in rule[key] for key in rule if key != "seed"):
-                matched = [seed for seed in seeds if "seed" not in rule or seed in rule["seed"]]
+        for index, rule in enumerate(rules):
+            matches = all(values.get(key, ...) in rule[key] for key in rule if key != "seed")
+            if matches and (matched := [s for s in seeds if s in rule.get("seed", [s])]):
                 excluded.update(matched)
-                self._unused -= {index} if matched else set()
-        return [seed for seed in seeds if seed not in excluded]
-
-    def check(self) -> None:
-        """Call once every setting has been seen."""
-        for key in (key for rule in self._rules for key in rule if key not in self._keys):
-            raise InputError(f"exclude: {unknown_name('key', key, self._keys)}")
-        for index in sorted(self._unused):
-            _log.warning("The exclusion %s matches no run.", self._rules[index])
+                used.add(index)
+        if left := [seed for seed in seeds if seed not in excluded]:
+            kept.append((setting, left))
+    for key in (key for rule in rules for key in rule if key not in known_keys):
+        raise InputError(f"exclude: {unknown_name('key', key, known_keys)}")
+    for rule in (rule for index, rule in enumerate(rules) if index not in used):
+        _log.warning("The exclusion %s matches no run.", rule)
+    return kept

@@ -40,7 +40,7 @@ def _entries(given: Any) -> list[Entry]:
         for name, settings in ({item: None} if isinstance(item, str) else item).items():
             if not isinstance(settings, dict | None):
                 raise ValueError(
-                    f"should give {name} its settings as `{name}: {{key: value}}`, or, if {name} "
+                    f"should give {name} its settings as `{name}: {{key: value}}`. If {name} "
                     "is itself a setting, indent it further"
                 )
             entries.append(Entry(str(name), {str(k): v for k, v in (settings or {}).items()}))
@@ -95,7 +95,7 @@ class StudyFile(Settings):
     @classmethod
     def _not_empty(cls, entries: list[Entry]) -> list[Entry]:
         if not entries:
-            raise ValueError("should name at least one; `disbench list` shows them")
+            raise ValueError("should name at least one. `disbench list` shows the choices")
         return entries
 
     @field_validator("seeds", mode="before")
@@ -204,7 +204,7 @@ def _without_own_values(content: dict[str, Any], path: list[str], value: Any) ->
             for name, settings in item.items() if isinstance(item, dict) else ():
                 own = settings.get(section) if isinstance(settings, dict) else None
                 for key in (key for key in keys if isinstance(own, dict) and key in own):
-                    _log.info("--set also replaces the %s.%s that %s has.", section, key, name)
+                    _log.info("--set also replaces %s's own %s.%s.", name, section, key)
                     where = [kind, name, section, key]
                     content = content | {kind: _set_in_entries(content[kind], where, None)}
     return content

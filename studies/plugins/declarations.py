@@ -38,10 +38,7 @@ def _bounds(value: Any) -> tuple[float | None, float | None]:
 def _is_range(value: Any) -> bool:
     if not (isinstance(value, tuple | list) and len(value) == 2):
         return False
-    if not all(
-        each is None or (isinstance(each, int | float) and not isinstance(each, bool))
-        for each in value
-    ):
+    if any(isinstance(each, bool) or not isinstance(each, int | float | None) for each in value):
         return False
     low, high = value
     return bool((-math.inf if low is None else low) < (math.inf if high is None else high))
@@ -127,6 +124,13 @@ def idle_declarations(component: type[Component]) -> Iterator[str]:
         yield (
             f"{component.name} {what}, so reports do not read it. If it is meant as a declaration, "
             f"write it without a type, as {_VALID[key][1]}."
+        )
+    if issubclass(component, Method) and (
+        "latent_grouping" in component.model_fields or not callable(component.latent_grouping)
+    ):
+        yield (
+            f"The `latent_grouping` of {component.name} is no Python method, so it groups no "
+            "latents. If it is meant to, write `def latent_grouping(self):` and return the size."
         )
 
 

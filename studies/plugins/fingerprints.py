@@ -43,12 +43,7 @@ def _reached(source: bytes, class_name: str, without: Attributes) -> list[ast.st
     tree = _stripped(source, without)
     statements = [part for each in tree.body for part in _split_imports(each)]
     defined = [_defined_names(statement) for statement in statements]
-    own = {
-        n
-        for s, ns in zip(statements, defined, strict=True)
-        if not isinstance(s, _IMPORTS)
-        for n in ns
-    }
+    own = {name for s in statements if not isinstance(s, _IMPORTS) for name in _defined_names(s)}
     # Running the file's own code, as a decorator does, may change anything.
     defined = [set() if _runs(s) & own else ns for s, ns in zip(statements, defined, strict=True)]
     found = class_name in own

@@ -108,11 +108,7 @@ def conflicts(
             "  - run `disbench check --same-results` on its file, if the change alters no number;\n"
             f"  - or restore the earlier code, kept in {source_path(workspace, old.source)}"
             for _, old in changes
-            if (
-                _metric_is_used(opened, old)
-                if old.kind == "metric"
-                else _has_runs(workspace, opened, old)
-            )
+            if _is_used(workspace, opened, old)
         ]
 
 
@@ -128,7 +124,9 @@ def _free_version(workspace: Workspace, use: PluginUse) -> int:
     return use.version
 
 
-def _has_runs(workspace: Workspace, db: Connection, use: PluginUse) -> bool:
+def _is_used(workspace: Workspace, db: Connection, use: PluginUse) -> bool:
+    if use.kind == "metric":
+        return _metric_is_used(db, use)
     run, (section, key) = t.runs.c, NAME_KEYS[use.kind]
     query = sa.select(run.run_id, run.status, run.settings[section]).where(
         run.settings[section, key].as_string() == use.name

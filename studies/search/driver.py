@@ -129,7 +129,7 @@ def describe_trial(summary: SearchSummary, trial: Trial) -> str:
 
 
 def describe_winners(search: Search, workspace: Workspace) -> list[str]:
-    """Each winner's values on both sets of seeds. A single one also as a study's keys."""
+    """Each winner's values on both sets of seeds. A single winner is also written as a study."""
     with reading(workspace) as db:
         study = StudyView.of(db, search.study.name)
         summary = study.definition.search
@@ -167,7 +167,7 @@ def _values(summary: SearchSummary, values: Sequence[float | None]) -> str:
 
 
 def _snippet(search: Search, trial: Trial) -> list[str]:
-    """With every digit, so that a study finds the trial's runs."""
+    """The trial as lines of a study file. They keep every digit, so the study reuses its runs."""
     given: dict[str, dict[str, Any]] = {"method": {}, "prior": {}, "model": {}, "training": {}}
     in_use = search.space.setting(trial.settings).dotted()
     for key, value in search.space.values(trial.settings).items():

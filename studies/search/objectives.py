@@ -35,8 +35,8 @@ def resolve_objectives(search: SearchFile, study: StudyFile) -> tuple[list[Objec
             raise InputError(f"search.objective: {error}") from None
         if score not in kind.scores:
             raise InputError(
-                f"search.objective: {score} gives several scores. "
-                f"Choose from {', '.join(kind.scores)}."
+                f"search.objective: the metric {score} gives several scores. "
+                f"Choose one of them: {', '.join(kind.scores)}."
             )
         if not any(type(metric) is kind for metric in resolve_metrics(entries)):
             entries.append(Entry(kind.name, {}))
@@ -55,7 +55,7 @@ def resolve_objectives(search: SearchFile, study: StudyFile) -> tuple[list[Objec
 
 
 def refuse_unobtainable(objective: Objective, run: RunSpec, data: ImageSet) -> None:
-    """Scores that would be undefined for every trial."""
+    """Refuses an objective that would be undefined for every trial."""
     kind = find_metric(objective.score)
     if objective.uses_labels and not data.factor_names and origin(kind) is None:
         raise InputError(

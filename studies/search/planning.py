@@ -78,7 +78,7 @@ class Space:
             self._with(key, low + min(high - low, 1) / math.pi)
         except InputError:
             raise InputError(
-                f"search.space.{key} takes only some values between its ends. "
+                f"search.space.{key} is a range, but the setting takes only some of its values. "
                 "Add `integer: true`, or list its choices."
             ) from None
 
@@ -93,8 +93,9 @@ def _refuse_several(study: StudyFile) -> None:
     for kind in ("datasets", "methods", "priors"):
         if len(entries := getattr(study, kind)) > 1:
             raise InputError(
-                f"{kind} lists {len(entries)}, but a search tunes one method with one prior on "
-                f"one dataset. Search each under its own name: --set name=NEW --set '{kind}=[...]'"
+                f"`{kind}` has {len(entries)} entries, but a search tunes one method with one "
+                "prior on one dataset. Start a search for each, under its own name: "
+                f"--set name=NEW --set '{kind}=[...]'"
             )
     if study.tie or study.exclude:
         raise InputError("a search has no axes to `tie` or `exclude`. Narrow search.space instead.")
@@ -134,9 +135,9 @@ class Search:
         for field, words in parts.items():
             if getattr(stored, field) != getattr(new, field):
                 raise InputError(
-                    f"the search {self.study.name} has changed its {words}, so new trials could "
+                    f"the search {self.study.name} has changed its {words}. New trials could "
                     "not be compared with the stored ones. Undo the change, or start another "
-                    "search with --set name=NEW; it reuses equal runs."
+                    "search with --set name=NEW. That search reuses the runs that are the same."
                 )
         today = {"budget": new.budget, "sampler": new.sampler, "gave_up": ""}
         return stored.model_copy(update=today, deep=True)
@@ -180,7 +181,7 @@ class Search:
 
 
 def plan_search(study: StudyFile, data_folder: Path) -> Search:
-    """Refuses all that can be refused without training."""
+    """Refuses every mistake that can be found without training."""
     if study.search is None:
         raise InputError(
             f"{study.name} has no `search:` block. Add one with a `space` and an `objective`, "
@@ -206,8 +207,8 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     for objective in objectives:
         if find_metric(objective.score).needs_peers and 1 in (len(seeds), len(fresh)):
             raise InputError(
-                f"search.objective: {objective.score} compares the seeds of a trial, so `seeds` "
-                "and search.fresh_seeds should be 2 or more."
+                f"search.objective: {objective.score} compares the seeds of a trial with each "
+                "other. Set `seeds` and search.fresh_seeds to 2 or more."
             )
     stops = _stops(file, objectives, examples[0].run.training.steps)
     search = Search(study, file, space, examples, objectives, seeds, fresh, stops, data_folder)
@@ -229,15 +230,18 @@ def _workable_settings(space: Space) -> list[Setting]:
             return list(found.values())
     lacking = " or ".join(sorted(architectures - found.keys()))
     raise InputError(
-        f"none of {_POINTS_PROBED} points of search.space can be trained with {lacking}: {refusal}"
+        f"none of {_POINTS_PROBED} random points of search.space can be trained with the "
+        f"architecture {lacking}. The last reason was: {refusal}"
     )
 
 
 def _stops(file: SearchFile, objectives: list[Objective], steps: int) -> list[int]:
-    shares = file.pruning_shares()
+    shares, score = file.pruning_shares(), objectives[0].score
     obstacles = {
         "it has several objectives": len(objectives) > 1,
-        f"{objectives[0].score} needs finished seeds": find_metric(objectives[0].score).needs_peers,
+        f"{objectives[0].score} compares finished runs": find_metric(
+            objectives[0].score
+        ).needs_peers,
         "its trials differ in training.steps": "training.steps" in file.space,
     }
     for obstacle in (words for words, applies in obstacles.items() if applies):

@@ -75,9 +75,8 @@ def random_points(space: Mapping[str, Range], seed: int, count: int) -> Iterator
 def next_point(summary: SearchSummary, seed: int) -> dict[str, Any]:
     """Seeded by the trial's number too. It repeats a point only if it finds no other."""
     tried = [trial.settings for trial in summary.trials]
-    *seeds, last = map(
-        int, np.random.SeedSequence([seed, len(tried)]).generate_state(_GUIDED_DRAWS + 1)
-    )
+    sequence = np.random.SeedSequence([seed, len(tried)])
+    *seeds, last = map(int, sequence.generate_state(_GUIDED_DRAWS + 1))
     for each in seeds:
         study = _study(summary)
         study.sampler = _sampler(summary, each)
@@ -92,8 +91,7 @@ def _sampler(summary: SearchSummary, seed: int) -> BaseSampler:
         return RandomSampler(seed)
     # Optuna's own ten random trials would leave nothing of a small budget.
     at_random = min(10, max(4, summary.budget // 3)) + summary.count("failed")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         return TPESampler(
             seed=seed, n_startup_trials=at_random, multivariate=True, constant_liar=True
         )

@@ -44,8 +44,8 @@ class SearchFile(Settings):
             section, _, name = key.partition(".")
             if section not in _SECTIONS or not name or "." in name:
                 raise InputError(
-                    f"search.space: {key!r} cannot be searched. Keys are method.*, model.*, "
-                    "training.* and prior.*, such as method.beta."
+                    f"search.space: {key!r} cannot be searched. A key must begin with method., "
+                    "model., training. or prior., as method.beta does."
                 )
         return {key: _range(self.space[key], f"search.space.{key}") for key in sorted(self.space)}
 
@@ -54,8 +54,8 @@ class SearchFile(Settings):
             return ()
         if not isinstance(self.prune, dict | bool | None):
             raise InputError(
-                f"search.prune is {self.prune!r}, but should be false, or give shares of the "
-                "steps as in {at: [0.25, 0.5]}."
+                f"search.prune is {self.prune!r}, but should be false or say when to prune. For "
+                "example, {at: [0.25, 0.5]} prunes after a quarter and after half of the steps."
             )
         return Pruning.parse(self.prune if isinstance(self.prune, dict) else {}, "search.prune").at
 

@@ -74,7 +74,7 @@ class Evidence:
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
-    """Of all seeds or none: leaving out those without a value would flatter an unstable setting."""
+    """None if a seed has no value, since leaving it out would flatter an unstable setting."""
     known = [value for value in values if value is not None]
     return statistics.fmean(known) if values and len(known) == len(values) else None
 
@@ -155,7 +155,7 @@ def start_trials(search: Search, summary: SearchSummary, since: int) -> None:
 
 
 def name_winners(search: Search, summary: SearchSummary) -> None:
-    """Only once the budget is spent. A larger budget takes the title back."""
+    """Winners are named once the budget is spent, and cleared if the budget is raised."""
     is_spent = summary.spent >= summary.budget and not summary.is_open
     winners = sampling.best_trials(summary) if is_spent else []
     if winners != summary.winners:

@@ -121,9 +121,8 @@ class _Discriminator(nn.Sequential):
 
         ratio = logits[:, 0].to(latents.dtype) - logits[:, 1].to(latents.dtype)
         by_latents, of_weights = (slope * latents).sum(-1), torch.stack(by_weights).sum(0)
-        return ratio + (by_latents - by_latents.detach()), ratio + (
-            of_weights - of_weights.detach()
-        )
+        for_encoder = ratio + (by_latents - by_latents.detach())
+        return for_encoder, ratio + (of_weights - of_weights.detach())
 
 
 def density_ratio(network: nn.Module, sample: Tensor, orders: Tensor) -> tuple[Tensor, Tensor]:

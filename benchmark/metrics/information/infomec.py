@@ -68,7 +68,6 @@ class InfoMec(TableMetric):
 
     def _information(self, latents: Matrix, classes: NDArray[np.intp], discrete: bool) -> Matrix:
         """[latents], in nats."""
-
         if discrete:
             values = [np.unique(latent, return_inverse=True)[1] for latent in latents.T]
             latents = np.stack(values, axis=1)
@@ -96,7 +95,6 @@ def _concentration(rows: Matrix, columns: str) -> float | Undefined:
 
 
 def _explicitness(latents: Matrix, classes: NDArray[np.intp]) -> float:
-
     model = sklearn.linear_model.LogisticRegression(
         C=np.inf, class_weight="balanced", solver="lbfgs", tol=1e-4, max_iter=_ITERATIONS
     )

@@ -70,6 +70,5 @@ class BetaVaeScoreTable(ResampledMetric):
     citation = BetaVaeScore.citation
 
     def measure(self, codes: Codes) -> list[float]:
-        return [
-            logistic_accuracy(*self.points(BetaVaeScore(seed=self.seed), codes), "train_points")
-        ]
+        train, test = self.points(BetaVaeScore(seed=self.seed), codes)
+        return [logistic_accuracy(train, test, "train_points")]

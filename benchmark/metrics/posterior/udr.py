@@ -70,7 +70,6 @@ class Udr(Metric):
 
     def _informative(self, table: Representation, rows: NDArray[np.intp]) -> Matrix:
         """[rows, informative latents], standardised; ranks for Spearman's correlation."""
-
         if table.logvar is None:
             raise Undefined("needs logvar columns, to tell which latents are informative")
         mean = table.mean[rows].astype(np.float64)
@@ -92,9 +91,8 @@ class Udr(Metric):
 
 
 def _has_same_images(table: Representation, peer: Representation) -> bool:
-    return np.array_equal(table.is_train, peer.is_train) and np.array_equal(
-        table.factors, peer.factors
-    )
+    has_same_split = np.array_equal(table.is_train, peer.is_train)
+    return has_same_split and np.array_equal(table.factors, peer.factors)
 
 
 def _strength(links: Matrix) -> float:

@@ -39,7 +39,6 @@ class Explicitness(HeldOutMetric):
 
 def _mean_area(codes: Codes, train: Matrix, test: Matrix, factor: int) -> float:
     """Over the classes that both splits have. The others' test rows count as negatives."""
-
     labels, truth = codes.train_factors[:, factor], codes.test_factors[:, factor]
     values = np.unique(labels)
     if (truth == truth[0]).all():

@@ -13,7 +13,6 @@ from disbench.benchmark.scoring.matrices import (
 from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric, NamedMatrix, TableMetric
 
 _CONSTANT_VARIANCE = 1e-12
-
 _SVM_PENALTY = 0.01
 
 

@@ -1,7 +1,6 @@
 """Scores a user's encoder on a dataset, with the draws that a run gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +13,6 @@ from disbench.benchmark.randomness import Streams
 from disbench.benchmark.scoring.inference import BATCH_SIZE, Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs
 from disbench.benchmark.scoring.metric import Metric, Score
-from disbench.benchmark.scoring.representation import Representation
 from disbench.benchmark.scoring.standalone.tables import Factor
 
 _MAX_LATENTS = 1_024
@@ -24,8 +22,7 @@ _ROUNDING = 1e-3  # of the largest output
 def score_function(
     function: Callable[[Tensor], Any], images: ImageSet, metrics: Sequence[Metric], kind: Kind
 ) -> list[Score]:
-    encoder = _Encoder(function, kind)
-    inference = _EncoderInference(encoder, images)
+    inference = Inference(_Encoder(function, kind), images)
     try:
         inputs = MetricInputs(inference.table(), lambda: inference, kinds=[kind])
         return [score for metric in metrics for score in metric.evaluate(inputs)]
@@ -80,9 +77,8 @@ class _Encoder:
     def __init__(self, function: Callable[[Tensor], Any], kind: Kind) -> None:
         self._function, self._kind = function, kind
         self._shapes: list[torch.Size] | None = None
-        self.has_logvar = False
 
-    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         if self._shapes is None:
             self._check(images)
         outputs = self._outputs(images)
@@ -90,7 +86,7 @@ class _Encoder:
             raise InputError(
                 f"the encoder returned {self._shapes}, then {shapes}. Return the same shapes."
             )
-        return outputs[0], outputs[1] if self.has_logvar else torch.zeros_like(outputs[0])
+        return outputs[0], outputs[1] if len(outputs) == 2 else None
 
     def elbo_terms(self, images: Tensor, random: Streams) -> NoReturn:
         raise InputError("the ELBO's terms need a decoder. Train with `disbench run`.")
@@ -99,8 +95,8 @@ class _Encoder:
         half = BATCH_SIZE // 2
         altered = torch.cat([images[:half], 1 - images[half:]])
         outputs, others = self._outputs(images.clone()), self._outputs(altered)
-        self._shapes, self.has_logvar = [each.shape for each in outputs], len(outputs) == 2
-        if self._kind == "sampled" and not self.has_logvar:
+        self._shapes = [each.shape for each in outputs]
+        if self._kind == "sampled" and len(outputs) == 1:
             raise InputError("the sampled representation needs an encoder that returns logvars.")
         for first, second in zip(outputs, others, strict=False):
             scale = float(first.nan_to_num(0, 0, 0).abs().max())  # blank padding may give NaN
@@ -140,13 +136,3 @@ class _Encoder:
                 f"the encoder has {shape[1]:,} latents; the limit is {_MAX_LATENTS:,}."
             )
         return outputs
-
-
-class _EncoderInference(Inference):
-    """Keeps the zeros that stand in for missing logvars out of the tables."""
-
-    model: _Encoder
-
-    def table(self, *sizes: int, **named: int) -> Representation:
-        table = super().table(*sizes, **named)
-        return table if self.model.has_logvar else replace(table, logvar=None)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.draws import Floats, generator
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
-from disbench.benchmark.scoring.metric import METRICS, Metric, Score
+from disbench.benchmark.scoring.metric import METRICS, Metric, Score, TableMetric
 from disbench.benchmark.scoring.representation import (
     TABLE_TEST_ROWS,
     TABLE_TRAIN_ROWS,
@@ -192,10 +192,14 @@ def _takes_numbers(metric: type[Metric]) -> bool:
     return metric.numeric_factors is not None
 
 
+def _holds_out(metric: Metric) -> bool:
+    return isinstance(metric, TableMetric) and metric.test_rows > 0
+
+
 def _request(metric: Metric) -> Request:
     given = metric.model_dump(exclude_unset=True)
-    holds_out = "num_test" in type(metric).model_fields
-    return Request(holds_out, metric.seed, given.get("num_train"), given.get("num_test"))
+    num_test = given.get("num_test") if _holds_out(metric) else None
+    return Request(_holds_out(metric), metric.seed, given.get("num_train"), num_test)
 
 
 def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -> list[Score]:
@@ -209,8 +213,9 @@ def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -
                 "labels, which have no order. Write them as numbers"
             )
     is_train = inputs.table.is_train
-    sizes = {"num_train": int(is_train.sum()), "num_test": int((~is_train).sum())}
-    sizes = {key: size for key, size in sizes.items() if key in type(metric).model_fields}
+    sizes = {"num_train": int(is_train.sum())}
+    if _holds_out(metric):
+        sizes["num_test"] = int((~is_train).sum())
     for key, size in sizes.items():
         if size < 2:
             return undefined(f"needs at least two {key[4:]} rows, but has {size}")

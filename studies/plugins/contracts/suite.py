@@ -21,17 +21,11 @@ from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import TableMetric
+from disbench.benchmark.training.stack import Stack
 from disbench.studies.plugins.contracts import forward, metrics
-from disbench.studies.plugins.contracts.forward import (
-    SHAPES,
-    NoiseImages,
-    first_images,
-    other_strength,
-    require_shape,
-    small_runs,
-)
+from disbench.studies.plugins.contracts.forward import NoiseImages, small_runs
 from disbench.studies.plugins.contracts.priors import Integral
-from disbench.studies.plugins.contracts.training import Rehearsal, reads_nothing_on_the_host
+from disbench.studies.plugins.contracts.training import Rehearsal
 from disbench.studies.plugins.declarations import idle_declarations
 from disbench.studies.plugins.tracebacks import Broken, explain
 
@@ -92,7 +86,7 @@ def _contracts(kind: type[Component]) -> Iterator[Contract]:
 
 
 def _metric_contracts(metric: TableMetric) -> Iterator[Contract]:
-    given = (metric, metrics.sample_codes(metric, NoiseImages(SHAPES[0]).factors, 5))
+    given = (metric, metrics.sample_codes(metric, NoiseImages(forward.SHAPES[0]).factors, 5))
     yield Contract("gives a value for each score", partial(metrics.gives_its_scores, *given), True)
     yield Contract("gives the same values again", partial(metrics.is_repeatable, *given))
     yield Contract(
@@ -126,7 +120,7 @@ def _training_contracts(component: Method | Prior | Architecture) -> Iterator[Co
     if isinstance(component, Prior):
         yield from _prior_contracts(component, data)
 
-    runs = [dataclasses.replace(run, method=other_strength(run.method), seed=0), run]
+    runs = [dataclasses.replace(run, method=forward.other_strength(run.method), seed=0), run]
     # Adam magnifies rounding where a gradient is near zero, as some of a large network's are.
     stacking = forward.stacking_of(run, data) if isinstance(component, Architecture) else "batched"
     rehearsal = Rehearsal(runs, data, 2 * run.training.learning_rate, stacking)
@@ -184,7 +178,8 @@ def _stays_on_device(run: RunSpec, shape: ImageShape, may_read: bool) -> None:
     model_weights(run.method, run.architecture, shape)  # the planner builds networks there too
     auxiliary_weights(run.method, run.architecture, shape)
     try:
-        reads_nothing_on_the_host([run], NoiseImages(shape, "meta"))
+        # The meta device has no values, and refuses another device's tensors.
+        Stack([run], NoiseImages(shape, "meta")).update()
     except RuntimeError as error:
         if not ("Could not run" in str(error) or (may_read and ".item()" in str(error))):
             raise
@@ -202,8 +197,8 @@ def _opened(dataset: Dataset) -> Iterator[tuple[ImageSet, Path]]:
 def gives_images_and_factors(dataset: Dataset) -> None:
     """Preparing it checks every value's type and range, and the factors' lengths."""
     with _opened(dataset) as (data, folder):
-        images = first_images(data, _DATASET_ROWS)
-        require_shape("It", images, (_DATASET_ROWS, *dataset.image_shape(folder)), None)
+        images = forward.first_images(data, _DATASET_ROWS)
+        forward.require_shape("It", images, (_DATASET_ROWS, *dataset.image_shape(folder)), None)
 
 
 def is_always_the_same(dataset: Dataset) -> None:

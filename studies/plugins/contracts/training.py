@@ -74,8 +74,9 @@ class Rehearsal:
         run = self.runs[-1]
         other = dataclasses.replace(run, method=self.runs[0].method)
         first, second = Stack([run], self.data), Stack([other], self.data)
-        if run.method.weight_decay() == other.method.weight_decay() and not any(
-            _losses_differ(first, second, step) for step in _LATER_STEPS
+        if run.method.weight_decay() == other.method.weight_decay() and all(
+            torch.equal(first.losses(step)["loss"], second.losses(step)["loss"])
+            for step in _LATER_STEPS
         ):
             name = run.method.strength
             raise Broken(
@@ -104,23 +105,18 @@ class Rehearsal:
         resumed.restore(halfway)
         while resumed.step < whole.step:
             resumed.update()
-        for index in range(size):
-            state = resumed.run_state(index)
-            if not all(torch.equal(state[k], v) for k, v in whole.run_state(index).items()):
-                raise Broken(
-                    "A run that resumes from a checkpoint ends differently. Only parameters and "
-                    "buffers are saved: keep state in a buffer, and count with batch.step."
-                )
+        if not all(_end_alike(whole, resumed, index) for index in range(size)):
+            raise Broken(
+                "A run that resumes from a checkpoint ends differently. Only parameters and "
+                "buffers are saved: keep state in a buffer, and count with batch.step."
+            )
 
     def is_the_same_replayed(self) -> None:
         whole, replayed = self.trained(1)[0], Stack(self.runs[-1:], self.data)
         is_recorded = replayed.start_replay("trace")
         while is_recorded and replayed.step < whole.step:
             replayed.update()
-        state = replayed.run_state(0)
-        if not is_recorded or any(
-            not torch.equal(state[k], v) for k, v in whole.run_state(0).items()
-        ):
+        if not (is_recorded and _end_alike(whole, replayed, 0)):
             raise Broken(
                 "A replay repeats the PyTorch calls of the first step, and here that gives another "
                 "run. Make every step do the same calls, or remove `replayable = True`."
@@ -137,24 +133,12 @@ class Rehearsal:
         for name, tensor in [*live.named_parameters(), *live.named_buffers()]:
             tensor.copy_(state[f"weights.{name}"])
         images = first_images(self.data, 6)
-        outputs = [
-            [
-                each
-                for each in (*model.encode(images), model.generate(6, Streams.of(0)))
-                if each is not None
-            ]
-            for model in (stored, live)
-        ]
-        if not all(map(torch.equal, *outputs)):
+        outputs = [(*m.encode(images), m.generate(6, Streams.of(0))) for m in (stored, live)]
+        if not all(a is None or torch.equal(a, b) for a, b in zip(*outputs, strict=True)):
             raise Broken(
                 "The stored model differs from the trained one. Keep what training changes in "
                 "parameters or persistent buffers, and draw no random numbers in `encode`."
             )
-
-
-def reads_nothing_on_the_host(runs: Sequence[RunSpec], data: ImageSet) -> None:
-    """`data` is on the meta device, which has no values and refuses another device's tensors."""
-    Stack(runs, data).update()
 
 
 def _moved_by_rounding(state: RunState) -> set[str]:
@@ -171,9 +155,9 @@ def _moved_by_rounding(state: RunState) -> set[str]:
     return {f"weights.{name}" for name, square in squares.items() if 0 < square < floor}
 
 
-def _losses_differ(first: Stack, second: Stack, step: int) -> bool:
-    ours, theirs = first.losses(step), second.losses(step)
-    return not torch.equal(ours["loss"], theirs["loss"])
+def _end_alike(first: Stack, second: Stack, index: int) -> bool:
+    state = second.run_state(index)
+    return all(torch.equal(state[key], value) for key, value in first.run_state(index).items())
 
 
 def _through_parquet(state: RunState) -> RunState:

@@ -1,5 +1,6 @@
 """What methods and metrics declare, what a revision stores of it, and what it must not disturb."""
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -7,11 +8,13 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.scoring import inference
 from disbench.benchmark.scoring.metric import METRICS
+from disbench.benchmark.scoring.standalone.tables import UserTable, score_table
 from disbench.cli import app
 from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration, first_release
 from disbench.studies import identity
-from disbench.studies.plugins.declarations import declarations_of
+from disbench.studies.plugins.declarations import declarations_of, idle_declarations
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use
+from disbench.studies.plugins.versions import accept_changes
 from support.plugins import using, write_example
 from support.searches import tiny_search
 from support.studies import rows, run_inline, tiny_plan
@@ -268,7 +271,8 @@ def test_a_grouping_must_divide_the_latents(tmp_path):
 def test_scores_from_a_guessed_grouping_are_computed_again(tmp_path, workspace, monkeypatch):
     study = using(write_method(tmp_path, "    group_size: int = 2\n")) | GROUPED
     with monkeypatch.context() as first:
-        first.setattr(inference, "declared_grouping", lambda method: method.group_size)
+        for module in (inference, identity):
+            first.setattr(module, "declared_grouping", lambda method: method.group_size)
         first.setattr(identity, "_was_taken_for_grouped", lambda method: False)
         run_inline(workspace, **study)
     assert grouping_results(workspace) == {(None, False)}
@@ -276,3 +280,25 @@ def test_scores_from_a_guessed_grouping_are_computed_again(tmp_path, workspace, 
     assert grouping_results(workspace) == {(None, True)}
     assert {metric.name for spec in specs for metric in spec.metrics} == {"mig_groups"}
     assert not any(spec.trains for spec in specs)
+
+
+def test_a_grouping_that_is_declared_after_training_counts(tmp_path, workspace):
+    path = write_method(tmp_path, "    group_size: int = 2\n")
+    run_inline(workspace, **using(path) | GROUPED)
+    write_method(tmp_path, f"    group_size: int = 2\n{GROUPING}")
+    accept_changes(workspace, [describe_use(load(path))], PluginFile.read(path))
+    _, specs = run_inline(workspace, **using(path) | GROUPED)
+    assert grouping_results(workspace) == {(1, False)}
+    assert not any(spec.trains for spec in specs)
+
+
+@pytest.mark.parametrize("line", ["latent_grouping: int = 2", "latent_grouping = property(len)"])
+def test_check_warns_of_a_grouping_that_is_no_method(tmp_path, line):
+    (warning,) = idle_declarations(load(write_method(tmp_path, f"    {line}\n")))
+    assert "groups no latents" in warning
+
+
+def test_scoring_a_table_leaves_a_plugin_s_own_num_test_alone(tmp_path):
+    metric = load(write_metric(tmp_path, "num_test: int = 7", reads="self.num_test"))()
+    table = UserTable([], np.eye(30, 2, dtype=np.float32), None, None, None, {})
+    assert [score.value for score in score_table(table, [metric], "mean", print)] == [1, 7]
