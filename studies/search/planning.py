@@ -19,9 +19,13 @@ from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Resolver, Setting
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.loading import PluginFile, activate
-from disbench.studies.search.objectives import refuse_unobtainable, resolve_objectives
 from disbench.studies.search.sampling import random_points
-from disbench.studies.search.search_file import MAX_SEEDS, SearchFile
+from disbench.studies.search.search_file import (
+    MAX_SEEDS,
+    SearchFile,
+    refuse_unobtainable,
+    resolve_objectives,
+)
 
 _MAX_RUNS = 2500
 _POINTS_PROBED = 200
@@ -239,9 +243,7 @@ def _stops(file: SearchFile, objectives: list[Objective], steps: int) -> list[in
     shares, score = file.pruning_shares(), objectives[0].score
     obstacles = {
         "it has several objectives": len(objectives) > 1,
-        f"{objectives[0].score} compares finished runs": find_metric(
-            objectives[0].score
-        ).needs_peers,
+        f"{score} compares finished runs": find_metric(score).needs_peers,
         "its trials differ in training.steps": "training.steps" in file.space,
     }
     for obstacle in (words for words, applies in obstacles.items() if applies):
