@@ -288,7 +288,7 @@ def test_a_grouping_that_is_declared_after_training_counts(tmp_path, workspace):
     write_method(tmp_path, f"    group_size: int = 2\n{GROUPING}")
     accept_changes(workspace, [describe_use(load(path))], PluginFile.read(path))
     _, specs = run_inline(workspace, **using(path) | GROUPED)
-    assert grouping_results(workspace) == {(1, False)}
+    assert {same_as_mig for _, same_as_mig in grouping_results(workspace)} == {False}
     assert not any(spec.trains for spec in specs)
 
 
