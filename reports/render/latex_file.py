@@ -15,9 +15,10 @@ MAX_PROSE_SHARE = 0.55  # of the line's width, for all columns of prose together
 _PLAIN_TEX = re.compile(
     r"(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~À-žΑ-ΡΣ-Ωα-ω⁰¹²³⁴-⁹₀-₉±·°µ§€≤≥≠≈→←↑↓∞√∈‖–—−…‘’“”]"
 )
-# pylatexenc leaves these alone, but `\\` takes [ and * as its own, and TeX sets the rest wrongly.
+# `\\` would take [ and * as its own, and TeX sets - ` | " wrongly. ± and − are as people type them.
 _OVERRIDES = {
     "[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}",
+    "±": r"$\pm$", "−": "$-$",
     "`": "{}`", "|": r"\textbar{}", '"': r"\texttt{\char34}",
 }  # fmt: skip
 

@@ -178,7 +178,7 @@ def blocks(study: Study) -> Iterator[Block]:
         setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
         "datasets and six metrics.",
-        *(f"An interval is missing because {reason}." for reason in reasons if reason),
+        *(f"Some intervals are missing: {reason}." for reason in reasons if reason),
         *(
             f"The row “{KINDS[kind]}” is left out, because it needs {NEEDS[kind]}."
             for kind in KINDS

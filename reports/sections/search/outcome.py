@@ -111,7 +111,7 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
         "Quote the value on fresh seeds, which had no part in choosing the winner. The value in "
         "the search tends to be too good, because the winner was picked for that value, luck "
         "included. The interval is Student's t interval over the fresh seeds."
-        + "".join(f" An interval is missing because {reason}." for reason in reasons),
+        + "".join(f" Some intervals are missing: {reason}." for reason in reasons),
         ["Trial", "Objective", "In the search", "Fresh seeds", "95% interval", "Change", "Seeds"],
         rows,
         text_columns=2,

@@ -40,7 +40,7 @@ def test_a_latex_table_has_rules_alignment_and_minus_signs():
         r"\toprule",
         r"Name & ELBO \\",
         r"\midrule",
-        r"{[}a{]}-1 & \ensuremath{-}1.5 \ensuremath{\pm} 2e-03 \\",
+        r"{[}a{]}-1 & $-$1.5 $\pm$ 2e-03 \\",
         r"{(}b) & {\textendash} \\",
         r"\bottomrule",
         r"\end{tabular}",
