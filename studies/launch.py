@@ -20,7 +20,7 @@ from disbench.studies.dispatch.slurm.sweep import pin_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import record, refuse_changed
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
     folder = data_folder()
     check_precision(plan, target)
     target.check(workspace)
-    with blaming_plugins():
+    with explaining_plugin_errors():
         plan.prepare_data(folder)
     if plan.definition.plugins:
         plugin_trial.try_plugins(plan, folder)

@@ -17,7 +17,7 @@ from disbench.studies.dispatch.tuning.tuner import Findings, tune_node
 from disbench.studies.launch import check_precision
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.yaml_file import read_mapping
 
 _GRID = "resolution: 64, scales: 2, orientations: 4, positions: 8"
@@ -47,7 +47,7 @@ def tune(
         check_writable(profile_file)
         findings = _on_node(task, target, workspace, minutes)
     else:
-        with blaming_plugins():
+        with explaining_plugin_errors():
             findings = tune_node(task.model_dump())
     updates = [(sample.workload, sample.updates) for sample in task.samples]
     hours = training_hours(findings.tuned.timings, updates) if study else None
@@ -70,7 +70,7 @@ def plan_trial(
     content = load_study(study or "locatello2019", overrides if study else [_GENERATED, *overrides])
     plan = plan_study(content, data_folder())
     check_precision(plan, target)
-    with blaming_plugins():
+    with explaining_plugin_errors():
         plan.prepare_data(data_folder())
     return plan, Assignment(
         samples=samples_of(plan),

@@ -30,7 +30,7 @@ from disbench.reports.figures.dataset_picture import draw_points, draw_strips
 from disbench.storage.exchange.codes.factors import factors_from_array, factors_from_table
 from disbench.studies.planning.study_file import apply_override
 from disbench.studies.plugins.installed import load_installed
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 
 _OPTIONS_OF_FORMAT = {
     "npz": ("resolution", "channels"),
@@ -58,7 +58,7 @@ def draw_dataset(name: str, settings: Sequence[str], out: Path) -> None:
     for setting in settings:
         values = apply_override(values, setting)
     load_installed()
-    with blaming_plugins():
+    with explaining_plugin_errors():
         data = open_dataset(name, values, torch.device("cpu"))
     if data.shape == (1, 1, 2):
         picture = draw_points(*choose_points(data))

@@ -36,7 +36,7 @@ from disbench.storage.exchange.codes.columns import (
 from disbench.storage.exchange.codes.factors import read_factor
 from disbench.studies.planning.study_file import Entries
 from disbench.studies.plugins.installed import load_installed
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.yaml_file import parse
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def score_file(path: Path, names: list[str] | None, kind: Kind, settings: Sequen
         count(len(columns.factors), "factor"),
         count(len(columns.means), "latent"),
     )
-    with blaming_plugins():
+    with explaining_plugin_errors():
         return score_columns(columns, chosen, kind, warn)
 
 

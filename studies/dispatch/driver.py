@@ -23,7 +23,6 @@ from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Resources
 from disbench.storage.workspace.processes import process_scope
 from disbench.storage.workspace.records import Acceptance, Job, Submission, new_submission_id, now
 from disbench.storage.workspace.results import RunRow
-from disbench.studies.dispatch.batches import pending_batches
 from disbench.studies.dispatch.closing import (
     close_ended_jobs,
     find_ended,
@@ -32,8 +31,9 @@ from disbench.studies.dispatch.closing import (
     stop_jobs,
     withdraw_unconfirmed,
 )
+from disbench.studies.dispatch.job_plans import plan_jobs
 from disbench.studies.dispatch.status import Status, study_status
-from disbench.studies.dispatch.target import LOCAL, Batch, Ending, OpenJob, Target, Wave
+from disbench.studies.dispatch.target import LOCAL, Ending, JobPlan, OpenJob, Target, Wave
 from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
 
 _POLLS_PER_ROUND = 8  # a round also follows whenever one of the study's jobs ends
@@ -125,10 +125,10 @@ class Driver:
         own = [job for job in self._open_jobs(index) if job.study == study.name]
         if stuck := self.target.unstartable(self.workspace, own):
             stop_and_close(index, stuck, Ending("it would never have started", excused="withdrawn"))
-        batches = pending_batches(self.workspace, study, self.target)
-        if not batches:
+        job_plans = plan_jobs(self.workspace, study, self.target)
+        if not job_plans:
             return
-        waves = self.target.waves(self.workspace, self._open_jobs(index), batches)
+        waves = self.target.waves(self.workspace, self._open_jobs(index), job_plans)
         refusal = None
         # Each queue is tried by itself: a full CPU partition must not hold the GPU jobs back.
         for _, of_queue in itertools.groupby(waves, key=lambda wave: wave[0][0].cpu_only):
@@ -171,38 +171,38 @@ class Driver:
                 jobs, size = jobs[size:], min(2 * size, largest)
 
     def _send(self, index: Index, study: StudyView, wave: Wave) -> None:
-        submission_id, jobs, batches = new_submission_id(), [], {}
-        for number, (batch, resources) in enumerate(wave):
-            comparing = [metric for metric in batch.metrics if metric.needs_peers]
-            peers = _peer_groups(study, batch.run_ids) if comparing else {}
+        submission_id, jobs, job_plans = new_submission_id(), [], {}
+        for number, (job_plan, resources) in enumerate(wave):
+            comparing = [metric for metric in job_plan.metrics if metric.needs_peers]
+            peers = _peer_groups(study, job_plan.run_ids) if comparing else {}
             job = Job(
                 job_id=f"{submission_id}-{number}",
-                run_ids=batch.run_ids,
-                trains=batch.trains,
-                variants=[metric.variant for metric in batch.metrics if not metric.needs_peers],
+                run_ids=job_plan.run_ids,
+                trains=job_plan.trains,
+                variants=[metric.variant for metric in job_plan.metrics if not metric.needs_peers],
                 peer_variants={
                     run_id: [metric.for_group(group) for metric in comparing]
                     for group, run_ids in peers.items()
-                    for run_id in set(run_ids) & set(batch.run_ids)
+                    for run_id in set(run_ids) & set(job_plan.run_ids)
                 },
                 threads=resources.threads,
-                strikes=batch.failures_in_a_row,
-                stack_limit=batch.stack_limit,
+                strikes=job_plan.failures_in_a_row,
+                stack_limit=job_plan.stack_limit,
             )
             spec = JobSpec(
-                runs=_run_rows(study, batch.run_ids),
-                trains=batch.trains,
-                metrics=batch.metrics,
+                runs=_run_rows(study, job_plan.run_ids),
+                trains=job_plan.trains,
+                metrics=job_plan.metrics,
                 peers=peers,
                 data_folder=str(self.data_folder),
                 resources=resources,
                 software=self.target.software,
                 plugins=study.definition.plugins,
-                pause=batch.pause,
+                pause=job_plan.pause,
             )
             JobFolder(self.workspace, job.job_id).write_spec(spec)
             jobs.append(job)
-            batches[job.job_id] = batch
+            job_plans[job.job_id] = job_plan
         index.decide(
             Submission(
                 submission_id=submission_id,
@@ -212,11 +212,11 @@ class Driver:
                 jobs=jobs,
             )
         )
-        scheduler_ids = self.target.send(self.workspace, study.name, submission_id, batches)
-        index.decide(Acceptance(scheduler_ids=dict(zip(batches, scheduler_ids, strict=True))))
+        scheduler_ids = self.target.send(self.workspace, study.name, submission_id, job_plans)
+        index.decide(Acceptance(scheduler_ids=dict(zip(job_plans, scheduler_ids, strict=True))))
 
 
-def _by_allocation(wave: Iterable[tuple[Batch, Resources]]) -> list[Wave]:
+def _by_allocation(wave: Iterable[tuple[JobPlan, Resources]]) -> list[Wave]:
     return [list(jobs) for _, jobs in itertools.groupby(wave, key=lambda job: job[0].allocation)]
 
 

@@ -14,16 +14,16 @@ from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading_as_collected
 from disbench.storage.index.database import SCHEMA_VERSION, schema_version
-from disbench.storage.index.ingest import batches
+from disbench.storage.index.ingest import job_plans
 from disbench.storage.index.study_view import IS_SCORED, StudyView, study_names
 from disbench.storage.workspace.definition import Member
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import published_ids
-from disbench.studies.dispatch.batches import RUNS_SCORED_TOGETHER
+from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER
 from disbench.studies.dispatch.target import Target
 from disbench.studies.dispatch.timings import Workload, metrics_key, training_hours
 from disbench.studies.planning.planner import Plan
-from disbench.studies.planning.resolver import Setting
+from disbench.studies.planning.resolver import Configuration
 from disbench.studies.plugins.versions import refuse_changed
 
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
@@ -102,7 +102,7 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     )
 
 
-def workload_of(setting: Setting) -> Workload:
+def workload_of(setting: Configuration) -> Workload:
     run = setting.run
     parts = (run.method, run.architecture, setting.shape)
     choices = [f"{key}={value}" for key, value in run.method if isinstance(value, str | bool)]
@@ -138,7 +138,7 @@ def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:
                 if lacking.get(run_id) == peer_group:
                     del lacking[run_id]
             stored = sa.select(score.run_id, sa.func.aggregate_strings(score.variant, " "))
-            for some in batches(sorted(lacking)):
+            for some in job_plans(sorted(lacking)):
                 query = stored.where(score.run_id.in_(some)).group_by(score.run_id)
                 for run_id, variants in db.execute(query):
                     wanted = {metric.for_group(lacking[run_id]) for metric in metrics}
@@ -161,7 +161,7 @@ def _noted_as_scored(db: sa.Connection, plan: Plan) -> Iterable[tuple[str, str]]
     return db.execute(study.select(member.run_id, member.peer_group).where(IS_SCORED))
 
 
-def _result_bytes(setting: Setting) -> int:
+def _result_bytes(setting: Configuration) -> int:
     weights = model_weights(setting.run.method, setting.run.architecture, setting.shape)
     blocks = 2 if setting.run.prior == STANDARD_NORMAL else 3  # mean, logvar, the prior's draws
     table = (TABLE_TRAIN_ROWS + TABLE_TEST_ROWS) * blocks * setting.run.architecture.latent_dim

@@ -37,7 +37,7 @@ class ByName:
 
 
 @dataclass(frozen=True)
-class Batch:
+class JobPlan:
     """The work of one job."""
 
     run_ids: list[str]
@@ -49,14 +49,14 @@ class Batch:
     cpu_only: bool = False  # it goes to the target's scoring queue
     avoid: tuple[str, ...] = ()  # nodes on which jobs keep failing
     pause: Pause | None = None
-    allocation: int = 0  # batches with the same number share one job of the scheduler
+    allocation: int = 0  # job plans with the same number share one job of the scheduler
 
     @property
     def needs_model(self) -> bool:
         return self.trains or any(metric.needs_model for metric in self.metrics)
 
 
-Wave = list[tuple[Batch, Resources]]  # jobs that are sent together
+Wave = list[tuple[JobPlan, Resources]]  # jobs that are sent together
 
 
 @dataclass(frozen=True)
@@ -186,12 +186,12 @@ class Target(ABC):
 
     @abstractmethod
     def waves(
-        self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
+        self, workspace: Workspace, open_jobs: Sequence[OpenJob], job_plans: Sequence[JobPlan]
     ) -> list[Wave]:
-        """The batches that there is room for now, in groups that are sent together."""
+        """The job plans that there is room for now, in groups that are sent together."""
 
     @abstractmethod
     def send(
-        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
+        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, JobPlan]
     ) -> list[str]:
         """Start one wave, given by job id. Returns each job's scheduler id, in that order."""

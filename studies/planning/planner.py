@@ -16,11 +16,11 @@ from disbench.storage.workspace.definition import Definition, Member
 from disbench.studies.identity import digest, metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.grid import study_grids
-from disbench.studies.planning.resolver import Resolver, Setting, without_excluded
+from disbench.studies.planning.resolver import Configuration, Resolver, without_excluded
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}
@@ -32,7 +32,7 @@ class Plan:
     name: str
     definition: Definition
     runs: list[Member]
-    stacks: dict[str, Setting]  # by stack key: one setting of those that share it
+    stacks: dict[str, Configuration]  # by stack key: one setting of those that share it
     plugin_files: dict[str, PluginFile]  # by digest
 
     def digest(self) -> str:
@@ -55,7 +55,7 @@ class Plan:
             setting.check_data(folder)
 
 
-@blaming_plugins()
+@explaining_plugin_errors()
 def plan_study(study: StudyFile, data_folder: Path) -> Plan:
     if study.search is not None:
         raise InputError(
@@ -66,10 +66,10 @@ def plan_study(study: StudyFile, data_folder: Path) -> Plan:
     return plan_settings(study, _seeds_by_setting(study, data_folder), data_folder)
 
 
-@blaming_plugins()
+@explaining_plugin_errors()
 def plan_settings(
     study: StudyFile,
-    seeds_of: Sequence[tuple[Setting, list[int]]],
+    seeds_of: Sequence[tuple[Configuration, list[int]]],
     data_folder: Path,
     searched: Iterable[str] = (),
 ) -> Plan:
@@ -121,14 +121,14 @@ def plan_settings(
     return Plan(study.name, definition, runs, stacks, files)
 
 
-def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting, list[int]]]:
+def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Configuration, list[int]]]:
     """Equal settings, however they were spelled, count once."""
     grids = study_grids(study)
     resolver = Resolver(grids, data_folder)
     seeds = list(dict.fromkeys(study.seeds))
     if len(seeds) < len(study.seeds):
         _log.warning("`seeds` lists a seed twice. That seed is run once.")
-    distinct: dict[str, Setting] = {}
+    distinct: dict[str, Configuration] = {}
     for grid in grids:
         for point in grid.points():
             setting = resolver.resolve(grid, point)
@@ -145,7 +145,7 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting
     return kept
 
 
-def _stack_sizes(setting: Setting) -> dict[str, int]:
+def _stack_sizes(setting: Configuration) -> dict[str, int]:
     parts = (setting.run.method, setting.run.architecture, setting.shape)
     weights = model_weights(*parts) + auxiliary_weights(*parts)
     return {
@@ -154,13 +154,13 @@ def _stack_sizes(setting: Setting) -> dict[str, int]:
     }
 
 
-def _axis_candidates(setting: Setting) -> dict[str, Any]:
+def _axis_candidates(setting: Configuration) -> dict[str, Any]:
     values = setting.dotted()
     del values[f"method.{setting.run.method.strength}"]
     return values
 
 
-def _further_axes(settings: Iterable[Setting]) -> list[str]:
+def _further_axes(settings: Iterable[Configuration]) -> list[str]:
     """Keys that vary between the runs of a dataset. A part's own count within that part."""
     seen: dict[tuple[str, str, str], set[Any]] = defaultdict(set)
     for setting in settings:
@@ -171,7 +171,7 @@ def _further_axes(settings: Iterable[Setting]) -> list[str]:
     return sorted({key for (_, _, key), values in seen.items() if len(values) > 1})
 
 
-def _settings_in_use(settings: Iterable[Setting]) -> dict[str, dict[str, list[Any]]]:
+def _settings_in_use(settings: Iterable[Configuration]) -> dict[str, dict[str, list[Any]]]:
     """Each key's values, under the widest heading that is true of them."""
     used: dict[str, dict[tuple[str, str], dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
     for setting in settings:

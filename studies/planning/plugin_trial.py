@@ -18,7 +18,7 @@ from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import TableMetric
 from disbench.studies.identity import restore_metric
 from disbench.studies.planning.planner import Plan
-from disbench.studies.planning.resolver import Setting
+from disbench.studies.planning.resolver import Configuration
 from disbench.studies.plugins.contracts import forward, metrics
 from disbench.studies.plugins.contracts.suite import suspects
 from disbench.studies.plugins.loading import origin
@@ -34,7 +34,7 @@ _passed: set[Hashable] = set()
 
 class _Trial(NamedTuple):
     plugins: list[Component]
-    setting: Setting
+    setting: Configuration
     test: Callable[[], None]
 
 
@@ -91,7 +91,7 @@ def _trials(plan: Plan, folder: Path) -> Iterator[tuple[Hashable, _Trial]]:
                 )
 
 
-def _step(setting: Setting, strengths: tuple[float, float], folder: Path) -> None:
+def _step(setting: Configuration, strengths: tuple[float, float], folder: Path) -> None:
     run, data = setting.run, setting.dataset.open(folder, _CPU)
     fits = max(run.method.min_batch_size, 2, _MAX_BATCH_PIXELS // math.prod(data.shape))
     batch_size = min(run.training.batch_size, fits, max(1024, run.method.min_batch_size))
@@ -123,7 +123,7 @@ def _stacked_step(runs: list[RunSpec], data: ImageSet) -> None:
         forward.one_step_is_the_same_stacked(runs, data, "sequential")
 
 
-def _score(metric: TableMetric, setting: Setting, folder: Path) -> None:
+def _score(metric: TableMetric, setting: Configuration, folder: Path) -> None:
     factors = setting.dataset.open(folder, _CPU).factors
     codes = metrics.sample_codes(metric, factors, setting.run.architecture.latent_dim)
     metrics.gives_its_scores(metric, codes)

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Setting:
+class Configuration:
     """What the seeds of one point share."""
 
     dataset: Dataset
@@ -88,7 +88,7 @@ class Resolver:
         }
         self._model_keys = {key for name in names for key in ARCHITECTURES.get(name).model_fields}
 
-    def resolve(self, grid: Grid, point: Mapping[str, Any]) -> Setting:
+    def resolve(self, grid: Grid, point: Mapping[str, Any]) -> Configuration:
         given: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in point.items():
             section, _, name = key.partition(".")
@@ -99,7 +99,7 @@ class Resolver:
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
-        return Setting(dataset, shape, run, describe(dataset, fingerprint, run))
+        return Configuration(dataset, shape, run, describe(dataset, fingerprint, run))
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:
         key = f"{make.__name__}{arguments!r}"
@@ -128,8 +128,8 @@ def _component(registry: Registry[C], name: str, values: dict[str, Any]) -> C:
 
 
 def without_excluded(
-    settings: Iterable[Setting], seeds: list[int], exclude: Sequence[Mapping[str, Any]]
-) -> list[tuple[Setting, list[int]]]:
+    settings: Iterable[Configuration], seeds: list[int], exclude: Sequence[Mapping[str, Any]]
+) -> list[tuple[Configuration, list[int]]]:
     """Each setting with the seeds that it keeps. A run is excluded if it matches a whole rule."""
     if not exclude:
         return [(setting, seeds) for setting in settings]

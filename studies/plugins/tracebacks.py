@@ -60,7 +60,8 @@ def explain(error: BaseException, *suspects: object, advise: bool = True) -> str
     if not isinstance(error, Broken | InputError):
         advice = next((each for words, each in _ADVICE.items() if advise and words in text), "")
         first_line = text.partition("\n")[0]
-        if first_line.startswith("vmap:"):  # the rest asks the reader to write to PyTorch
+        # What follows their first sentence is advice for the libraries' own users.
+        if first_line.startswith(("vmap:", "A non-annotated attribute")):
             first_line = first_line.partition(". ")[0]
         text = f"{type(error).__name__}: {first_line:.300}\n{advice}".strip()
     places = map(_definition, (getattr(error, "culprit", None), *suspects))
@@ -72,7 +73,7 @@ def explain(error: BaseException, *suspects: object, advise: bool = True) -> str
 
 
 @contextmanager
-def blaming_plugins() -> Iterator[None]:
+def explaining_plugin_errors() -> Iterator[None]:
     """What a plug-in's own code raises becomes an InputError. Other errors pass as they are."""
     try:
         yield

@@ -21,7 +21,7 @@ from disbench.studies.dispatch.slurm.sweep import load_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.launch import launch
 from disbench.studies.planning.plugin_trial import try_plugins
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import record, refuse_changed
 from disbench.studies.search.optuna_storage import copy_to_optuna
 from disbench.studies.search.planning import Search
@@ -102,7 +102,7 @@ def launch_search(search: Search, workspace: Workspace, target: Target) -> Itera
     """Starts or resumes a search, which no other command can drive within the block."""
     name, outline = search.study.name, search.outline()
     target.check(workspace)
-    with blaming_plugins():
+    with explaining_plugin_errors():
         search.prepare_data()
     if outline.definition.plugins and len(search.examples) > 1:  # `launch` tries the first trials'
         try_plugins(outline, search.data_folder)

@@ -16,7 +16,7 @@ from disbench.storage.workspace.searches import Objective, Range, SearchSummary,
 from disbench.studies.identity import digest, run_id
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.planner import Plan, plan_settings
-from disbench.studies.planning.resolver import Resolver, Setting
+from disbench.studies.planning.resolver import Configuration, Resolver
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.loading import PluginFile, activate
 from disbench.studies.search.sampling import random_points
@@ -59,13 +59,13 @@ class Space:
         """All that the study file and the point say, by dotted key."""
         return self._fixed | dict(point)
 
-    def setting(self, point: Point) -> Setting:
+    def setting(self, point: Point) -> Configuration:
         """Raises an InputError if the values do not go together."""
         setting = self._resolver.resolve(self._grid, self.values(point))
         setting.check()
         return setting
 
-    def _with(self, key: str, value: Any) -> Setting:
+    def _with(self, key: str, value: Any) -> Configuration:
         """The other keys are tried at both ends, since one setting may limit another."""
         errors = []
         for side in (0, -1):
@@ -110,7 +110,7 @@ class Search:
     study: StudyFile  # its metrics include the objectives'
     file: SearchFile
     space: Space
-    examples: list[Setting]  # for each architecture, one that can be trained
+    examples: list[Configuration]  # for each architecture, one that can be trained
     objectives: list[Objective]
     seeds: list[int]
     fresh_seeds: list[int]
@@ -154,7 +154,7 @@ class Search:
         for objective in self.objectives:
             refuse_unobtainable(objective, example.run, data)
 
-    def run_ids(self, setting: Setting, seeds: list[int]) -> list[str]:
+    def run_ids(self, setting: Configuration, seeds: list[int]) -> list[str]:
         return [run_id(setting.stored | {"seed": seed}) for seed in seeds]
 
     def outline(self) -> Plan:
@@ -165,7 +165,7 @@ class Search:
 
     def plan(self, summary: SearchSummary) -> Plan:
         """Trials with equal settings share their runs, which go as far as any of them wants."""
-        seeds_of: dict[str, tuple[Setting, list[int]]] = {}
+        seeds_of: dict[str, tuple[Configuration, list[int]]] = {}
         wanted: dict[str, list[Trial]] = {}
         for trial in (trial for trial in summary.trials if trial.run_ids):
             setting = self.space.setting(trial.settings)
@@ -220,9 +220,9 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     return search
 
 
-def _workable_settings(space: Space) -> list[Setting]:
+def _workable_settings(space: Space) -> list[Configuration]:
     architectures = {setting.run.architecture.name for setting in space.at_ends}
-    found: dict[str, Setting] = {}
+    found: dict[str, Configuration] = {}
     refusal: object = "it was never drawn"
     for point in random_points(space.ranges, 0, _POINTS_PROBED):
         try:

@@ -11,7 +11,7 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import VARIANT, StudyView
 from disbench.storage.text import storable
 from disbench.storage.workspace.searches import Objective, SearchSummary, Trial
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.search import sampling
 from disbench.studies.search.planning import Search
 
@@ -141,7 +141,7 @@ def start_trials(search: Search, summary: SearchSummary, since: int) -> None:
         trial = Trial(number=len(summary.trials), state="running", settings=point, run_ids=[])
         summary.trials.append(trial)
         try:
-            with blaming_plugins():
+            with explaining_plugin_errors():
                 setting = search.space.setting(point)
                 setting.check_data(search.data_folder)
             trial.run_ids = search.run_ids(setting, search.seeds)

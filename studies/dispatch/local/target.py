@@ -22,9 +22,9 @@ from disbench.storage.workspace.processes import find_process, process_scope, pr
 from disbench.studies.dispatch.target import (
     KILLED,
     LOCAL,
-    Batch,
     ByName,
     Ending,
+    JobPlan,
     OpenJob,
     Placement,
     Scheduler,
@@ -124,7 +124,7 @@ class ThisMachine(Target):
         return min(_MAX_THREADS, max(1, self.cores // (len(self.gpus) or max(1, workload))))
 
     def waves(
-        self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
+        self, workspace: Workspace, open_jobs: Sequence[OpenJob], job_plans: Sequence[JobPlan]
     ) -> list[Wave]:
         machine = process_scope().partition("/")[0]
         here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
@@ -133,18 +133,18 @@ class ThisMachine(Target):
         busy = {each.gpu for each in taken if each.gpu is not None}
         free = [gpu for gpu in self.gpus if gpu not in busy]
         on_gpus = [
-            (batch, self._resources(batch.threads, gpu))
-            for batch, gpu in zip((b for b in batches if not b.cpu_only), free, strict=False)
+            (job_plan, self._resources(job_plan.threads, gpu))
+            for job_plan, gpu in zip((b for b in job_plans if not b.cpu_only), free, strict=False)
         ]
         # A process that drives a GPU keeps one core busy, whatever its threads.
         cores = self.cores - len(busy) - len(on_gpus)
         used = sum(each.threads for each in taken if each.gpu is None)
         on_cpus: Wave = []
-        for batch in (batch for batch in batches if batch.cpu_only or not self.gpus):
-            if used and used + batch.threads > cores:
+        for job_plan in (job_plan for job_plan in job_plans if job_plan.cpu_only or not self.gpus):
+            if used and used + job_plan.threads > cores:
                 break
-            on_cpus.append((batch, self._resources(batch.threads, None)))
-            used += batch.threads
+            on_cpus.append((job_plan, self._resources(job_plan.threads, None)))
+            used += job_plan.threads
         return [wave for wave in (on_gpus, on_cpus) if wave]
 
     def _resources(self, threads: int, gpu: str | None) -> Resources:
@@ -159,7 +159,7 @@ class ThisMachine(Target):
         )
 
     def send(
-        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
+        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, JobPlan]
     ) -> list[str]:
         # -P keeps files in the current folder from shadowing modules.
         python = f"{shlex.quote(sys.executable)} -P"

@@ -27,7 +27,7 @@ from disbench.studies.dispatch.slurm.site import (
     user,
 )
 from disbench.studies.dispatch.slurm.sweep import code_hash, has_supervisor, package_files
-from disbench.studies.dispatch.target import Batch, OpenJob, Placement, Target, Wave
+from disbench.studies.dispatch.target import JobPlan, OpenJob, Placement, Target, Wave
 from disbench.studies.dispatch.timings import Tuned
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.job.entry import RUN_ALLOCATION, RUN_JOB
@@ -106,7 +106,7 @@ class Cluster(Target):
         return self.profile.cpu_queue.cpus if cpu_only else self.profile.threads
 
     def waves(
-        self, workspace: Workspace, open_jobs: Sequence[OpenJob], batches: Sequence[Batch]
+        self, workspace: Workspace, open_jobs: Sequence[OpenJob], job_plans: Sequence[JobPlan]
     ) -> list[Wave]:
         waves: list[Wave] = []
         is_supervised = self.placement(workspace).is_supervised
@@ -117,7 +117,7 @@ class Cluster(Target):
             if cluster not in queued:
                 entries = read_queue(user(), cluster).values()
                 queued[cluster] = self._spare + sum(not entry.is_over for entry in entries)
-            ours = (batch for batch in batches if batch.cpu_only == cpu_only)
+            ours = (job_plan for job_plan in job_plans if job_plan.cpu_only == cpu_only)
             waiting = [list(each) for _, each in itertools.groupby(ours, lambda b: b.allocation)]
             limit = site.max_queued(queue)
             room = max(0, limit - queued[cluster])
@@ -126,7 +126,7 @@ class Cluster(Target):
                 continue  # wait for more room, instead of sending many tiny arrays
             gpus = min(1, queue.gpus) if is_supervised else queue.gpus  # that each job holds
             jobs = [
-                [(batch, _resources(queue, batch, self.profile, gpus)) for batch in shared]
+                [(job_plan, _resources(queue, job_plan, self.profile, gpus)) for job_plan in shared]
                 for shared in waiting[:room]
             ]
             size = min(site.max_array_size, queue.max_array_size or site.max_array_size)
@@ -144,13 +144,13 @@ class Cluster(Target):
         return _request(profile, workspace, study, "SUBMISSION", code).script(tasks)
 
     def send(
-        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, Batch]
+        self, workspace: Workspace, study: str, submission_id: str, jobs: Mapping[str, JobPlan]
     ) -> list[str]:
-        cpu_only = all(batch.cpu_only for batch in jobs.values())
+        cpu_only = all(job_plan.cpu_only for job_plan in jobs.values())
         assert self.software
         code = workspace.code(self.software.code)
         request = _request(self.queue(cpu_only), workspace, study, submission_id, code)
-        if avoid := sorted({node for batch in jobs.values() for node in batch.avoid}):
+        if avoid := sorted({node for job_plan in jobs.values() for node in job_plan.avoid}):
             _log.warning("Avoiding %s, where jobs keep failing.", ", ".join(avoid))
             own = request.queue.sbatch.get("exclude")
             request.options["exclude"] = ",".join([*([str(own)] if own else []), *avoid])
@@ -174,12 +174,12 @@ def _request(
     return Request(queue, job_name(study, submission), workspace.submission(submission), code)
 
 
-def _resources(queue: Queue, batch: Batch, profile: Profile, gpus: int) -> Resources:
+def _resources(queue: Queue, job_plan: JobPlan, profile: Profile, gpus: int) -> Resources:
     return Resources(
         device=queue.device,
-        threads=batch.threads,
+        threads=job_plan.threads,
         allocated_gpus=gpus,
-        cpu_queue=queue_hash(queue) if batch.cpu_only else None,
+        cpu_queue=queue_hash(queue) if job_plan.cpu_only else None,
         stacking=profile.stacking,
         layout=profile.layout,
         replay=profile.replay,

@@ -13,8 +13,8 @@ from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.training import stack
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, list_checkpoints
-from disbench.studies.dispatch.batches import _even_parts
 from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
+from disbench.studies.dispatch.job_plans import _even_parts
 from disbench.studies.job import publishing, training
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.launch import launch

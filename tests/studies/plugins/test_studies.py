@@ -21,7 +21,7 @@ from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.launch import launch
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
-from disbench.studies.plugins.tracebacks import blaming_plugins
+from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import activate_stored
 from support.plugins import EXAMPLES, STUDY, place_of, using, write_example
 from support.studies import Inline, disbench, do_job, rows, run_inline, tiny_plan
@@ -168,10 +168,10 @@ def test_a_dataset_never_gets_the_pixels_of_other_code(tmp_path):
 
 def test_an_exception_while_planning_can_be_traced_to_its_line(tmp_path):
     path = write_example(tmp_path, "tanh_mlp", {"nn.Tanh()": "nn.Than()"})
-    with pytest.raises(InputError, match="AttributeError") as refusal, blaming_plugins():
+    with pytest.raises(InputError, match="AttributeError") as refusal, explaining_plugin_errors():
         tiny_plan(**using(path))
     assert place_of(path, "nn.Than") in str(refusal.value)
-    with pytest.raises(KeyError), blaming_plugins():
+    with pytest.raises(KeyError), explaining_plugin_errors():
         raise KeyError("not a plug-in's fault")
 
 

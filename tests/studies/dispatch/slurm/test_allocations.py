@@ -16,8 +16,8 @@ from disbench.benchmark.scoring.metric import METRICS
 from disbench.cli import app
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobState
-from disbench.studies.dispatch.batches import spread
 from disbench.studies.dispatch.estimate import estimate
+from disbench.studies.dispatch.job_plans import spread
 from disbench.studies.dispatch.target import Placement
 from disbench.studies.job import entry, supervisor, training
 from disbench.studies.job.faults import NodeFault

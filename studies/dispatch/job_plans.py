@@ -1,4 +1,4 @@
-"""Cuts the work that a study still lacks into batches, one for each job."""
+"""Cuts the work that a study still lacks into jobs."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause
 from disbench.storage.workspace.records import now
 from disbench.storage.workspace.results import list_checkpoints
-from disbench.studies.dispatch.target import LOCAL, Batch, Placement, Target
+from disbench.studies.dispatch.target import LOCAL, JobPlan, Placement, Target
 
 T = TypeVar("T")
 RUNS_SCORED_TOGETHER = 32
@@ -26,33 +26,37 @@ _COLUMNS = (t.runs.c.run_id, t.runs.c.job_id, t.study_runs.c.stack_key)
 _LAST_JOB = (t.jobs.c.strikes, t.jobs.c.threads)
 
 
-def pending_batches(workspace: Workspace, study: StudyView, target: Target) -> list[Batch]:
-    """The batches to send next. Those that share an allocation are next to each other."""
+def plan_jobs(workspace: Workspace, study: StudyView, target: Target) -> list[JobPlan]:
+    """The job plans to send next. Those that share an allocation are next to each other."""
     placement = target.placement(workspace)
     apart = placement.scoring == "cpu_jobs"
-    batches = [*_scoring(study, target, apart), *_training(workspace, study, target, apart)]
+    job_plans = [*_scoring(study, target, apart), *_training(workspace, study, target, apart)]
     bad = {
         (trains, cpu_only): bad_nodes(study.db, target.host(cpu_only), trains)
-        for trains, cpu_only in {(batch.trains, batch.cpu_only) for batch in batches}
+        for trains, cpu_only in {(job_plan.trains, job_plan.cpu_only) for job_plan in job_plans}
     }
     return [
-        dataclasses.replace(batch, allocation=number, avoid=bad[batch.trains, batch.cpu_only])
-        for number, shared in enumerate(_allocations(study, batches, placement))
-        for batch in shared
+        dataclasses.replace(
+            job_plan, allocation=number, avoid=bad[job_plan.trains, job_plan.cpu_only]
+        )
+        for number, shared in enumerate(_allocations(study, job_plans, placement))
+        for job_plan in shared
     ]
 
 
-def _allocations(study: StudyView, batches: list[Batch], placement: Placement) -> list[list[Batch]]:
+def _allocations(
+    study: StudyView, job_plans: list[JobPlan], placement: Placement
+) -> list[list[JobPlan]]:
     if not placement.is_supervised:
-        return [[batch] for batch in batches]
-    alone = [[batch] for batch in batches if batch.cpu_only]
-    shared = spread([batch for batch in batches if batch.needs_model], placement)
+        return [[job_plan] for job_plan in job_plans]
+    alone = [[job_plan] for job_plan in job_plans if job_plan.cpu_only]
+    shared = spread([job_plan for job_plan in job_plans if job_plan.needs_model], placement)
     # Table metrics that are left over, such as those that compare seeds, are not worth GPUs of
     # their own. They go along with stacks, or wait for the end of training.
-    tables = [batch for batch in batches if not (batch.needs_model or batch.cpu_only)]
+    tables = [job_plan for job_plan in job_plans if not (job_plan.needs_model or job_plan.cpu_only)]
     room = len(shared) * placement.gpus * placement.stacks_per_gpu
-    for number, batch in enumerate(tables[:room]):
-        shared[number % len(shared)].append(batch)
+    for number, job_plan in enumerate(tables[:room]):
+        shared[number % len(shared)].append(job_plan)
     if tables[room:] and (study.definition.search or not any(map(study.counts().get, WAITING))):
         shared += spread(tables[room:], placement)
     return alone + shared
@@ -72,7 +76,7 @@ def _with_last_job(query: Query) -> Query:
 
 def _training(
     workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
-) -> Iterator[Batch]:
+) -> Iterator[JobPlan]:
     """Stacks do not depend on when jobs end, so an interrupted study gets the same stacks again."""
     planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at)
     planned = planned.where(t.runs.c.status == "planned", ~study.held_back())
@@ -99,7 +103,7 @@ def _training(
         for stack in _even_parts(members, min(size, limits.get(key, size))):
             run_ids, failures = [row.run_id for row in stack], _failures_in_a_row(stack)
             pause = _pause(study, stop_at)
-            yield Batch(run_ids, True, metrics, threads, failures, limits.get(key), pause=pause)
+            yield JobPlan(run_ids, True, metrics, threads, failures, limits.get(key), pause=pause)
 
 
 def _pause(study: StudyView, step: int | None) -> Pause | None:
@@ -118,7 +122,7 @@ def _stack_limits(study: StudyView) -> dict[str, int]:
     return dict(study.db.execute(query).all())
 
 
-def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[Batch]:
+def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[JobPlan]:
     variant = t.study_metrics.c.variant
     idle = t.jobs.c.job_id.is_(None) | t.jobs.c.closed_at.is_not(None)
     due = study.due_scores(*_COLUMNS, *_LAST_JOB, variant, peers_not=(*WAITING, "failed"))
@@ -142,7 +146,7 @@ def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[B
             # A model keeps its threads, since the encoder's rounding depends on them.
             threads = (key and part[0].threads) or target.threads(len(rows), cpu_only)
             run_ids, failures = [row.run_id for row in part], _failures_in_a_row(part)
-            yield Batch(run_ids, False, metrics, threads, failures, cpu_only=cpu_only)
+            yield JobPlan(run_ids, False, metrics, threads, failures, cpu_only=cpu_only)
 
 
 def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
