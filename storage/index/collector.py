@@ -21,7 +21,7 @@ from disbench.storage.index.database import (
 )
 from disbench.storage.index.ingest import (
     add_results,
-    batches,
+    chunks,
     forget_results,
     ingest,
     insert_new,
@@ -94,8 +94,8 @@ class Index:
     def verify(self, run_ids: Iterable[str], checksums: bool = False) -> None:
         """Check the files of finished runs again. Damaged runs become planned."""
         changed = []
-        for batch in batches(list(run_ids)):
-            finished = t.runs.c.run_id.in_(batch) & _FINISHED
+        for chunk in chunks(list(run_ids)):
+            finished = t.runs.c.run_id.in_(chunk) & _FINISHED
             query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(finished)
             for run_id, attempt_id in self.db.execute(query).all():
                 result = self._read_result(run_id, checksums)
@@ -119,8 +119,8 @@ class Index:
 
     def _read_results(self, run_ids: Sequence[str]) -> None:
         late = False
-        for batch in batches(run_ids):
-            results = [result for run_id in batch if (result := self._read_result(run_id))]
+        for chunk in chunks(run_ids):
+            results = [result for run_id in chunk if (result := self._read_result(run_id))]
             add_results(self.db, results)
             self.collected += len(results)
             publishers = t.attempts.c.attempt_id.in_({result.attempt_id for result in results})

@@ -18,7 +18,7 @@ from disbench.storage.workspace.results import Result, RunRow
 T = TypeVar("T")
 
 
-def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
     """Pieces that are small enough for an SQL `IN`."""
     return (items[start : start + 500] for start in range(0, len(items), 500))
 
@@ -73,11 +73,11 @@ def add_results(db: Connection, results: Sequence[Result]) -> None:
 
 
 def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
-    for batch in batches(run_ids):
+    for chunk in chunks(run_ids):
         for table in (t.scores, t.matrices, t.scored_runs):
-            db.execute(table.delete().where(table.c.run_id.in_(batch)))
+            db.execute(table.delete().where(table.c.run_id.in_(chunk)))
         reset = {"status": "planned", "diverged_step": None, "attempt_id": None}
-        db.execute(t.runs.update().where(t.runs.c.run_id.in_(batch)).values(reset))
+        db.execute(t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(reset))
 
 
 def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> None:
@@ -125,7 +125,7 @@ def _add_import(db: Connection, record: records.Import) -> None:
         set_={"value": statement.excluded.value, "reason": statement.excluded.reason},
     )
     fields = ("variant", "representation", "value", "reason")
-    for runs in batches([run for run in record.rows if run.scores]):
+    for runs in chunks([run for run in record.rows if run.scores]):
         rows = [
             {"run_id": run.run_id, **dict(zip(fields, score, strict=True)), **about[score[0]]}
             for run in runs
@@ -191,8 +191,8 @@ def _lift_failures(db: Connection, record: records.Retry) -> None:
 
 def _add_scores(db: Connection, record: records.ScoreColumns) -> None:
     publisher: dict[str, str] = {}
-    for batch in batches(list(set(record.run_id))):
-        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(batch))
+    for chunk in chunks(list(set(record.run_id))):
+        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(chunk))
         publisher.update(db.execute(query).all())
     owners = zip(record.run_id, record.result_attempt_id, strict=True)
     is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]

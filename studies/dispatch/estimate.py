@@ -14,7 +14,7 @@ from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading_as_collected
 from disbench.storage.index.database import SCHEMA_VERSION, schema_version
-from disbench.storage.index.ingest import job_plans
+from disbench.storage.index.ingest import chunks
 from disbench.storage.index.study_view import IS_SCORED, StudyView, study_names
 from disbench.storage.workspace.definition import Member
 from disbench.storage.workspace.folder import Workspace
@@ -138,7 +138,7 @@ def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:
                 if lacking.get(run_id) == peer_group:
                     del lacking[run_id]
             stored = sa.select(score.run_id, sa.func.aggregate_strings(score.variant, " "))
-            for some in job_plans(sorted(lacking)):
+            for some in chunks(sorted(lacking)):
                 query = stored.where(score.run_id.in_(some)).group_by(score.run_id)
                 for run_id, variants in db.execute(query):
                     wanted = {metric.for_group(lacking[run_id]) for metric in metrics}

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.ingest import job_plans
+from disbench.storage.index.ingest import chunks
 from disbench.storage.index.study_view import WAITING, StudyView
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
@@ -230,7 +230,7 @@ def _checkpointed(workspace: Workspace, study: StudyView) -> int:
     unfinished = unfinished.where(t.runs.c.attempt_id.is_(None), ~t.study_runs.c.pruned)
     return sum(
         study.db.scalar(unfinished.where(t.runs.c.run_id.in_(some))) or 0
-        for some in job_plans(checkpointed_ids(workspace))
+        for some in chunks(checkpointed_ids(workspace))
     )
 
 

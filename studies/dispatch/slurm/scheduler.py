@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from disbench.storage.index.ingest import job_plans
+from disbench.storage.index.ingest import chunks
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobState
 from disbench.studies.dispatch.closing import allocation_of, log_tail
@@ -127,7 +127,7 @@ class _Host:
             yield job, entry if is_ours else None
 
     def cancel(self, scheduler_ids: set[str]) -> None:
-        for some in job_plans(sorted(scheduler_ids)):
+        for some in chunks(sorted(scheduler_ids)):
             slurm("scancel", "--quiet", *some, cluster=self.site.cluster)
 
 
@@ -178,7 +178,7 @@ class SlurmScheduler(Scheduler):
 def _accounted_states(site: Site, scheduler_ids: Sequence[str]) -> dict[str, str]:
     states, options = {}, ("--noheader", "--parsable2", "--format=JobID,State")
     with suppress(SchedulerUnavailable):
-        for some in job_plans(scheduler_ids if site.has_accounting else ()):
+        for some in chunks(scheduler_ids if site.has_accounting else ()):
             which = f"--jobs={','.join(some)}"
             for line in slurm("sacct", *options, which, cluster=site.cluster).splitlines():
                 step, _, state = line.partition("|")
