@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -82,6 +83,8 @@ class ThisMachine(Target):
         self.way = _way(self.device)
         self._stack_limit = _stack_limit()
         self._sent: list[Any] = []
+        # A submitit job that lives until Python shuts down prints a traceback from its __del__.
+        weakref.finalize(self, self._sent.clear)
 
     @property
     def device(self) -> Literal["cpu", "cuda"]:
@@ -165,7 +168,7 @@ class ThisMachine(Target):
         python = f"{shlex.quote(sys.executable)} -P"
         executor = submitit.LocalExecutor(workspace.submission(submission_id), python=python)
         executor.update_parameters(timeout_min=_NO_TIME_LIMIT_MINUTES, stderr_to_stdout=True)
-        self._sent = [job for job in self._sent if not job.done()]  # reaps those that ended
+        self._sent[:] = [job for job in self._sent if not job.done()]  # reaps those that ended
         # Children inherit the mask. On Ctrl-C submitit's controller would kill its job within a
         # second; instead the driver asks the job to save first.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
