@@ -19,6 +19,7 @@ from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.training.fit import fit
 from disbench.benchmark.training.stack import Stack
 from disbench.benchmark.training.ways import Batchable, default_layout, default_replay, lay_out
+from support import ROOT
 from support.training import DEVICES, GreyImages, Operations, small_run
 
 NETWORKS = [name for name in ARCHITECTURES.all() if name != "identity"]
@@ -152,7 +153,7 @@ Stack(own, GreyImages((3, 8, 8)), "batched", "channels_last").update()
 def test_batch_normalisation_where_pytorch_would_choose_cudnn(tmp_path):
     here, library = Path(__file__).parent, tmp_path / "force_cudnn.so"
     subprocess.run(["cc", "-shared", "-fPIC", here / "force_cudnn.c", "-o", library], check=True)
-    path = os.pathsep.join([str(here), str(here.parent), os.environ.get("PYTHONPATH", "")])
+    path = os.pathsep.join([str(here), str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")])
     settings = {"LD_PRELOAD": str(library), "PYTHONPATH": path}
     subprocess.run([sys.executable, "-P", "-c", FORCED], env=os.environ | settings, check=True)
 

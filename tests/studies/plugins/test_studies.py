@@ -197,8 +197,8 @@ score = "score t.csv --metrics correlation --json"
 for command in (score, "list", "data show bars", "check site/mine.py"):
     assert not app(command.split(), standalone_mode=False)
 from disbench.benchmark.datasets.catalog import data_folder
-from disbench.storage.workspace import Workspace
-from disbench.studies.dispatch.local import ThisMachine
+from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.local.target import ThisMachine
 from disbench.studies.launch import launch
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
