@@ -1,8 +1,6 @@
 """A run's stored settings, the id that they hash to, and the way back to components."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,11 +17,7 @@ from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Tra
 from disbench.benchmark.scoring.metric import METRICS, Metric
 from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
-
-
-def digest(content: object) -> str:
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+from disbench.storage.workspace.files import digest
 
 
 def describe(dataset: Dataset, fingerprint: str, run: RunSpec) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Atomic, versioned JSON and Parquet files."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -102,3 +103,9 @@ def _versioned(path: Path, text: bytes) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade disbench to open it."
         )
     return content
+
+
+def digest(content: object) -> str:
+    """Ids and variants are made of this, so it must never change."""
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

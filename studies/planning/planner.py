@@ -13,7 +13,8 @@ from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import resolve_metrics
 from disbench.storage.workspace.definition import Definition, Member
-from disbench.studies.identity import digest, metric_variant, run_id, stack_key
+from disbench.storage.workspace.files import digest
+from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.resolver import Configuration, Resolver, without_excluded

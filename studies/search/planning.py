@@ -12,8 +12,9 @@ import torch
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import find_metric
+from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.searches import Objective, Range, SearchSummary, Trial
-from disbench.studies.identity import digest, run_id
+from disbench.studies.identity import run_id
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Configuration, Resolver

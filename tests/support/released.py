@@ -23,10 +23,9 @@ from disbench.benchmark.run import Training
 from disbench.benchmark.scoring.metric import METRICS
 from disbench.benchmark.training import stack
 from disbench.cli import app
-from disbench.storage.workspace.files import FORMAT_VERSION
+from disbench.storage.workspace.files import FORMAT_VERSION, digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.slurm.profile import Profile
-from disbench.studies.identity import digest
 from disbench.studies.job import training
 from disbench.studies.launch import launch
 from disbench.studies.planning.study_file import StudyFile

@@ -1,6 +1,5 @@
 """What a reader found: runs and their scores, each with the place that it came from."""
 
-import hashlib
 import json
 import math
 import unicodedata
@@ -18,11 +17,6 @@ MAX_SCORES = 5_000_000
 MAX_VARIANTS = 1_000
 _MAX_NAME_LENGTH = 200
 _EXACT = 2**53  # whole numbers below it survive as floats
-
-
-def digest(content: object) -> str:
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def as_setting(value: object) -> Setting:

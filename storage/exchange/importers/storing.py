@@ -16,7 +16,6 @@ from disbench.storage.exchange.importers.findings import (
     Setting,
     Variant,
     as_setting,
-    digest,
     listing,
     value_text,
 )
@@ -25,6 +24,7 @@ from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.text import STUDY_NAME
 from disbench.storage.workspace.definition import Claim, Definition, MetricVariant
+from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Import, ImportedMember
 
