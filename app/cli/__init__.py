@@ -10,7 +10,7 @@ import typer
 from disbench import api
 from disbench.api.messages import say
 from disbench.benchmark.errors import InputError
-from disbench.cli import catalog, data, following, importing, machines, results, running
+from disbench.cli import catalog, data, following, importing, machines, results, running, scoring
 from disbench.cli.terminal import MessageHandler
 from disbench.storage.errors import StorageError
 from disbench.studies.errors import SchedulerUnavailable
@@ -36,7 +36,7 @@ for command in (
     results.sql,
     results.report,
     results.show,
-    results.score,
+    scoring.score,
     catalog.check,
     machines.doctor,
     machines.tune,

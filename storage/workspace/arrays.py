@@ -5,7 +5,7 @@ so that reports need no model.
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
-from disbench.storage.workspace.files import read_parquet, write_parquet
+from disbench.storage.workspace.files import (
+    read_header,
+    read_parquet,
+    read_row_group,
+    write_parquet,
+    write_parquet_parts,
+)
 
 Arrays = Mapping[str, NDArray[Any]]
 _SCHEMA = pa.schema(
@@ -26,9 +32,35 @@ _SCHEMA = pa.schema(
         "data": pa.large_binary(),
     }
 )
+# Trained weights do not compress.
+_PLAIN: dict[str, Any] = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 
 
 def write_tensors(path: Path, arrays: Arrays, header: Mapping[str, Any] | None = None) -> None:
+    write_parquet(path, _as_table(arrays), header, **_PLAIN)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    table, header = read_parquet(path)
+    return _as_arrays(table), header
+
+
+def pack_tensors(path: Path, steps: Sequence[int], arrays_at: Callable[[int], Arrays]) -> None:
+    """The weights of several steps in one file, with a row group for each step."""
+    column = pa.field("step", pa.int64())
+
+    def part(step: int) -> pa.Table:
+        table = _as_table(arrays_at(step))
+        return table.append_column(column, [[step] * len(table)])
+
+    write_parquet_parts(path, _SCHEMA.append(column), map(part, steps), {"steps": steps}, **_PLAIN)
+
+
+def read_packed_tensors(path: Path, step: int) -> dict[str, NDArray[Any]]:
+    return _as_arrays(read_row_group(path, read_header(path)["steps"].index(step)))
+
+
+def _as_table(arrays: Arrays) -> pa.Table:
     rows = [
         {
             "name": name,
@@ -38,21 +70,16 @@ def write_tensors(path: Path, arrays: Arrays, header: Mapping[str, Any] | None =
         }
         for name, array in arrays.items()
     ]
-    table = pa.Table.from_pylist(rows, _SCHEMA)
-    # Trained weights do not compress.
-    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-    write_parquet(path, table, header, **options)
+    return pa.Table.from_pylist(rows, _SCHEMA)
 
 
-def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-    table, header = read_parquet(path)
-    arrays = {
+def _as_arrays(table: pa.Table) -> dict[str, NDArray[Any]]:
+    return {
         row["name"]: np.frombuffer(row["data"], np.dtype(row["dtype"]).newbyteorder("<"))
         .astype(row["dtype"])
         .reshape(row["shape"])
         for row in table.to_pylist()
     }
-    return arrays, header
 
 
 @dataclass(frozen=True, eq=False)

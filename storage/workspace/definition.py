@@ -1,6 +1,6 @@
 """What a study's revision says: its runs, metrics, claims and plug-ins."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -31,6 +31,30 @@ class MetricVariant(BaseModel):
         return f"{self.variant}-{peer_group}" if self.needs_peers else self.variant
 
 
+Kept = Literal["snapshots", "optimizer"]
+
+
+class Evaluate(BaseModel):
+    """The steps at which runs are scored while they train."""
+
+    every: int | None = None
+    at: list[int] = []
+    metrics: list[MetricVariant]
+
+    def steps_before(self, length: int) -> list[int]:
+        """For a run of this length. Its last step is left out, since that gives final scores."""
+        regular = range(self.every, length, self.every) if self.every else ()
+        return sorted({*regular, *(step for step in self.at if step < length)})
+
+
+class Caveat(BaseModel):
+    """Why some scores on a dataset may not mean what they seem to."""
+
+    dataset: str
+    scores: list[str]
+    text: FreeText
+
+
 class Claim(BaseModel):
     name: str
     paper: str
@@ -59,6 +83,9 @@ class Definition(BaseModel):
     citations: dict[str, str]
     settings: dict[str, dict[str, list[Any]]]  # what they apply to → key → its values
     metrics: list[MetricVariant]
+    evaluate: Evaluate | None = None
+    keep: list[Kept] = []  # beside the final weights
+    caveats: list[Caveat] = []
     declarations: Declarations = Declarations()
     claims: list[Claim] = []
     plugins: list[PluginUse] = []

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -72,23 +72,57 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_parquet(
     path: Path, table: "pa.Table", header: Mapping[str, Any] | None = None, **options: Any
 ) -> None:
+    write_parquet_parts(path, table.schema, [table], header, **options)
+
+
+def write_parquet_parts(
+    path: Path,
+    schema: "pa.Schema",
+    parts: Iterable["pa.Table"],
+    header: Mapping[str, Any] | None = None,
+    durable: bool = True,
+    **options: Any,
+) -> None:
+    """Each part starts a row group, and only one part is in memory at a time."""
     metadata = json.dumps({"format_version": FORMAT_VERSION, **(header or {})})
+    schema = schema.with_metadata({_METADATA_KEY: metadata})
     options.setdefault("compression", "zstd")
-    with writing(path) as file:
-        table = table.replace_schema_metadata({_METADATA_KEY: metadata})
-        pq.write_table(table, file, write_page_checksum=True, **options)
+    with (
+        writing(path, durable) as file,
+        pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer,
+    ):
+        for part in parts:
+            writer.write_table(part)
 
 
 def read_parquet(path: Path) -> tuple["pa.Table", dict[str, Any]]:
     """The table and its header. An OSError means the file system failed, not the content."""
-    content = pa.BufferReader(path.read_bytes())
+    with _opened(path, pa.BufferReader(path.read_bytes())) as parquet:
+        return parquet.read(use_threads=False), _header(path, parquet)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file, _opened(path, file) as parquet:
+        return _header(path, parquet)
+
+
+def read_row_group(path: Path, number: int) -> "pa.Table":
+    with path.open("rb") as file, _opened(path, file) as parquet:
+        return parquet.read_row_group(number, use_threads=False)
+
+
+@contextmanager
+def _opened(path: Path, source: Any) -> Iterator[Any]:
     try:
-        table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
-    except MemoryError:
-        raise
+        yield pq.ParquetFile(source, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
         raise DamagedFile(path, "not a whole Parquet file") from error
-    return table, _versioned(path, (table.schema.metadata or {}).get(_METADATA_KEY, b""))
+
+
+def _header(path: Path, parquet: Any) -> dict[str, Any]:
+    return _versioned(path, (parquet.schema_arrow.metadata or {}).get(_METADATA_KEY, b""))
 
 
 def _versioned(path: Path, text: bytes) -> dict[str, Any]:

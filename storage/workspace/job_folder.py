@@ -14,10 +14,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.definition import MetricVariant, PluginUse
+from disbench.storage.workspace.definition import Kept, MetricVariant, PluginUse
 from disbench.storage.workspace.files import is_there, read_json, visible_names, write_json
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.records import Failure, Heartbeat
+from disbench.storage.workspace.records import Failure, Heartbeat, IntermediateRow
 from disbench.storage.workspace.results import RunRow
 
 Stacking = Literal["batched", "sequential"]
@@ -52,6 +52,21 @@ class Pause(BaseModel):
     metric: MetricVariant
 
 
+class Evaluations(BaseModel):
+    """The scores before their last step that the job's runs still lack."""
+
+    metrics: list[MetricVariant] = []
+    due: dict[str, dict[int, list[str]]] = {}  # run id → step → variants
+
+
+class Predecessor(BaseModel):
+    """A finished run that is the beginning of a longer one, and has kept its optimiser."""
+
+    run_id: str
+    step: int  # its last
+    rows: list[IntermediateRow]  # its scores on the way there, under the longer run's id
+
+
 class JobSpec(BaseModel):
     """Everything that a job needs to know, so that it never opens the database."""
 
@@ -64,6 +79,9 @@ class JobSpec(BaseModel):
     software: Software | None
     plugins: list[PluginUse] = []
     pause: Pause | None = None
+    evaluations: Evaluations = Evaluations()
+    keep: list[Kept] = []
+    predecessors: dict[str, Predecessor] = {}  # by run id
     stage: Literal["training", "scoring"] | None = None  # if an attempt does only that part
 
 

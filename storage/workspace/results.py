@@ -8,7 +8,7 @@ import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +23,8 @@ WEIGHTS = "checkpoint.parquet"
 REPRESENTATION = "representation.parquet"
 CURVES = "curves.parquet"
 PICTURES = "pictures.parquet"
+SNAPSHOTS = "snapshots.parquet"
+OPTIMIZER = "optimizer.parquet"
 _MANIFEST = "run.json"
 
 
@@ -129,8 +131,10 @@ def published_ids(workspace: Workspace) -> set[str]:
     }
 
 
-def read_result(workspace: Workspace, run_id: str, checksums: bool = False) -> Result:
-    """The manifest, once every file that it lists is found whole."""
+def read_result(
+    workspace: Workspace, run_id: str, checksums: bool = False, only: Container[str] | None = None
+) -> Result:
+    """The manifest, once every file that it lists, or `only` those, is found whole."""
     folder = workspace.run(run_id)
     path = folder / _MANIFEST
     if not is_there(path):
@@ -140,6 +144,8 @@ def read_result(workspace: Workspace, run_id: str, checksums: bool = False) -> R
         if result.run.run_id != run_id:
             raise DamagedFile(path, f"it belongs to run {result.run.run_id}")
         for name, expected in result.files.items():
+            if only is not None and name not in only:
+                continue
             path = folder / name
             if (size := path.stat().st_size) != expected.size:
                 raise DamagedFile(path, f"{size:,} bytes instead of {expected.size:,}")

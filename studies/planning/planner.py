@@ -26,6 +26,7 @@ from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}
 _log = logging.getLogger(__name__)
+_LATER_KEYS = ("evaluate", "keep", "caveats")  # the first release had none of these
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Plan:
 
     def digest(self) -> str:
         """A study that the first release stored, without declarations, keeps its digest."""
-        content = self.definition.model_dump(mode="json", exclude={"declarations"})
+        unused = {key for key in _LATER_KEYS if not getattr(self.definition, key)}
+        content = self.definition.model_dump(mode="json", exclude={"declarations", *unused})
         news = self.definition.declarations.news().model_dump(mode="json", exclude_defaults=True)
         return digest([content | news, [(run.run_id, run.dataset) for run in self.runs]])
 

@@ -1,0 +1,92 @@
+"""What a run leaves at the steps before its last: curves, snapshots, and tables to be scored.
+
+While the run trains, each snapshot is a file beside its checkpoints. Its result packs them in one.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from disbench.lazy import lazy_import
+from disbench.storage.errors import DamagedFile
+from disbench.storage.workspace.files import read_header, read_parquet, visible_names
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.results import SNAPSHOTS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+    from disbench.storage.workspace import arrays
+else:
+    arrays = lazy_import("disbench.storage.workspace.arrays")
+
+_SNAPSHOT = "snapshot-"
+
+
+@dataclass(frozen=True)
+class LiveCurves:
+    table: "pa.Table"  # as a result's curves: `step`, and a column for each loss term
+    step: int  # the updates made so far
+    diverged_step: int | None
+    written_at: datetime
+
+
+def live_curves_path(workspace: Workspace, run_id: str) -> Path:
+    return workspace.root / "live" / f"{run_id}.parquet"
+
+
+def live_ids(workspace: Workspace) -> list[str]:
+    """The unfinished runs that have curves."""
+    return [name.removesuffix(".parquet") for name in visible_names(workspace.root / "live")]
+
+
+def read_live_curves(workspace: Workspace, run_id: str) -> LiveCurves | None:
+    """None before the run has started, and once it has a result."""
+    with suppress(FileNotFoundError, DamagedFile):
+        table, header = read_parquet(live_curves_path(workspace, run_id))
+        written_at = datetime.fromtimestamp(header["time"], UTC)
+        return LiveCurves(table, header["step"], header["diverged_step"], written_at)
+    return None
+
+
+def waiting_table_path(workspace: Workspace, run_id: str, step: int) -> Path:
+    """The run's representation at that step. It is removed once its scores are stored."""
+    return workspace.root / "evaluating" / run_id / f"{step}.parquet"
+
+
+def waiting_steps(workspace: Workspace, run_id: str) -> list[int]:
+    return _steps_in(visible_names(waiting_table_path(workspace, run_id, 0).parent), "")
+
+
+def drop_waiting_table(workspace: Workspace, run_id: str, step: int) -> None:
+    path = waiting_table_path(workspace, run_id, step)
+    path.unlink(missing_ok=True)
+    with suppress(OSError):  # while other steps wait
+        path.parent.rmdir()
+
+
+def loose_snapshot_path(workspace: Workspace, run_id: str, step: int) -> Path:
+    return workspace.checkpoints(run_id) / f"{_SNAPSHOT}{step}.parquet"
+
+
+def snapshot_steps(workspace: Workspace, run_id: str) -> list[int]:
+    """The steps before the last whose weights are kept, of a finished or an unfinished run."""
+    with suppress(FileNotFoundError, DamagedFile):
+        return list(read_header(workspace.run(run_id) / SNAPSHOTS)["steps"])
+    return _steps_in(visible_names(workspace.checkpoints(run_id)), _SNAPSHOT)
+
+
+def read_snapshot(workspace: Workspace, run_id: str, step: int) -> dict[str, "NDArray[Any]"]:
+    """The weights at one of `snapshot_steps`."""
+    with suppress(FileNotFoundError):
+        return arrays.read_tensors(loose_snapshot_path(workspace, run_id, step))[0]
+    return arrays.read_packed_tensors(workspace.run(run_id) / SNAPSHOTS, step)
+
+
+def _steps_in(names: Iterable[str], prefix: str) -> list[int]:
+    stems = (Path(name).stem.removeprefix(prefix) for name in names if name.startswith(prefix))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
