@@ -57,6 +57,8 @@ class Evaluations(BaseModel):
 
     metrics: list[MetricVariant] = []
     due: dict[str, dict[int, list[str]]] = {}  # run id → step → variants
+    steps: list[int] = []  # all that the study names for these runs, where snapshots are kept
+    leaves_tables: bool = False  # it does not wait for table metrics, since CPUs score the rest
 
 
 class Predecessor(BaseModel):
