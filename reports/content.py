@@ -25,7 +25,9 @@ class Source:
     scores: Sequence[str] = ()
     methods: Sequence[str] = ()
     run_ids: Sequence[str] = ()
-    rows: Literal["scores", "runs"] | None = "scores"  # what the query selects; None gives no query
+    # What the query selects. None gives no query.
+    rows: Literal["scores", "evaluations", "runs"] | None = "scores"
+    facet: str = ""  # the slug of the one facet that it shows
 
 
 EVERYTHING = Source()

@@ -18,7 +18,14 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import (
+    EngFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+    PercentFormatter,
+)
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from disbench.reports import labels
@@ -36,6 +43,7 @@ INK = "#222222"
 SERIES_COLOURS = ["#4477AA", "#EE6677", "#228833", "#AA3377", "#777777", "#66CCEE", "#CCBB44"]
 MARKERS = "os^Dv<>P"
 INTERVALS = "Bars are 95% intervals over seeds. A point with only one seed has no bar."
+_WIDE_SPAN = 50  # the last step over the first
 
 _STYLE = {
     "font.family": "DejaVu Sans",
@@ -137,6 +145,20 @@ def render_png(image: Image.Image, dpi: int, lossless: bool) -> bytes:
 def with_palette(image: Image.Image) -> Image.Image:
     """Of Pillow's methods, this one keeps white exact and moves rare colours the least."""
     return image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+
+
+def step_axis(ax: Axes, steps: ArrayLike) -> None:
+    """Makes x the training step. It is logarithmic where that is needed to see early training."""
+    steps = np.asarray(steps, dtype=float)
+    if len(steps) and 0 < _WIDE_SPAN * steps.min() <= steps.max():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(numticks=4))
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.set_xlabel("Step (log scale)")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
+        ax.set_xlabel("Step")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))  # 300k
 
 
 def mark_empty(ax: Axes) -> None:
