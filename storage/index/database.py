@@ -21,7 +21,7 @@ from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
 _alembic_command = lazy_import("alembic.command")
 _alembic_config = lazy_import("alembic.config")
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
 # nolock=1 would still ask for a lock when a killed writer has left a journal, and unix-dotfile
 # would keep that writer's lock for ever.

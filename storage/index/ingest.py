@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.study_view import HAS_SCORE, IS_SCORED
+from disbench.storage.index.study_view import HAS_SCORE, IS_SCORED, early_metrics, final_metrics
 from disbench.storage.workspace import records
-from disbench.storage.workspace.results import Result, RunRow
+from disbench.storage.workspace.definition import Definition
+from disbench.storage.workspace.results import Result, RunRow, length_of, lineage_of
 
 T = TypeVar("T")
 
@@ -60,8 +61,10 @@ def _update(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) 
         db.execute(table.update().where(key == sa.bindparam("key")), bound)
 
 
-def _add_runs(db: Connection, runs: Sequence[RunRow]) -> None:
+def _add_runs(db: Connection, runs: Sequence[RunRow], imported: bool = False) -> None:
     rows = [{name: getattr(run, name) for name in RunRow.model_fields} for run in runs]
+    for row in () if imported else rows:
+        row.update(steps=length_of(row["settings"]), lineage=lineage_of(row["settings"]))
     insert_new(db, t.runs, [row | {"status": "planned"} for row in rows])
 
 
@@ -145,16 +148,35 @@ def _add_revision(
     insert_new(db, t.study_heads, [key | {"cancelled": False}])
     _update(db, t.study_heads, [key])
     db.execute(t.scored_runs.delete().where(t.scored_runs.c.study == record.study))
-    _add_runs(db, record.rows)
+    _add_runs(db, record.rows, imported=isinstance(record, records.Import))
     membership = {"run_id", "dataset", "stack_key", "peer_group", "axes", "stop_at", "pruned"}
     members = [
         key | {"position": position} | run.model_dump(include=membership)
         for position, run in enumerate(record.rows)
     ]
     insert_new(db, t.study_runs, members)
+    _add_wishes(db, key, record.definition, record.rows)
+
+
+def _add_wishes(
+    db: Connection, key: dict[str, Any], definition: Definition, runs: Sequence[RunRow]
+) -> None:
+    """The scores that a revision wants, at the last step and before it."""
     chosen = {"variant", "name", "needs_peers"}
-    metrics = [key | metric.model_dump(include=chosen) for metric in record.definition.metrics]
+    metrics = [
+        key | metric.model_dump(include=chosen) | {"in_results": metric in definition.metrics}
+        for metric in final_metrics(definition)
+    ]
     insert_new(db, t.study_metrics, metrics)
+    is_pause = {}
+    if search := definition.search:
+        stops = {step for trial in search.trials for step in (*trial.intermediate, trial.stop_at)}
+        is_pause = {(search.objectives[0].variant, step): True for step in stops if step}
+    if definition.evaluate:
+        steps = definition.evaluate.steps_before(max(length_of(run.settings) for run in runs))
+        is_pause |= {(m.variant, step): False for m in early_metrics(definition) for step in steps}
+    rows = [key | {"variant": v, "step": s, "pause": pause} for (v, s), pause in is_pause.items()]
+    insert_new(db, t.study_evaluations, rows)
 
 
 def _add_jobs(db: Connection, record: records.Submission) -> None:
@@ -197,6 +219,7 @@ def _add_scores(db: Connection, record: records.ScoreColumns) -> None:
     owners = zip(record.run_id, record.result_attempt_id, strict=True)
     is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]
     rows = {name: list(compress(column, is_current)) for name, column in record}
+    del rows["peer_attempt_ids"]
     _insert_columns(db, t.scores, {column.name: rows[column.name] for column in t.scores.c})
     rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
     rows["name"] = rows["matrix_name"]

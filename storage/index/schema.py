@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    true,
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
@@ -51,6 +52,9 @@ runs = Table(
     Column("attempt_id", Text),  # the attempt that published the result
     Column("job_id", Text),  # the latest job that was given this run
     Column("settings", Json, nullable=False),
+    Column("steps", Integer),  # its length; NULL for an imported run
+    Column("lineage", Text),  # equal for runs that are beginnings of each other
+    Index("runs_by_lineage", "lineage"),
     Index("runs_progress", "run_id", "status", "attempt_id"),  # spares reading the settings
 )
 
@@ -135,9 +139,33 @@ study_metrics = Table(
     Column("variant", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("needs_peers", Boolean, nullable=False),
+    Column("in_results", Boolean, nullable=False, server_default=true()),  # else only evaluated
 )
 
-# The done runs of each study's latest revision that have all of its scores.
+# What a revision wants of each run that is longer than `step`.
+study_evaluations = Table(
+    "study_evaluations",
+    metadata,
+    Column("study", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    Column("variant", Text, primary_key=True),
+    Column("step", Integer, primary_key=True, autoincrement=False),
+    Column("pause", Boolean, nullable=False),  # a search wants it only of the runs that stop there
+    sqlite_with_rowid=False,
+)
+
+# The attempts that worked on a run before a revision decided to train it again.
+discarded = Table(
+    "discarded",
+    metadata,
+    Column("attempt_id", Text, primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    Column("study", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)
+
+# The done runs of each study's latest revision that have all of its scores and evaluations.
 scored_runs = Table(
     "scored_runs",
     metadata,

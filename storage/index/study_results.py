@@ -9,13 +9,24 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.run_details import RunFiles, StoredRunFiles
-from disbench.storage.index.study_view import VARIANT, Query, StudyView
+from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
 from disbench.storage.workspace.declarations import Declarations
-from disbench.storage.workspace.definition import Claim
+from disbench.storage.workspace.definition import Caveat, Claim
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.searches import SearchSummary
 
 _ROWS_AT_ONCE = 10_000
+_EVALUATION_TYPES = {
+    "run_id": object,
+    "step": int,
+    "representation": object,
+    "metric": object,
+    "value": float,
+}
+
+
+def _no_evaluations() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(_EVALUATION_TYPES)).astype(_EVALUATION_TYPES)
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,10 @@ class StudyResults:
     search: SearchSummary | None = None
     files: RunFiles = field(default_factory=RunFiles)
     imported: bool = False  # the results came from elsewhere
+    # One row per score under `evaluate`, those at each run's last step too: run_id, step,
+    # representation, metric, value (NaN if undefined). Unfinished runs have their rows so far.
+    evaluations: pd.DataFrame = field(default_factory=_no_evaluations)
+    caveats: tuple[Caveat, ...] = ()
 
 
 def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResults:
@@ -63,10 +78,12 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     chosen = (score.run_id == run.run_id) & (score.variant == VARIANT)
     values = (score.run_id, score.representation, score.metric, score.value, score.reason)
     query = study.with_metrics(*values).join(t.scores, chosen)
-    scores = _scores_frame(db, query)
+    in_results = t.study_metrics.c.in_results
+    scores = _frame(db, query.where(in_results), {"value": float, "reason": object})
 
     metric = t.study_metrics.c.name
-    unscored = study.missing_scores(metric, sa.func.count()).group_by(metric).order_by(metric)
+    unscored = study.missing_scores(metric, sa.func.count()).where(in_results)
+    unscored = unscored.group_by(metric).order_by(metric)
 
     libraries: dict[str, set[str]] = {}
     used = sa.select(t.attempts.c.libraries).where(study.held_by(t.attempts.c.job_id))
@@ -96,12 +113,31 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         search=definition.search,
         files=StoredRunFiles(workspace, [each.variant for each in definition.metrics]),
         imported=definition.imported,
+        evaluations=_evaluations(study),
+        caveats=tuple(definition.caveats),
     )
 
 
-def _scores_frame(db: Connection, query: Query) -> pd.DataFrame:
+def _evaluations(study: StudyView) -> pd.DataFrame:
+    if study.definition.evaluate is None:
+        return _no_evaluations()
+    run, score, early = t.runs.c, t.scores.c, t.intermediate_scores.c
+    variants = [each.variant for each in study.definition.evaluate.metrics]
+    final = study.with_metrics(
+        run.run_id, run.steps.label("step"), score.representation, score.metric, score.value
+    ).join(t.scores, (score.run_id == run.run_id) & (score.variant == VARIANT))
+    before = study.with_evaluations(*(early[name] for name in _EVALUATION_TYPES))
+    queries = (
+        before.join(t.intermediate_scores, IS_EVALUATION).where(~t.study_evaluations.c.pause),
+        final.where(t.study_metrics.c.variant.in_(variants)),
+    )
+    frames = [_frame(study.db, query, {"step": int, "value": float}) for query in queries]
+    return pd.concat(frames).sort_values(list(_EVALUATION_TYPES)[:4], ignore_index=True)
+
+
+def _frame(db: Connection, query: Query, types: dict[str, type]) -> pd.DataFrame:
     """Read in parts: as Python's objects, millions of rows would take gigabytes."""
     result = db.execute(query.execution_options(yield_per=_ROWS_AT_ONCE))
-    names, types = list(result.keys()), {"value": float, "reason": object}
+    names = list(result.keys())
     parts = [pd.DataFrame(rows, columns=names).astype(types) for rows in result.partitions()]
     return pd.concat(parts or [pd.DataFrame(columns=names).astype(types)], ignore_index=True)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
-from disbench.storage.workspace.definition import Definition
+from disbench.storage.workspace.definition import Definition, MetricVariant
 
 Query = sa.Select[*tuple[Any, ...]]
 Row = sa.Row[*tuple[Any, ...]]
@@ -27,11 +27,29 @@ HAS_SCORE = (
     .where(t.scores.c.run_id == t.study_runs.c.run_id, t.scores.c.variant == VARIANT)
     .correlate_except(t.scores)
 )
+# For queries made with `with_evaluations`: the rows of intermediate_scores that answer one.
+IS_EVALUATION = sa.and_(
+    t.intermediate_scores.c.run_id == t.study_runs.c.run_id,
+    t.intermediate_scores.c.step == t.study_evaluations.c.step,
+    t.intermediate_scores.c.variant == t.study_evaluations.c.variant,
+)
 IS_SCORED = (
     sa.exists()
     .where(*(column == t.study_runs.c[column.name] for column in t.scored_runs.c))
     .correlate_except(t.scored_runs)
 )
+
+
+def final_metrics(definition: Definition) -> list[MetricVariant]:
+    """Those that are scored at the last step: the study's own, then those under `evaluate`."""
+    evaluated = definition.evaluate.metrics if definition.evaluate else []
+    return list({each.variant: each for each in (*definition.metrics, *evaluated)}.values())
+
+
+def early_metrics(definition: Definition) -> list[MetricVariant]:
+    """Those that are scored at the steps of `evaluate`."""
+    evaluated = definition.evaluate.metrics if definition.evaluate else []
+    return [each for each in evaluated if not each.needs_peers]
 
 
 def study_names(db: Connection) -> list[str]:
@@ -114,6 +132,13 @@ class StudyView:
         chosen = t.study_metrics.c
         of_revision = (chosen.study == self.name) & (chosen.revision == self.revision)
         return self.select(*columns).join(t.study_metrics, of_revision)
+
+    def with_evaluations(self, *columns: Any) -> Query:
+        """One row for each run, and each metric and step before its last that the study names."""
+        wish = t.study_evaluations.c
+        of_revision = (wish.study == self.name) & (wish.revision == self.revision)
+        query = self.select(*columns).join(t.study_evaluations, of_revision)
+        return query.where(wish.step < t.runs.c.steps)
 
     def missing_scores(self, *columns: Any) -> Query:
         """One row for each done run and each chosen metric that it has no score for."""

@@ -160,6 +160,16 @@ class Retry(Record):
     study: str
 
 
+class Discard(Record):
+    """A revision trains these runs again, since it needs something that their results lack."""
+
+    kind = "discard"
+
+    study: str
+    revision: int
+    attempts: dict[str, list[str]]  # run id → those that trained or scored it
+
+
 AttemptOutcome = Literal["finished", "stopped", "fault", "out_of_memory", "refused"]
 
 
@@ -186,6 +196,7 @@ class ScoreRow(BaseModel):
     reason: FreeText | None
     matrix_name: str | None
     matrix: list[list[float | None]] | None  # [latents][factors]
+    peer_attempt_ids: list[str] = []  # of the results of settings["peers"], in that order
 
 
 class Scores(Record):
@@ -209,6 +220,7 @@ class ScoreColumns(BaseModel):
     reason: list[FreeText | None]
     matrix_name: list[str | None]
     matrix: list[list[list[float | None]] | None]
+    peer_attempt_ids: list[list[str]] = []  # older records lack the column
 
     @field_validator("settings")
     @classmethod
@@ -229,7 +241,7 @@ class IntermediateRow(BaseModel):
 
 
 class IntermediateScores(Record):
-    """Of runs that a search has paused. They are never mixed with the scores of finished runs."""
+    """Scores before a run's last step. Of two rows with the same key, the later record wins."""
 
     kind = "intermediate"
 
@@ -237,7 +249,7 @@ class IntermediateScores(Record):
     rows: list[IntermediateRow]
 
 
-Decision = Revision | Import | Submission | Acceptance | Closure | Cancellation | Retry
+Decision = Revision | Import | Submission | Acceptance | Closure | Cancellation | Retry | Discard
 Work = AttemptStart | AttemptEnd | Scores | IntermediateScores
 _KINDS: dict[str, type[Record]] = {kind.kind: kind for kind in Record.__subclasses__()}
 _JSON_COLUMNS = ("settings", "axes", "scores")

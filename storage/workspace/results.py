@@ -8,7 +8,7 @@ import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.files import is_there, read_json, token, visible_names, write_json
+from disbench.storage.workspace.files import (
+    digest,
+    is_there,
+    read_json,
+    token,
+    visible_names,
+    write_json,
+)
 from disbench.storage.workspace.folder import Workspace
 
 WEIGHTS = "checkpoint.parquet"
@@ -76,6 +83,19 @@ class RunRow(BaseModel):
     prior: str | None = None
     grouping_coefficient: float | None = None
     settings: dict[str, Any]
+
+
+def length_of(settings: Mapping[str, Any]) -> int:
+    return int(settings["training"]["steps"])
+
+
+def lineage_of(settings: Mapping[str, Any]) -> str | None:
+    """Equal for runs that are beginnings of each other. None if training depends on the length."""
+    training = settings["training"]
+    if training.get("schedule", "constant") != "constant":
+        return None
+    fingerprint = settings["dataset"]["fingerprint"]
+    return digest({**settings, "dataset": fingerprint, "training": training | {"steps": None}})
 
 
 class StoredFile(BaseModel):

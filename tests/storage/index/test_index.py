@@ -51,7 +51,7 @@ def test_migrations_make_the_declared_schema(workspace):
 def test_collecting_again_and_rebuilding_change_no_row(eventful):
     before = everything(eventful)
     empty = {name for name, found in before.items() if not found}
-    assert empty <= {"failures", "intermediate_scores"}
+    assert empty <= {"failures", "intermediate_scores", "study_evaluations", "discarded"}
     with open_index(eventful) as index:
         assert index.collected == 0
         index.db.execute(sa.text("DROP TABLE scored_runs"))

@@ -1,0 +1,69 @@
+"""Scores along training, runs that continue shorter ones, and runs that are trained again."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from disbench.storage.workspace.results import length_of, lineage_of
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    op.add_column("runs", sa.Column("steps", sa.Integer))
+    op.add_column("runs", sa.Column("lineage", sa.Text))
+    op.add_column(
+        "study_metrics",
+        sa.Column("in_results", sa.Boolean, nullable=False, server_default=sa.true()),
+    )
+    op.create_table(
+        "study_evaluations",
+        sa.Column("study", sa.Text, primary_key=True),
+        sa.Column("revision", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("variant", sa.Text, primary_key=True),
+        sa.Column("step", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("pause", sa.Boolean, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "discarded",
+        sa.Column("attempt_id", sa.Text, primary_key=True),
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("study", sa.Text, primary_key=True),
+        sa.Column("revision", sa.Integer, primary_key=True, autoincrement=False),
+        sqlite_with_rowid=False,
+    )
+    _describe_runs(op.get_bind())
+    _add_pauses(op.get_bind())
+    op.create_index("runs_by_lineage", "runs", ["lineage"])
+
+
+def _describe_runs(db: sa.Connection) -> None:
+    not_imported = "attempt_id IS NOT NULL OR status != 'done'"
+    query = sa.text(f"SELECT run_id, settings FROM runs WHERE {not_imported}")
+    rows = [
+        {"run_id": run_id, "steps": length_of(settings), "lineage": lineage_of(settings)}
+        for run_id, settings in db.execute(query.columns(settings=sa.JSON))
+    ]
+    if rows:
+        update = "UPDATE runs SET steps = :steps, lineage = :lineage WHERE run_id = :run_id"
+        db.execute(sa.text(update), rows)
+
+
+def _add_pauses(db: sa.Connection) -> None:
+    query = sa.text("SELECT study, revision, definition FROM revisions").columns(definition=sa.JSON)
+    rows = [
+        {"study": study, "revision": number, "variant": search["objectives"][0]["variant"]}
+        | {"step": step}
+        for study, number, definition in db.execute(query)
+        if (search := definition.get("search"))
+        for step in {
+            int(step)
+            for trial in search["trials"]
+            for step in (*trial["intermediate"], trial["stop_at"])
+            if step
+        }
+    ]
+    if rows:
+        insert = "INSERT INTO study_evaluations VALUES (:study, :revision, :variant, :step, true)"
+        db.execute(sa.text(insert), rows)
