@@ -73,6 +73,8 @@ def connect(url: URL, read_only: bool = False) -> Iterator[Connection]:
                 f"the database {path} is damaged ({cause}). No result is lost: "
                 "`disbench collect --rebuild` recreates it from the files."
             ) from error
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            cause += ". Check the free space and the quota there, and in the temporary folder"
         if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
             raise DatabaseUnavailable(f"cannot use the database {path or url}: {cause}") from error
         if getattr(error.orig, "sqlstate", None) == "42501":

@@ -104,7 +104,7 @@ def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> Non
             _add_attempt(db, record)
         case records.AttemptEnd():
             _add_attempt(db, record.start)
-            ending = record.model_dump(exclude={"start", "created_at"})
+            ending = record.model_dump(exclude={"start", "created_at", "pace"})
             ending |= _ending(record.start, record.created_at)
             _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
         case records.ScoreColumns():

@@ -118,6 +118,16 @@ class AttemptStart(Record):
     libraries: dict[str, str]
 
 
+class Pace(BaseModel):
+    """Where an attempt's time has gone. The time left is estimated from it."""
+
+    starting_seconds: float = 0
+    training_seconds: float = 0
+    scoring_seconds: float = 0  # publishing included
+    trained: float = 0  # in those seconds, counted in whole runs
+    scored: float = 0
+
+
 class Heartbeat(BaseModel):
     """A running attempt's progress. Not a record: the attempt rewrites its own file."""
 
@@ -126,6 +136,7 @@ class Heartbeat(BaseModel):
     done: float  # how many runs' worth of the job's work is done
     work: float  # how much of that this attempt did
     advanced: bool  # it has saved a checkpoint, a result or a score
+    pace: Pace | None = None
 
 
 class ClosedJob(BaseModel):
@@ -182,6 +193,7 @@ class AttemptEnd(Record):
     work: float
     advanced: bool
     failures: list[Failure] = []
+    pace: Pace | None = None
 
 
 class ScoreRow(BaseModel):
