@@ -12,10 +12,11 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import resolve_metrics
-from disbench.storage.workspace.definition import Definition, Member
+from disbench.storage.workspace.definition import Definition, Evaluate, Member
 from disbench.storage.workspace.files import digest
 from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
+from disbench.studies.planning.evaluation import check_steps, evaluated_metrics, read_evaluation
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.resolver import Configuration, Resolver, without_excluded
 from disbench.studies.planning.study_file import StudyFile
@@ -66,7 +67,9 @@ def plan_study(study: StudyFile, data_folder: Path) -> Plan:
             "To train it as a plain study, add --set search=null --set name=NEW."
         )
     activate([PluginFile.read(path) for path in study.plugins])
-    return plan_settings(study, _seeds_by_setting(study, data_folder), data_folder)
+    seeds_of = _seeds_by_setting(study, data_folder)
+    check_steps(study, (setting for setting, _ in seeds_of))
+    return plan_settings(study, seeds_of, data_folder)
 
 
 @explaining_plugin_errors()
@@ -78,6 +81,8 @@ def plan_settings(
 ) -> Plan:
     """The seeds of each pair are peers. `searched` keys are axes even before they have varied."""
     metrics, claims = resolve_metrics(study.metrics), resolve_claims(study.claims)
+    evaluation = read_evaluation(study)
+    along = evaluated_metrics(evaluation, study, metrics) if evaluation else []
     settings = [setting for setting, _ in seeds_of]
     axes = sorted({*_further_axes(settings), *(_axis_candidates(settings[0]).keys() & searched)})
 
@@ -105,9 +110,13 @@ def plan_settings(
     parts: list[Component] = [part for setting in stacks.values() for part in setting.run.parts]
     datasets = {setting.dataset.name: setting.dataset for setting in stacks.values()}
     citations = {name: dataset.credit(data_folder) for name, dataset in datasets.items()}
-    citations |= {part.name: part.citation for part in (*parts, *metrics)}
-    kinds = dict.fromkeys(type(part) for part in (*datasets.values(), *parts, *metrics))
+    citations |= {part.name: part.citation for part in (*parts, *metrics, *along)}
+    kinds = dict.fromkeys(type(part) for part in (*datasets.values(), *parts, *metrics, *along))
     methods = [kind for kind in kinds if issubclass(kind, Method)]
+    evaluate = None
+    if evaluation:
+        variants = [metric_variant(metric, methods) for metric in along]
+        evaluate = Evaluate(every=evaluation.every, at=sorted(set(evaluation.at)), metrics=variants)
     definition = Definition(
         description=study.description.strip(),
         axes=axes,
@@ -115,6 +124,8 @@ def plan_settings(
         citations={name: source for name, source in citations.items() if source},
         settings=_settings_in_use(settings),
         metrics=[metric_variant(metric, methods) for metric in metrics],
+        evaluate=evaluate,
+        keep=sorted(set(study.keep)),
         declarations=declarations_of(kinds),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],

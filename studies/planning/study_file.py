@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, field_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.storage.text import STUDY_NAME
+from disbench.storage.workspace.definition import Kept
 from disbench.studies.yaml_file import parse, read_mapping
 
 MAX_RUNS = 1_000_000
@@ -22,6 +23,7 @@ _SECTION_OF = dict.fromkeys(("steps", "batch_size", "learning_rate"), "training"
 _SHIPPED = Path(__file__).parents[1] / "shipped"
 _LISTS = ("datasets", "methods", "priors", "metrics", "claims")
 _log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Entry(NamedTuple):
@@ -50,11 +52,16 @@ def _entries(given: Any) -> list[Entry]:
 def _section(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict | None):
         raise ValueError(
-            "should hold keys, as in `model: {architecture: mlp}` or `training: {steps: 1000}`"
+            "should hold keys, as in `training: {steps: 1000}` or `evaluate: {every: 100}`"
         )
     return given or {}
 
 
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+OneOrSeveral = Annotated[Sequence[T], BeforeValidator(_listed)]
 Entries = Annotated[list[Entry], BeforeValidator(_entries)]
 Section = Annotated[dict[str, Any], BeforeValidator(_section)]
 
@@ -62,7 +69,7 @@ Section = Annotated[dict[str, Any], BeforeValidator(_section)]
 class StudyFile(Settings):
     name: str
     description: str = ""
-    plugins: Sequence[Path] = ()
+    plugins: OneOrSeveral[Path] = ()
     datasets: Entries
     methods: Entries
     priors: Entries = ["normal"]  # type: ignore[list-item]  # noqa: RUF012
@@ -70,6 +77,8 @@ class StudyFile(Settings):
     model: Section = {}  # noqa: RUF012
     training: Section = {}  # noqa: RUF012
     metrics: Entries | None = None
+    evaluate: Section = {}  # noqa: RUF012
+    keep: OneOrSeveral[Kept] = ()
     claims: Entries | None = None
     tie: Sequence[Sequence[str]] = ()
     exclude: Sequence[dict[str, Any]] = ()
@@ -85,11 +94,6 @@ class StudyFile(Settings):
                 "or digit"
             )
         return name
-
-    @field_validator("plugins", mode="before")
-    @classmethod
-    def _one_or_several(cls, files: Any) -> Any:
-        return [files] if isinstance(files, str) else files or ()
 
     @field_validator("datasets", "methods", "priors")
     @classmethod
@@ -157,6 +161,10 @@ def apply_override(content: dict[str, Any], override: str) -> dict[str, Any]:
     if path[0] in _LISTS and len(path) > 1:
         entries = content.get(path[0], "normal" if path[0] == "priors" else None)
         return content | {path[0]: _set_in_entries(entries, path, value)}
+    if path[:2] == ["evaluate", "metrics"] and len(path) > 2:
+        block = content.get("evaluate")
+        own = block.get("metrics") if isinstance(block, dict) else None
+        path, value = path[:2], _set_in_entries(own, path[1:], value, "evaluate.")
     if path[:2] == ["search", "space"] and len(path) > 3:  # its keys hold a dot themselves
         path[2:4] = [".".join(path[2:4])]
     if path[0] in ("model", "training"):
@@ -177,22 +185,21 @@ def _set(mapping: Any, path: list[str], value: Any) -> dict[str, Any]:
 
 
 def _as_mappings(entries: Any) -> list[Any]:
-    items = entries if isinstance(entries, list) else [] if entries is None else [entries]
-    return [{item: None} if isinstance(item, str) else item for item in items]
+    return [{item: None} if isinstance(item, str) else item for item in _listed(entries)]
 
 
-def _set_in_entries(entries: Any, path: list[str], value: Any) -> list[Any]:
-    items, name = _as_mappings(entries), path[1]
+def _set_in_entries(entries: Any, path: list[str], value: Any, within: str = "") -> list[Any]:
+    items, name, key = _as_mappings(entries), path[1], within + path[0]
     has_name = [isinstance(item, dict) and name in item for item in items]
     if any(has_name):
         pairs = zip(items, has_name, strict=True)
         return [_set(item, path[1:], value) if named else item for item, named in pairs]
     if value is None or not items:
         raise InputError(
-            f"--set {'.'.join(path)}: the study file lists no {name} under {path[0]}. "
-            f"Give the whole list instead: --set '{path[0]}=[...]'"
+            f"--set {within}{'.'.join(path)}: the study file lists no {name} under {key}. "
+            f"Give the whole list instead: --set '{key}=[...]'"
         )
-    _log.info("--set adds %s to the study's %s.", name, path[0])
+    _log.info("--set adds %s to the study's %s.", name, key)
     return [*items, _set({}, path[1:], value)]
 
 

@@ -15,6 +15,7 @@ from disbench.benchmark.scoring.metric import find_metric
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.searches import Objective, Range, SearchSummary, Trial
 from disbench.studies.identity import run_id
+from disbench.studies.planning.evaluation import check_steps
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Configuration, Resolver
@@ -209,6 +210,7 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     )
     space = Space(study, ranges, data_folder)
     examples = _workable_settings(space)
+    check_steps(study, space.at_ends)
     for objective in objectives:
         if find_metric(objective.score).needs_peers and 1 in (len(seeds), len(fresh)):
             raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.datasets.base import ImageSet
@@ -17,7 +17,7 @@ from disbench.benchmark.run import RunSpec
 from disbench.benchmark.scoring.metric import PROTOCOL, Metric, find_metric, resolve_metrics
 from disbench.storage.workspace.searches import Objective, Range
 from disbench.studies.identity import metric_variant
-from disbench.studies.planning.study_file import Entry, StudyFile
+from disbench.studies.planning.study_file import Entry, OneOrSeveral, StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import origin
 
@@ -31,12 +31,7 @@ _MAX_OBJECTIVES = 4
 
 
 class Pruning(Settings):
-    at: Sequence[Annotated[float, Field(gt=0, lt=1)]] = Field((0.25, 0.5), max_length=10)
-
-    @field_validator("at", mode="before")
-    @classmethod
-    def _one_or_several(cls, shares: Any) -> Any:
-        return shares if isinstance(shares, list | tuple) else [shares]
+    at: OneOrSeveral[Annotated[float, Field(gt=0, lt=1)]] = Field((0.25, 0.5), max_length=10)
 
 
 class SearchFile(Settings):
