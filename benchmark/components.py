@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -21,6 +21,18 @@ class Neutral:
     """
 
     value: object
+
+
+@dataclass(frozen=True)
+class NoEffect:
+    """Marks when a setting does nothing, so that a study which gives it then gets a warning.
+
+    For example: `Annotated[float, NoEffect("while gamma is 0", lambda own: own.gamma == 0)]`.
+    The function gets the component. Run ids stay as they are.
+    """
+
+    when: str  # it follows "has no effect"
+    applies: Callable[[Any], bool]
 
 
 class Settings(BaseModel):
