@@ -23,6 +23,7 @@ from disbench.storage.workspace.results import RunRow
 Stacking = Literal["batched", "sequential"]
 Layout = Literal["channels_last", "channels_first"]
 Replay = Literal["none", "trace", "cuda_graph"]
+_FULL_DISK = "disk-full"
 _NUMERICAL = ("numba", "numpy", "pytorch-lightning", "scikit-learn", "scipy", "torch")
 
 
@@ -135,6 +136,14 @@ class JobFolder:
 
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+
+    def note_full_disk(self) -> None:
+        """A rename needs neither space nor an inode. It also ends the job for later attempts."""
+        with suppress(OSError):
+            self._spec_file.rename(self.path / _FULL_DISK)
+
+    def met_full_disk(self) -> bool:
+        return is_there(self.path / _FULL_DISK)
 
     def write_heartbeat(self, heartbeat: Heartbeat) -> None:
         path = self.path / f"{heartbeat.start.attempt_id}.heartbeat"
