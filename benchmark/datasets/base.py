@@ -52,10 +52,18 @@ class Dataset(Component):
         """A few words on whether the data is at hand."""
         return "made on first use"
 
+    def describe_missing(self, folder: Path) -> str | None:
+        """What is lacking and the command that gets it, or None. It reads no pixels."""
+        return None
+
     def label(self, content: str) -> str:
         """A fingerprint made of a fixed word for the content, the version and the settings."""
         settings = [f"{key}={value}" for key, value in sorted(self.identity().items())]
         return ",".join([content, f"v{self.version}", *settings])
+
+    def count_images(self, folder: Path) -> int | None:
+        """How many images it has, known without a download. None if that is unknown."""
+        return None
 
     def is_binary(self, folder: Path) -> bool:
         """Whether every pixel is black or white, before any resizing."""

@@ -53,6 +53,9 @@ class Imported(Resizable):
     def original_shape(self, folder: Path) -> ImageShape:
         return self.original(folder).manifest().shape
 
+    def count_images(self, folder: Path) -> int:
+        return self.original(folder).manifest().rows
+
     def original(self, folder: Path) -> Prepared:
         if not self.prepared(folder).exists():
             raise InputError(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.catalog import NAME, Imported, find_dataset
-from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source
+from disbench.benchmark.datasets.prepared import Manifest, Prepared, Source, note_constant_factors
 from disbench.benchmark.datasets.published.base import Download, Published, published_formats
 from disbench.benchmark.datasets.published.overlays import Overlay
 from disbench.benchmark.errors import InputError, unknown_name
@@ -79,6 +79,7 @@ def store(name: str, prepared: Prepared, source: Source) -> ImportResult:
             f"the name {name!r} already stands for other content. Choose another with --as NAME, "
             f"or delete {prepared.path} first."
         )
+    note_constant_factors(name, source, manifest)
     return ImportResult(name, prepared.path, manifest, was_present)
 
 

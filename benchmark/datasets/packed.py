@@ -34,17 +34,30 @@ def as_bytes(rows: NDArray[np.uint8], encoding: Encoding, pixels: int) -> NDArra
     return np.unpackbits(rows, axis=1, count=pixels) * np.uint8(255) if encoding == "bits" else rows
 
 
+def encoding_of(chunks: Iterable[NDArray[Any]]) -> Encoding:
+    """Bits, unless a pixel is neither black nor white."""
+    for chunk in chunks:
+        if chunk.dtype == np.float32:
+            return "floats"
+        if chunk.dtype != np.bool_ and ((chunk != 0) & (chunk != 255)).any():
+            return "bytes"
+    return "bits"
+
+
+def as_stored(chunk: NDArray[Any], encoding: Encoding) -> NDArray[Any]:
+    """[rows, pixels] → stored rows."""
+    if encoding == "bits":
+        chunk = np.packbits(chunk, axis=1)
+    return np.ascontiguousarray(chunk * np.uint8(255) if chunk.dtype == np.bool_ else chunk)
+
+
 def write_pixels(path: Path, chunks: Iterable[NDArray[Any]]) -> Encoding:
-    """Write [rows, pixels] chunks: as bits, unless a pixel is neither black nor white."""
+    """Write [rows, pixels] chunks: as bits, until a chunk needs more."""
     encoding: Encoding = "bits"
     with path.open("wb+") as file:
         for chunk in chunks:
-            if chunk.dtype == np.float32:
-                encoding = "floats"
-            elif chunk.dtype == np.bool_:
-                chunk = chunk if encoding == "bits" else chunk * np.uint8(255)
-            elif encoding == "bits" and ((chunk != 0) & (chunk != 255)).any():
-                encoding, pixels = "bytes", chunk.shape[1]
+            if encoding == "bits" and (encoding := encoding_of([chunk])) == "bytes":
+                pixels = chunk.shape[1]
                 row_bytes = math.ceil(pixels / 8)
                 written = file.tell() // row_bytes
                 for row in reversed(range(written)):  # backwards, so no unread row is overwritten
@@ -53,8 +66,7 @@ def write_pixels(path: Path, chunks: Iterable[NDArray[Any]]) -> Encoding:
                     file.seek(row * pixels)
                     file.write(as_bytes(bits, "bits", pixels).data)
                 file.seek(written * pixels)
-            stored = np.packbits(chunk, axis=1) if encoding == "bits" else chunk
-            file.write(np.ascontiguousarray(stored).data)
+            file.write(as_stored(chunk, encoding).data)
     return encoding
 
 

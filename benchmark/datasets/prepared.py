@@ -8,6 +8,7 @@ factors.bin    little-endian int64 [rows, factors and then nuisance factors]
 
 import hashlib
 import json
+import logging
 import math
 import os
 import shutil
@@ -27,6 +28,8 @@ from disbench.benchmark.datasets.packed import (
     Encoding,
     PackedImages,
     as_bytes,
+    as_stored,
+    encoding_of,
     row_layout,
     write_pixels,
 )
@@ -36,6 +39,8 @@ FORMAT_VERSION = 1
 MAX_IMAGES = 4_000_000
 MAX_PIXELS = 2**34  # in all images together: 2 GiB of bits, or 16 GiB of bytes
 CHUNK_PIXELS = 2**21  # how many pixels a source should hand over at a time
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,15 +84,24 @@ def size_problem(rows: int, shape: ImageShape) -> str | None:
     return f"{rows:,} images of {shape[1]}×{shape[2]} pixels are over the limit of {limit:,}"
 
 
-def _content_hash(manifest: Manifest, pixels: NDArray[Any], labels: NDArray[Any]) -> str:
+def _content_hash(manifest: Manifest, pixels: Iterable[NDArray[Any]], labels: NDArray[Any]) -> str:
     """Run ids depend on this recipe: it must outlive any change to the files' format."""
     header = [manifest.rows, list(manifest.shape), list(manifest.factor_sizes)]
     if manifest.encoding != "bits" or manifest.nuisance_sizes:
         header += [manifest.encoding, list(manifest.nuisance_sizes)]
     digest = hashlib.sha256(json.dumps(header).encode())
     digest.update(labels.ravel().data)
-    digest.update(pixels.data)
+    for part in pixels:
+        digest.update(part.data)
     return digest.hexdigest()
+
+
+def manifest_of(source: Source) -> Manifest:
+    """Writes nothing. All its chunks are held at once, so they should be views of one array."""
+    chunks = [chunk.reshape(len(chunk), -1) for chunk in source.chunks]
+    encoding = encoding_of(chunks)
+    pixels = (as_stored(chunk, encoding) for chunk in chunks)
+    return _describe(source, sum(map(len, chunks)), encoding, pixels)[0]
 
 
 def _ranked(factors: dict[str, NDArray[Any]], rows: int) -> dict[str, NDArray[np.intp]]:
@@ -100,6 +114,33 @@ def _ranked(factors: dict[str, NDArray[Any]], rows: int) -> dict[str, NDArray[np
             )
     ranks = {name: np.unique(column, return_inverse=True)[1] for name, column in factors.items()}
     return {name: column for name, column in ranks.items() if column.any()}
+
+
+def note_constant_factors(name: str, source: Source, manifest: Manifest) -> None:
+    for factor in (each for each in source.factors if each not in manifest.factor_sizes):
+        _log.warning(f"{factor} is the same for every image of {name}, so it is left out.")
+
+
+def _describe(
+    source: Source, rows: int, encoding: Encoding, pixels: Iterable[NDArray[Any]]
+) -> tuple[Manifest, NDArray[Any]]:
+    """The manifest and the labels. `pixels` are as they are stored."""
+    factors, nuisances = _ranked(source.factors, rows), _ranked(source.nuisances, rows)
+    labels = np.empty((rows, len(factors) + len(nuisances)), "<i8")
+    for index, column in enumerate([*factors.values(), *nuisances.values()]):
+        labels[:, index] = column
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        rows=rows,
+        shape=source.shape,
+        factor_sizes={name: int(column.max()) + 1 for name, column in factors.items()},
+        nuisance_sizes={name: int(column.max()) + 1 for name, column in nuisances.items()},
+        encoding=encoding,
+        citation=source.citation,
+        content_hash="",
+    )
+    manifest.content_hash = _content_hash(manifest, pixels, labels)
+    return manifest, labels
 
 
 def _write_files(folder: Path, source: Source) -> Manifest:
@@ -120,22 +161,8 @@ def _write_files(folder: Path, source: Source) -> Manifest:
     encoding = write_pixels(folder / "images.bin", flat_chunks())
     if not rows:
         raise InputError("there are no images to prepare. Check the path.")
-    factors, nuisances = _ranked(source.factors, rows), _ranked(source.nuisances, rows)
-    labels = np.empty((rows, len(factors) + len(nuisances)), "<i8")
-    for index, column in enumerate([*factors.values(), *nuisances.values()]):
-        labels[:, index] = column
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        rows=rows,
-        shape=source.shape,
-        factor_sizes={name: int(column.max()) + 1 for name, column in factors.items()},
-        nuisance_sizes={name: int(column.max()) + 1 for name, column in nuisances.items()},
-        encoding=encoding,
-        citation=source.citation,
-        content_hash="",
-    )
     pixels = np.memmap(folder / "images.bin", mode="r")
-    manifest.content_hash = _content_hash(manifest, pixels, labels)
+    manifest, labels = _describe(source, rows, encoding, [pixels])
     (folder / "factors.bin").write_bytes(labels.ravel().data)
     (folder / "manifest.json").write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     for path in folder.iterdir():
@@ -194,7 +221,7 @@ class Prepared:
         manifest = self.manifest()
         pixels, labels = self._arrays(manifest)
         sizes = [*manifest.factor_sizes.values(), *manifest.nuisance_sizes.values()]
-        found = _content_hash(manifest, pixels, labels)
+        found = _content_hash(manifest, [pixels], labels)
         if found != manifest.content_hash or (labels.max(axis=0) + 1).tolist() != sizes:
             raise self._unusable("its content has changed since it was written")
         return manifest

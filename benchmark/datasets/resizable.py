@@ -41,6 +41,13 @@ class Resizable(Dataset):
     @abstractmethod
     def content_label(self, folder: Path) -> str: ...
 
+    def describe_missing(self, folder: Path) -> str | None:
+        try:
+            self.original(folder)
+        except InputError as error:
+            return str(error)
+        return None
+
     def fingerprint(self, folder: Path) -> str:
         plain = self if self._resizes(folder) else self.model_copy(update={"resolution": None})
         return plain.label(self.content_label(folder))

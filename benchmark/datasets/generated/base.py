@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,8 +14,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
 from disbench.benchmark.datasets.formats.pictures import in_chunks
-from disbench.benchmark.datasets.prepared import Prepared, Source
+from disbench.benchmark.datasets.prepared import (
+    Manifest,
+    Prepared,
+    Source,
+    manifest_of,
+    note_constant_factors,
+)
 from disbench.benchmark.errors import InputError
+
+# A plug-in may read files, so its dataset can have several prepared copies, one for each content.
+# This says which one to open: the dataset's fingerprint → the hash of that content.
+CONTENT_IN_USE: dict[str, str] = {}
+
+_log = logging.getLogger(__name__)
 
 
 class Generated(Dataset):
@@ -54,15 +67,37 @@ class ArrayDataset(Generated):
         """Returns the images, and a dict that gives each factor's value in every image.
 
         The images are [rows, C, H, W], [rows, H, W] or [rows, values], as bool, uint8 or floats.
-        It is called until the data is stored, and must return the same arrays every time.
+        It is called whenever a study is planned, and must return the same arrays every time.
         """
 
     def fingerprint(self, folder: Path) -> str:
         return self.label(f"plugin-{self.name}")
 
     def image_shape(self, folder: Path) -> ImageShape:
-        prepared = self._prepared(folder)
-        return prepared.manifest().shape if prepared.exists() else _shape(self)
+        return self._manifest(folder).shape
+
+    def count_images(self, folder: Path) -> int:
+        return self._manifest(folder).rows
+
+    def current_content(self, folder: Path) -> str:
+        """The hash of the images and factors that `arrays` gives. Nothing is written."""
+        return self._as_read(folder).content_hash
+
+    def first_content(self, folder: Path) -> str | None:
+        """The hash of the first copy that was prepared with this code, if there is one."""
+        first = self._first_copy(folder)
+        return first.manifest().content_hash if first.exists() else None
+
+    def prepare(self, folder: Path) -> None:
+        CONTENT_IN_USE[self.fingerprint(folder)] = self.current_content(folder)
+        if not self._prepared(folder).exists():
+            source = self.source()
+            self._manifests[folder] = manifest_of(source)  # its files may have changed meanwhile
+            CONTENT_IN_USE[self.fingerprint(folder)] = self.current_content(folder)
+            # A second time if another process has just made a first copy, of other content.
+            while not (prepared := self._prepared(folder)).exists():
+                prepared.write(source)
+        self._prepared(folder).verify()
 
     def source(self) -> Source:
         given = self.arrays()
@@ -73,11 +108,46 @@ class ArrayDataset(Generated):
             factors = {str(k): _factor(k, np.asarray(v), len(images)) for k, v in given[1].items()}
         except InputError as error:
             raise InputError(f"the dataset {self.name}: {error}") from None
-        return Source(
-            (images.shape[1], images.shape[2], images.shape[3]), factors, in_chunks(images)
-        )
+        shape = (images.shape[1], images.shape[2], images.shape[3])
+        return Source(shape, factors, list(in_chunks(images)))
+
+    @functools.cached_property
+    def _manifests(self) -> dict[Path, Manifest]:
+        """Each plan has its own instance, which reads the arrays once."""
+        return {}
+
+    def _as_read(self, folder: Path) -> Manifest:
+        if folder not in self._manifests:
+            first = self._first_copy(folder)
+            try:
+                source = self.source()
+            except OSError as error:  # its only copy can stand in for files that are out of reach
+                if list(first.path.parent.glob(f"{first.path.name}*")) != [first.path]:
+                    raise
+                _log.warning(
+                    f"The dataset {self.name} cannot be read ({error}), so a change would go "
+                    f"unnoticed. Its copy in {first.path} is used."
+                )
+                self._manifests[folder] = first.manifest()
+            else:
+                self._manifests[folder] = manifest_of(source)
+                note_constant_factors(self.name, source, self._manifests[folder])
+        return self._manifests[folder]
+
+    def _manifest(self, folder: Path) -> Manifest:
+        prepared = self._prepared(folder)
+        is_chosen = self.fingerprint(folder) in CONTENT_IN_USE and prepared.exists()
+        return prepared.manifest() if is_chosen else self._as_read(folder)
 
     def _prepared(self, folder: Path) -> Prepared:
+        first = self._first_copy(folder)
+        if (content := CONTENT_IN_USE.get(self.fingerprint(folder))) is None:
+            return first
+        later = Prepared(first.path.with_name(f"{first.path.name}-{content[:20]}"))
+        is_taken = self.first_content(folder) not in (None, content)
+        return later if is_taken or later.exists() else first
+
+    def _first_copy(self, folder: Path) -> Prepared:
         """Keyed by the code too, since workspaces share the data folder but not their versions."""
         if not vars(type(self)).get("code_fingerprint"):
             raise InputError(
@@ -86,11 +156,6 @@ class ArrayDataset(Generated):
             )
         key = hashlib.sha256(f"{self.fingerprint(folder)},{self.code_fingerprint}".encode())
         return Prepared(folder / "generated" / f"plugin-{self.name}-{key.hexdigest()[:20]}")
-
-
-@functools.cache
-def _shape(dataset: ArrayDataset) -> ImageShape:
-    return dataset.source().shape
 
 
 def _images(images: NDArray[Any], in_unit_range: bool) -> NDArray[Any]:

@@ -42,6 +42,9 @@ class Gaussian(Generated):
     def image_shape(self, folder: Path) -> ImageShape:
         return (1, 1, self.dimensions)
 
+    def count_images(self, folder: Path) -> int:
+        return self.points
+
     def source(self) -> Source:
         correlation = scipy.optimize.brentq(
             lambda r: self._determinant_at(r) - self.determinant, 0, 1

@@ -28,6 +28,9 @@ class Pinwheel(Generated):
     def image_shape(self, folder: Path) -> ImageShape:
         return (1, 1, 2)
 
+    def count_images(self, folder: Path) -> int:
+        return self.arms * self.points
+
     def source(self) -> Source:
         arm = np.repeat(np.arange(self.arms), self.points)
         noise = np.random.RandomState(0).standard_normal((len(arm), 2))  # a frozen stream

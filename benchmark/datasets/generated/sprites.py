@@ -64,6 +64,9 @@ class Sprites(Generated):
     def image_shape(self, folder: Path) -> ImageShape:
         return self._shape()
 
+    def count_images(self, folder: Path) -> int:
+        return math.prod(self._grid().values())
+
     def is_binary(self, folder: Path) -> bool:
         return True
 

@@ -75,6 +75,9 @@ class Published(Resizable):
     def original_shape(self, folder: Path) -> ImageShape:
         return self.shape
 
+    def count_images(self, folder: Path) -> int:
+        return math.prod([*self.factor_sizes.values(), *self.nuisance_sizes.values()])
+
     def is_binary(self, folder: Path) -> bool:
         return self.binary
 

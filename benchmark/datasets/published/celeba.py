@@ -77,6 +77,9 @@ class CelebA(Published):
                     return f"{file.name} has the MD5 {found} instead of {expected}"
         return None
 
+    def count_images(self, folder: Path) -> int:
+        return ROWS
+
 
 def _locate_faces(path: Path) -> Path:
     return path if path.name == FACES else located(path, f"{FACES}.zip", FACES)

@@ -58,6 +58,9 @@ class IdxImages(Published):
                 return f"{file.path.name}, unpacked, has the MD5 {found} instead of {expected}"
         return None
 
+    def count_images(self, folder: Path) -> int:
+        return 70_000
+
 
 @DATASETS.register
 class Mnist(IdxImages):

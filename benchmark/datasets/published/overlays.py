@@ -120,6 +120,10 @@ class Overlay(Dataset):
         missing = [each.name for each in cls.needs if not each.prepared(folder).exists()]
         return f"needs {' and '.join(missing)}" if missing else "ready"
 
+    def describe_missing(self, folder: Path) -> str | None:
+        problems = (part.describe_missing(folder) for part in self._parts(folder))
+        return "\n".join(filter(None, problems)) or None
+
     def fingerprint(self, folder: Path) -> str:
         content, _, settings = self._base(folder).fingerprint(folder).partition(",")
         revision = f"-v{self.version}" if self.version > 1 else ""
@@ -128,12 +132,21 @@ class Overlay(Dataset):
     def image_shape(self, folder: Path) -> ImageShape:
         return (3, *self._base(folder).image_shape(folder)[1:])
 
+    def count_images(self, folder: Path) -> int | None:
+        return self._base(folder).count_images(folder)
+
     def prepare(self, folder: Path) -> None:
-        self._base(folder).prepare(folder)
+        if missing := self.describe_missing(folder):
+            raise InputError(missing)
+        for part in self._parts(folder):
+            part.prepare(folder)
 
     def open(self, folder: Path, device: torch.device) -> ImageSet:
         masks = self._base(folder).open(folder, device)
         return PaintedImages(masks, self.painter(folder, masks))
+
+    def _parts(self, folder: Path) -> list[Dataset]:
+        return [self._base(folder), *(kind() for kind in self.needs[1:])]
 
     def _base(self, folder: Path) -> Dataset:
         kind = find_dataset(self.base, folder)
@@ -184,16 +197,6 @@ class ScreamDSprites(Overlay):
     name = "scream_dsprites"
     content = "scream"
     needs = (DSprites, Scream)
-
-    def prepare(self, folder: Path) -> None:
-        problems = []
-        for part in (self._base(folder), Scream()):
-            try:
-                part.prepare(folder)
-            except InputError as error:
-                problems.append(str(error))
-        if problems:
-            raise InputError("\n".join(problems))
 
     def painter(self, folder: Path, masks: ImageSet) -> Painter:
         crops = _crops_of_scream(folder, *masks.shape[1:], masks.device)
