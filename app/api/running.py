@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from disbench.api.messages import counts_line, say, time_left, trials_line
 from disbench.api.sweeps import detach
+from disbench.interrupts import interruptible
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.local.target import ThisMachine
@@ -39,18 +40,25 @@ def submit(plan: Plan, workspace: Workspace, target: Cluster, detached: bool) ->
     return driver.jobs_sent, status
 
 
+@interruptible
 def follow_to_end(driver: Driver, on_cluster: bool) -> Status:
-    """Sends jobs until the study is over. Signal handlers are left to the caller."""
+    """Sends jobs until the study is over. On Ctrl-C, jobs on this machine save and end."""
     try:
-        with _progress_display(driver.workspace) as show:
-            return driver.run_to_end(show)
+        return _run_with_display(driver)
     except KeyboardInterrupt:
         if on_cluster:
             say(f"The queued jobs go on; `disbench cancel {driver.study}` would stop them.")
         else:
-            say("Stopping: the jobs are saving their work.")
+            with suppress(OSError):  # Ctrl-C has also ended the `tee` that the message goes to
+                say("Stopping: the jobs are saving their work.")
             driver.stop_local_jobs()
         raise
+
+
+@interruptible
+def _run_with_display(driver: Driver) -> Status:
+    with _progress_display(driver.workspace) as show:
+        return driver.run_to_end(show)
 
 
 @contextmanager

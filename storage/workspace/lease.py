@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from disbench.interrupts import uninterrupted
 from disbench.storage.errors import DatabaseUnavailable, StorageError
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
@@ -45,13 +46,19 @@ def lease(workspace: Workspace) -> Iterator[Lease]:
     folder = workspace.root / "lease"
     folder.mkdir(exist_ok=True)
     patience_ends = time.monotonic() + 10
-    while (path := _try_to_take(folder)) is None:
+    while True:
+        with _if_free(folder) as held:
+            if held:
+                yield held
+                return
         if time.monotonic() > patience_ends:
             _log.info("Waiting for another disbench command that is using the workspace.")
             patience_ends = float("inf")
         time.sleep(random.uniform(0.02, 0.2))
-    with _holding(path) as held:
-        yield held
+
+
+def is_leased(workspace: Workspace) -> bool:
+    return _is_held(workspace.root / "lease", _newest(workspace.root / "lease"))
 
 
 @contextmanager
@@ -59,21 +66,25 @@ def search_lease(workspace: Workspace, study: str) -> Iterator[Lease]:
     """The right to drive one search. It is not waited for."""
     folder = workspace.root / "lease" / f"search-{study}"
     folder.mkdir(parents=True, exist_ok=True)
-    if (path := _try_to_take(folder)) is None:
-        raise StorageError(
-            f"another command is driving the search {study}; `disbench status` follows it. If it "
-            f"was killed on another host, try again in {EXPIRY_SECONDS / 60:.0f} minutes."
-        )
-    with _holding(path) as held:
+    with _if_free(folder) as held:
+        if held is None:
+            raise StorageError(
+                f"another command is driving the search {study}; `disbench status` follows it. If "
+                f"it was killed on another host, try again in {EXPIRY_SECONDS / 60:.0f} minutes."
+            )
         yield held
 
 
 @contextmanager
-def _holding(path: Path) -> Iterator[Lease]:
+@uninterrupted
+def _if_free(folder: Path) -> Iterator[Lease | None]:
+    """Ctrl-C waits for the taking and the release, or this process would wait for its own lease."""
+    if (path := _try_to_take(folder)) is None:
+        yield None
+        return
     released = threading.Event()
-    renewer = threading.Thread(target=_renew, args=(path, released), daemon=True)
     try:
-        renewer.start()
+        threading.Thread(target=_renew, args=(path, released), daemon=True).start()
         yield Lease(path)
     finally:
         released.set()
@@ -87,7 +98,7 @@ def _newest(folder: Path) -> int:
 
 def _try_to_take(folder: Path) -> Path | None:
     newest = _newest(folder)
-    if newest and not _is_free(folder / str(newest)):
+    if _is_held(folder, newest):
         return None
     path = folder / str(newest + 1)
     try:
@@ -104,6 +115,10 @@ def _try_to_take(folder: Path) -> Path | None:
         if name.isdigit() and int(name) < newest:
             (folder / name).unlink(missing_ok=True)
     return path
+
+
+def _is_held(folder: Path, generation: int) -> bool:
+    return generation > 0 and not _is_free(folder / str(generation))
 
 
 def _is_free(path: Path) -> bool:

@@ -35,6 +35,15 @@ def find_process(tag: str) -> psutil.Process | None:
         return None
 
 
+def kill_with_children(process: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        process.suspend()  # so that it starts no more of them
+        for child in process.children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        process.kill()
+
+
 def _birth(process: psutil.Process) -> int:
     """Seconds after boot, which setting the clock does not change."""
     return round(float(process.create_time() - psutil.boot_time()))

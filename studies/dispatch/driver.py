@@ -1,6 +1,6 @@
 """Keeps a study moving: each round sends as much of its missing work as the target has room for.
 
-A driver holds no state of its own, so it can be killed at any time.
+A driver holds no state that another could not find, so it can be killed at any time.
 """
 
 import itertools
@@ -8,18 +8,21 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from disbench.storage.errors import DatabaseUnavailable
+from disbench.interrupts import uninterrupted
+from disbench.storage.errors import DatabaseUnavailable, StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Resources
+from disbench.storage.workspace.lease import is_leased
 from disbench.storage.workspace.processes import process_scope
 from disbench.storage.workspace.records import Acceptance, Job, Submission, new_submission_id, now
 from disbench.storage.workspace.results import RunRow
@@ -28,9 +31,9 @@ from disbench.studies.dispatch.closing import (
     find_ended,
     open_jobs,
     stop_and_close,
-    stop_jobs,
     withdraw_unconfirmed,
 )
+from disbench.studies.dispatch.interruption import INTERRUPTED, interrupt_jobs
 from disbench.studies.dispatch.job_plans import plan_jobs
 from disbench.studies.dispatch.status import Status, study_status
 from disbench.studies.dispatch.target import LOCAL, Ending, JobPlan, OpenJob, Target, Wave
@@ -52,11 +55,14 @@ class Driver:
     revision: int  # a later revision is driven by the command that stored it
     jobs_sent: int = 0
     reasons_said: set[str] = field(default_factory=set)
+    # Job id → its process. With these, Ctrl-C need not wait for the lease or the database.
+    local_jobs: dict[str, str | None] = field(default_factory=dict)
 
     def advance(self) -> Status:
         """One round: collect, close the jobs that ended, and send what there is room for."""
         with open_index(self.workspace) as index:
             close_ended_jobs(index)
+            self.local_jobs = {job.job_id: job.scheduler_id for job in self._open_here(index)}
             study = self.look(index)
             if not study.cancelled and study.revision == self.revision:
                 self._send_missing(index, study)
@@ -105,21 +111,15 @@ class Driver:
 
     def stop_local_jobs(self) -> None:
         """Let this study's jobs on this machine save and end. Jobs on a cluster go on."""
+        interrupt_jobs(self.workspace, self.local_jobs)
+        with suppress(StorageError, OSError):  # the next command can close them too
+            if not is_leased(self.workspace):
+                with open_index(self.workspace) as index:
+                    stop_and_close(index, self._open_here(index), INTERRUPTED)
+
+    def _open_here(self, index: Index) -> list[OpenJob]:
         mine = (self.study, LOCAL, process_scope())
-        with open_index(self.workspace) as index:
-            jobs = [
-                job for job in open_jobs(index.db) if (job.study, job.scheduler, job.host) == mine
-            ]
-        try:
-            while len(find_ended(self.workspace, jobs)) < len(jobs):
-                stop_jobs(jobs)  # repeated, since a job that is still starting may miss it
-                time.sleep(0.2)
-        except KeyboardInterrupt:
-            _log.info("Not waiting: the jobs save and end by themselves.")
-        with open_index(self.workspace) as index:
-            ids = {job.job_id for job in jobs}
-            jobs = [job for job in open_jobs(index.db) if job.job_id in ids]
-            stop_and_close(index, jobs, Ending("the command was interrupted", excused="stopped"))
+        return [job for job in open_jobs(index.db) if (job.study, job.scheduler, job.host) == mine]
 
     def _send_missing(self, index: Index, study: StudyView) -> None:
         own = [job for job in self._open_jobs(index) if job.study == study.name]
@@ -212,8 +212,18 @@ class Driver:
                 jobs=jobs,
             )
         )
-        scheduler_ids = self.target.send(self.workspace, study.name, submission_id, job_plans)
-        index.decide(Acceptance(scheduler_ids=dict(zip(job_plans, scheduler_ids, strict=True))))
+        start = self._start_here if self.target.scheduler.name == LOCAL else self._start
+        index.decide(Acceptance(scheduler_ids=start(submission_id, job_plans)))
+
+    def _start(self, submission_id: str, job_plans: dict[str, JobPlan]) -> dict[str, str]:
+        scheduler_ids = self.target.send(self.workspace, self.study, submission_id, job_plans)
+        return dict(zip(job_plans, scheduler_ids, strict=True))
+
+    @uninterrupted
+    def _start_here(self, submission_id: str, job_plans: dict[str, JobPlan]) -> dict[str, str]:
+        processes = self._start(submission_id, job_plans)
+        self.local_jobs |= processes
+        return processes
 
 
 def _by_allocation(wave: Iterable[tuple[JobPlan, Resources]]) -> list[Wave]:

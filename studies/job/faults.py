@@ -1,9 +1,12 @@
 """Sorts errors into faults of the machine, which are worth another try, and errors of the code."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 
+from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import Precision
 from disbench.benchmark.training.hardware import find_gpus
@@ -50,6 +53,16 @@ def check_device(device: str, precision: Precision) -> None:
         raise NodeFault(
             f"the node's {torch.cuda.get_device_name()} has no {precision}. "
             "Give the profile a constraint for Ampere or newer GPUs"
+        )
+
+
+def refuse_superseded_dataset(settings: Mapping[str, Any]) -> None:
+    """A dataset's code is the same on every node, so no other node would do better."""
+    name, planned = settings["dataset"]["name"], settings["dataset"].get("version")
+    if name in DATASETS.all() and DATASETS.get(name).version != planned:  # `get` may refuse too
+        raise InputError(
+            f"the dataset {name} was planned at version {planned}, but the code here has version "
+            f"{DATASETS.get(name).version}. Run the study again to plan for this code."
         )
 
 
