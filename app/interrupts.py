@@ -61,7 +61,7 @@ def interruptible(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def exit_at_once(*_: object) -> NoReturn:
-    """A command's handler for Ctrl-C and SIGTERM, while there is nothing to clean up."""
+    """A command's handler for Ctrl-C and SIGTERM, while it has nothing to clean up."""
     os._exit(EXIT_STATUS)
 
 
@@ -76,7 +76,7 @@ class _Handler:
     def __init__(self, undo: ExitStack) -> None:
         self.presses = 0
         self._first_press = 0.0
-        self._undo = undo
+        self._undo, self._pid = undo, os.getpid()
         self._is_command = signal.getsignal(signal.SIGINT) is exit_at_once
         self._callers_error = sys.exception()
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -86,6 +86,8 @@ class _Handler:
         undo.callback(_active.clear)
 
     def _on_press(self, number: int, frame: FrameType | None) -> None:
+        if os.getpid() != self._pid:  # a fork has inherited the handler
+            exit_at_once()
         self.presses += 1
         if not self._first_press:
             self._first_press = time.monotonic()
