@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -80,6 +80,7 @@ class Stack(LightningModule):
         self.settings = runs[0].training
         self.step = 0  # updates made; Lightning's counter says nothing of them
         self.stop_step = self.settings.steps  # lower it to pause; no update depends on it
+        self.marks: Container[int] = ()  # steps at which a burst ends, so that callbacks see them
         self.history = History(len(runs), self.settings.steps, data.device)
         self._data = data
         self._random = Streams.of([run.seed for run in runs], data.device)
@@ -190,6 +191,8 @@ class Stack(LightningModule):
         burst_ends = time.monotonic() + _BURST_SECONDS
         self.update()
         while self.step < self.stop_step and time.monotonic() < burst_ends:
+            if self.step in self.marks:
+                break
             self.update()
         self.trainer.should_stop |= self.step == self.stop_step
 
@@ -253,15 +256,14 @@ class Stack(LightningModule):
 
     def run_state(self, index: int) -> RunState:
         """All that one run needs to continue, in this stack or another."""
-        state = {"step": torch.tensor(self.step)}
+        state = {"step": torch.tensor(self.step), **self.history.run_state(index)}
         return state | {name: tensor[index].detach() for name, tensor in self._tensors().items()}
 
     def restore(self, states: Sequence[RunState]) -> None:
+        """The states may be those of shorter runs."""
         (self.step,) = {int(state["step"]) for state in states}
         self._adam.resume_after(self.step)
-        self.history.expect(
-            name.removeprefix("curves.") for name in states[0] if name.startswith("curves.")
-        )
+        self.history.restore(self.step, states)
         with torch.no_grad():
             for name, tensor in self._tensors().items():
                 tensor.copy_(torch.stack([state[name] for state in states]))
@@ -278,9 +280,7 @@ class Stack(LightningModule):
         return {**self.weights, **self.statistics}
 
     def _tensors(self) -> dict[str, Tensor]:
-        tensors = {"finite_steps": self.history.finite_steps}
-        tensors |= {f"curves.{name}": sums for name, sums in self.history.sums.items()}
-        tensors |= {f"weights.{name}": tensor for name, tensor in self._model_tensors().items()}
+        tensors = {f"weights.{name}": tensor for name, tensor in self._model_tensors().items()}
         for name, weight in self.weights.items():
             moments = self._adam.state[weight].items()
             tensors |= {f"adam.{kind}.{name}": each for kind, each in moments if kind != "step"}

@@ -1,9 +1,11 @@
 import dataclasses
+import itertools
 import math
 
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning.callbacks import LambdaCallback
 
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.mlp import Mlp
@@ -64,10 +66,28 @@ def test_curves_are_window_means():
         losses.append(stack.losses(step)["loss"].item())
         stack.update()
     curves = stack.history.curves(0)
-    assert curves["step"].tolist() == [*range(3, 403, 3), 403]
-    expected = [np.mean(losses[start : start + 3]) for start in range(0, 403, 3)]
+    ends = [*range(1, 64), *range(64, 128, 2), *range(128, 256, 4), *range(256, 403, 8), 403]
+    assert curves["step"].tolist() == ends
+    expected = [np.mean(losses[start:end]) for start, end in itertools.pairwise([0, *ends])]
     np.testing.assert_allclose(curves["loss"], expected, rtol=1e-6)
     assert curves["loss"][-5:].mean() < 0.85 * curves["loss"][0]
+
+
+def test_a_burst_ends_at_each_mark():
+    runs, seen = [small_run("beta_vae")], []
+    stack = Stack(runs, GreyImages())
+    stack.marks = {1, 7, 8, 19}
+    fit(stack, [LambdaCallback(on_train_batch_end=lambda *_: seen.append(stack.step))])
+    assert stack.marks <= set(seen)
+    assert_same_state(updated(runs, 20).run_state(0), stack.run_state(0))
+
+
+def test_a_longer_run_goes_on_from_a_shorter_ones_end():
+    short, long = ([small_run("factor_vae", steps=steps)] for steps in (65, 69))
+    continued = Stack(long, GreyImages())
+    continued.restore([updated(short, 65).run_state(0)])
+    fit(continued)
+    assert_same_state(updated(long, 69).run_state(0), continued.run_state(0))
 
 
 def test_unlike_runs_do_not_stack():
