@@ -27,15 +27,15 @@ from disbench.benchmark.datasets.published.base import published_formats
 from disbench.benchmark.datasets.traversals import choose_points, choose_strips
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.reports.figures.dataset_picture import draw_points, draw_strips
-from disbench.storage.exchange.codes.factors import factors_from_array, factors_from_table
+from disbench.storage.exchange.importers.labels import factors_from_array, factors_from_table
 from disbench.studies.planning.study_file import apply_override
 from disbench.studies.plugins.installed import load_installed
 from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 
 _OPTIONS_OF_FORMAT = {
-    "npz": ("resolution", "channels"),
-    "hdf5": ("resolution", "channels"),
-    "folder": ("resolution", "factors", "background"),
+    "npz": ("resolution", "channels", "bins"),
+    "hdf5": ("resolution", "channels", "bins"),
+    "folder": ("resolution", "factors", "background", "bins"),
 }
 
 
@@ -45,6 +45,7 @@ class OwnOptions:
     resolution: int | None = None
     background: str | None = None
     channels: str | None = None
+    bins: int | None = None
 
 
 def list_datasets() -> list[DatasetSummary]:
@@ -100,8 +101,12 @@ def import_any(
 
 def _read_folder(path: Path, options: OwnOptions, warn: Warn) -> Source:
     files = image_files(path, warn)
-    factors = factors_from_table(options.factors, path, files, warn) if options.factors else {}
-    if options.factors is None and (table := min(path.glob("[!.]*.csv"), default=None)):
+    factors = {}
+    if options.factors:
+        factors = factors_from_table(options.factors, path, files, options.bins, warn)
+    elif options.bins:
+        raise InputError("--bins cuts factors into classes. Give the factors with --factors FILE.")
+    elif table := min(path.glob("[!.]*.csv"), default=None):
         warn(f"{table} is not read. If it holds the factors, give it with --factors.")
     source = read_images(path, files, options.resolution, options.background, warn)
     return replace(source, factors=factors)
@@ -111,5 +116,5 @@ def _read_arrays(path: Path, is_npz: bool, options: OwnOptions, warn: Warn) -> S
     file = ArrayFile(path, is_npz, warn)
     images = file.images()
     source = read_image_array(images, options.channels, options.resolution, warn)
-    factors = factors_from_array(path, *file.factors(images.shape[0]), warn)
+    factors = factors_from_array(path, *file.factors(images.shape[0]), options.bins, warn)
     return replace(source, factors=factors)

@@ -29,6 +29,7 @@ NameArgument = Annotated[
 class Channels(StrEnum):
     first = "first"
     last = "last"
+    none = "none"
 
 
 class Background(StrEnum):
@@ -109,10 +110,16 @@ def import_(
         Channels | None,
         typer.Option(help="For npz and hdf5: where the channels are, if that is unclear."),
     ] = None,
+    bins: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=2, help="For your own data: cut each continuous factor into N classes."
+        ),
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Import your own images, or a published dataset's files, so that studies can name them."""
-    options = api.OwnOptions(factors, resolution, background, channels)
+    options = api.OwnOptions(factors, resolution, background, channels, bins)
     warn = logging.getLogger(__name__).warning
     _announce(api.import_any(file_format, path, name, options, api.data_folder(), warn))
 

@@ -24,6 +24,8 @@ _MAX_FACTOR_CELLS = 50_000_000
 _MAX_NAMES_BYTES = 2**16
 _MAX_STORED_PIXELS = 2**26  # in one image, before it is resized
 _CHANNELS = (1, 3)
+_SMALLEST_FLAT = 16  # pixels of a flattened image
+_TALLEST = 4  # one image's height, in widths
 _ROUNDING = 1e-4  # how far a float may stray from [0, 1]
 
 Headers = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
@@ -125,7 +127,7 @@ def _hdf5_headers(path: Path) -> Headers:
 def read_image_array(
     array: StoredArray, channels: str | None, resolution: int | None, warn: Warn
 ) -> Source:
-    axes = _axes(array, channels)
+    axes = _axes(array, channels, warn)
     rows, depth, height, width = ((*array.shape, 1)[axis] for axis in axes)
     if depth * height * width > _MAX_STORED_PIXELS:
         raise InputError(f"{array} has over {_MAX_STORED_PIXELS:,} values per image. Shrink them.")
@@ -158,16 +160,17 @@ def read_image_array(
     return Source(shape, {}, chunks())
 
 
-def _axes(array: StoredArray, channels: str | None) -> tuple[int, int, int, int]:
+def _axes(array: StoredArray, channels: str | None, warn: Warn) -> tuple[int, int, int, int]:
     """Where the rows, channels, height and width are. Three axes get a channel at the end."""
     shape, first, last = array.shape, (0, 1, 2, 3), (0, 3, 1, 2)
     if len(shape) == 3 and min(shape) > 0:
-        if shape[2] in _CHANNELS:
-            raise InputError(
-                f"{array} has the shape {shape}, which looks like one image, or flattened ones. "
-                "Make it (images, height, width, channels)."
-            )
+        if channels != "none":
+            _check_grey(array, warn)
         return last
+    if channels == "none":
+        raise InputError(
+            f"{array} has the shape {shape}, but --channels none is for (images, height, width)."
+        )
     fitting = {}
     if len(shape) == 4 and min(shape) > 0:
         layouts = {"first": first, "last": last}
@@ -187,6 +190,20 @@ def _axes(array: StoredArray, channels: str | None) -> tuple[int, int, int, int]
             f"axis of 1 or 3 channels {channels or 'first or last'} in each image, and no alpha."
         )
     return fitting.popitem()[1]
+
+
+def _check_grey(array: StoredArray, warn: Warn) -> None:
+    """An axis of 1 or 3 among three may be the channels of one image, or of flattened ones."""
+    rows, height, width = array.shape
+    grey = f"{rows:,} grey images of {height}×{width} pixels"
+    may_be_flat = height >= _SMALLEST_FLAT and math.isqrt(height) ** 2 == height
+    if width in _CHANNELS and (may_be_flat or (height > 3 and rows <= _TALLEST * height)):
+        raise InputError(
+            f"{array} has the shape {array.shape}, which looks like one image, or flattened ones. "
+            f"Make it (images, height, width, channels). If it is {grey}, add --channels none."
+        )
+    if width in _CHANNELS or rows == 3:
+        warn(f"{array} has the shape {array.shape}, and is read as {grey}.")
 
 
 def _from_unit_range(array: StoredArray, chunk: NDArray[Any]) -> Bytes:

@@ -1,5 +1,7 @@
 """CelebA's aligned faces, with their 40 attributes as factors."""
 
+import logging
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +19,7 @@ from disbench.benchmark.datasets.published.base import Published
 from disbench.benchmark.errors import InputError
 
 FACES, TABLE = "img_align_celeba", "list_attr_celeba.txt"
+CSV_TABLE = "list_attr_celeba.csv"  # as Kaggle has it
 ROWS = 202_599
 ZIP_MD5, TABLE_MD5 = "00d2c5bc6d35e252742224ab0c1e8fcb", "75e246fa4810816ffd6ee81facbd244c"
 STORED_SIZE = (178, 218)  # width, height
@@ -29,6 +32,8 @@ ATTRIBUTES = """
     Oval_Face Pale_Skin Pointy_Nose Receding_Hairline Rosy_Cheeks Sideburns Smiling Straight_Hair
     Wavy_Hair Wearing_Earrings Wearing_Hat Wearing_Lipstick Wearing_Necklace Wearing_Necktie Young
 """
+
+_log = logging.getLogger(__name__)
 
 
 @DATASETS.register
@@ -47,8 +52,8 @@ class CelebA(Published):
         """The table lies beside the zip file or the unpacked folder, and gives the rows' order."""
         faces = _locate_faces(path)
         present = _names(faces)
-        table = located(faces.parent, TABLE)
-        names, values = _attributes(table)
+        table = _locate_table(faces)
+        names, factors = _attributes(table)
         if missing := set(names) - present:
             raise InputError(
                 f"{faces} lacks {len(missing):,} of the images in {table}, such as "
@@ -59,7 +64,6 @@ class CelebA(Published):
                 f"{table} has no row for {len(unlabelled):,} of the images in {faces}, such as "
                 f"{min(unlabelled)!r:.80}. Download or copy it again."
             )
-        factors = dict(zip(cls.factor_sizes, values.T, strict=True))
         return Source(cls.shape, factors, _faces(faces, names))
 
     @classmethod
@@ -69,8 +73,13 @@ class CelebA(Published):
         if rows != ROWS:
             return f"it has {rows:,} images instead of {ROWS:,}"
         faces = _locate_faces(path)
-        for file, expected in ((faces, ZIP_MD5), (faces.parent / TABLE, TABLE_MD5)):
-            if file.is_file():
+        table = _locate_table(faces)
+        if list(source.factors) != list(cls.factor_sizes):
+            return f"{table.name} does not have the publisher's 40 attributes, in their order"
+        for file, expected in ((faces, ZIP_MD5), (table, TABLE_MD5)):
+            if file.name == CSV_TABLE:
+                _log.warning(f"No checksum is known for {file}, so it is taken on trust.")
+            elif file.is_file():
                 with reading(file, "a file of CelebA") as stream:
                     found = md5(stream)
                 if found != expected:
@@ -82,27 +91,46 @@ class CelebA(Published):
 
 
 def _locate_faces(path: Path) -> Path:
-    return path if path.name == FACES else located(path, f"{FACES}.zip", FACES)
+    faces = path if path.name == FACES else located(path, f"{FACES}.zip", FACES)
+    return faces / FACES if (faces / FACES).is_dir() else faces  # Kaggle's copy nests the folder
 
 
-def _attributes(table: Path) -> tuple[list[str], NDArray[Any]]:
-    """The images' names, and [images, attributes] of 0 or 1."""
+def _locate_table(faces: Path) -> Path:
+    is_nested = faces.parent.name == FACES and not any(faces.parent.glob("list_attr_celeba.*"))
+    return located(faces.parents[is_nested], TABLE, CSV_TABLE)
+
+
+def _attributes(table: Path) -> tuple[list[str], dict[str, NDArray[Any]]]:
+    """The images' names, and each attribute as 0 or 1."""
     with reading(table, "CelebA's table of attributes") as file:
-        count, header, *lines = file.read(MAX_TABLE_BYTES).decode("ascii").strip().splitlines()
-        if header.split() != list(CelebA.factor_sizes):
-            raise ValueError("its second line should name the 40 attributes")
-        if not 0 < len(lines) == int(count):
-            raise ValueError(f"it announces {int(count):,} rows, but has {len(lines):,}")
-        names, values = [], np.empty((len(lines), len(CelebA.factor_sizes)), np.uint8)
+        text = file.read(MAX_TABLE_BYTES).decode("utf-8-sig")
+        if table.name == CSV_TABLE:
+            header, *lines = re.sub(r'[,;"]', " ", text).strip().splitlines()
+            attributes, first_line = header.split()[1:], 2
+            if not lines or not 0 < len(attributes) == len(set(attributes)):
+                raise ValueError("it should have a header with distinct attributes, and rows")
+        else:
+            count, header, *lines = text.strip().splitlines()
+            attributes, first_line = header.split(), 3
+            if attributes != list(CelebA.factor_sizes):
+                raise ValueError("its second line should name the 40 attributes")
+            if not 0 < len(lines) == int(count):
+                raise ValueError(f"it announces {int(count):,} rows, but has {len(lines):,}")
+        names, values = [], np.empty((len(lines), len(attributes)), np.uint8)
         for row, line in enumerate(lines):
             words = line.split()
-            if len(words) != 1 + values.shape[1] or not set(words[1:]) <= {"-1", "1"}:
-                raise ValueError(f"line {row + 3} should be a file's name and 40 times 1 or -1")
+            if len(words) != 1 + len(attributes) or not set(words[1:]) <= {"-1", "1"}:
+                raise ValueError(
+                    f"line {row + first_line} should be a file's name and {len(attributes)} "
+                    "times 1 or -1"
+                )
             names.append(words[0])
             values[row] = [word == "1" for word in words[1:]]
         if len(set(names)) < len(names):
             raise ValueError("it names an image twice")
-    return names, values
+    if table.name == CSV_TABLE:  # no checksum vouches for its order
+        names, values = sorted(names), values[np.argsort(names)]
+    return names, dict(zip(attributes, values.T, strict=True))
 
 
 def _names(faces: Path) -> set[str]:

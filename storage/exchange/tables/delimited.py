@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
+from disbench.storage.exchange.tables.numbers import decimal_marks
 from disbench.storage.exchange.tables.table import (
     Column,
     Table,
     Wanted,
     check_size,
-    decimal_marks,
     plain_name,
 )
 
@@ -37,7 +37,9 @@ _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 Row = tuple[int, list[str]]  # the line on which it starts, counting from 1, and its cells
 
 
-def read_delimited(source: str, content: bytes, wanted: Wanted, landmarks: Wanted) -> Table:
+def read_delimited(
+    source: str, content: bytes, wanted: Wanted, landmarks: Wanted, repeatable: Wanted | None
+) -> Table:
     """The header is the first of the opening lines that names the most `landmarks`."""
     notes: list[str] = []
     lines = _lines(source, content, notes)
@@ -69,6 +71,8 @@ def read_delimited(source: str, content: bytes, wanted: Wanted, landmarks: Wante
 
     kept = {index: pa.chunked_array(chunk, pa.string()) for index, chunk in chunks.items()}
     marks = frozenset().union(*map(decimal_marks, kept.values()))
+    if separator == ";" and not marks:  # spreadsheets write semicolons where 1.000 is a thousand
+        marks = frozenset(".,")
     numbers = np.array(places, np.int64)
     columns = [
         Column(source, titles[index], plain_name(titles[index]), cells, numbers, marks)
@@ -79,7 +83,7 @@ def read_delimited(source: str, content: bytes, wanted: Wanted, landmarks: Wante
         for index, title in enumerate(titles)
         if index not in kept and (title or index)  # an unnamed first column is an index
     ]
-    return Table(source, columns, others, notes)
+    return Table(source, columns, others, notes, repeatable)
 
 
 def _lines(source: str, content: bytes, notes: list[str]) -> list[str]:
@@ -106,10 +110,11 @@ def _lines(source: str, content: bytes, notes: list[str]) -> list[str]:
 
 def _named(line: str, landmarks: Wanted) -> tuple[int, int]:
     """How many landmarks the line names. In a tie, the words of a title lose against cells."""
+    line = re.sub(r"\{.*", "", line[:_SAMPLE_LENGTH])  # the keys of a dict name no column
     as_cells, as_words = (
         sum(
             landmarks(plain_name(part))
-            for part in re.findall(pattern, line[:_SAMPLE_LENGTH])
+            for part in re.findall(pattern, line)
             if not _FRACTION.match(part.strip())
         )
         for pattern in (r"[^,;\t|]+", r'"[^"]*"|[^ ]+')

@@ -18,6 +18,7 @@ from disbench.storage.errors import StorageError
 from disbench.storage.exchange.tables.delimited import read_delimited
 from disbench.storage.exchange.tables.table import (
     MAX_BYTES,
+    MAX_COLUMNS,
     Column,
     Table,
     Wanted,
@@ -42,11 +43,13 @@ def read_table(
     wanted: Wanted,
     blocks: Mapping[str, str] | None = None,
     landmarks: Wanted | None = None,
+    repeatable: Wanted | None = None,
 ) -> Table:
     """Reads the columns whose plain names are `wanted`. The table may have none of them.
 
     `blocks` maps the names of an npz file's 2-D arrays to prefixes for their columns.
     `landmarks` are the names by which a text file's header is found. The default is `wanted`.
+    `repeatable` are the names that several columns of a text file may have.
     """
     source = str(path)
     content = _content(path)
@@ -59,7 +62,7 @@ def read_table(
     for signatures, kind in _FOREIGN.items():
         if content.startswith(signatures):
             raise StorageError(f"{source} is {kind}. Save the table as plain CSV, Parquet or npz.")
-    return read_delimited(source, content, wanted, landmarks or wanted)
+    return read_delimited(source, content, wanted, landmarks or wanted, repeatable)
 
 
 def _read_parquet(source: str, content: bytes, wanted: Wanted) -> Table:
@@ -112,9 +115,14 @@ def block_columns(source: str, title: str, prefix: str, values: NDArray[Any]) ->
 
 
 def check_shape(source: str, title: str, shape: tuple[int, ...], dimensions: int) -> None:
-    if not 1 <= len(shape) <= dimensions or (len(shape) == 2 and 0 < shape[0] < shape[1] > 1000):
+    if not 1 <= len(shape) <= dimensions:
         form = "[rows]" if dimensions == 1 else "[rows, columns]"
         raise StorageError(f"{source}: {title} has the shape {shape}. Make it {form}.")
+    if len(shape) == 2 and shape[0] < shape[1] > MAX_COLUMNS:
+        raise StorageError(
+            f"{source}: {title} has {shape[1]:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            "Is it transposed? Each row should be one image."
+        )
 
 
 def _require_npz(source: str, members: list[str]) -> None:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
+from disbench.storage.exchange.tables.numbers import NUMBER, matches, ungrouped
 
 MAX_BYTES = 512 * 2**20
 MAX_ROWS = 2_000_000
@@ -20,8 +21,10 @@ MAX_CELLS = 50_000_000
 
 Wanted = Callable[[str], bool]  # whether to read the column with this plain name
 
-_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+IN_DOUBT = (
+    "which may have a decimal mark or a thousands separator. "
+    "Write the table with decimal points and no thousands separators."
+)
 _LABELS_AMONG_NUMBERS = 10  # fewer texts than this are taken for typing errors
 _NOT_FINITE = "but should be a finite number. Correct or remove that row."
 # With a spreadsheet's errors, in any language: #N/A, #NV, #DIV/0!
@@ -44,18 +47,6 @@ def check_size(source: str, rows: int, columns: int) -> None:
             raise StorageError(f"{source} is over the limit of {limit:,} {what}. Save a part.")
 
 
-def decimal_marks(cells: pa.ChunkedArray) -> frozenset[str]:
-    """Which of "." and "," are certainly decimal marks here, as in 0,5 but not in 1,234."""
-    marks = set()
-    for mark in ".,":
-        marked = cells.filter(pc.match_substring(cells, mark))
-        for part in (marked[:100], marked):  # the first few nearly always settle it
-            if (_matches(part, _NUMBER) & ~_matches(part, _MAYBE_THOUSANDS)).any():
-                marks.add(mark)
-                break
-    return frozenset(marks)
-
-
 @dataclass(frozen=True, eq=False)
 class Column:
     source: str
@@ -64,14 +55,19 @@ class Column:
     cells: pa.ChunkedArray
     lines: NDArray[np.integer] | None = None  # where each row is in a text file
     table_marks: frozenset[str] = frozenset()  # the decimal marks of the whole table
+    rows: NDArray[np.intp] | None = None  # which of the file's rows it holds, if not all
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def place(self, row: int) -> str:
+        row = row if self.rows is None else self.rows[row]
         if self.lines is None:
             return f"{self.source}, row {row} (counting from 0)"
         return f"{self.source}, line {self.lines[row]} (row {row}, counting from 0)"
+
+    def only(self, rows: NDArray[np.intp]) -> "Column":
+        return replace(self, cells=self.cells.take(rows), rows=rows)
 
     def fault(self, row: int, problem: str) -> StorageError:
         """An error that names the cell and its value, and goes on with `problem`."""
@@ -81,18 +77,18 @@ class Column:
 
     def holds_numbers(self) -> bool:
         """True if most cells are numbers, so that one typing error does not make them labels."""
-        return self._is_numeric() or 2 * int(_matches(self._text(), _NUMBER).sum()) > len(self)
+        return self._is_numeric() or 2 * int(matches(self._text(), NUMBER).sum()) > len(self)
 
-    def numbers(self) -> NDArray[np.float64]:
-        """Every cell as a finite number."""
+    def numbers(self, whole: bool = False) -> NDArray[np.float64]:
+        """Every cell as a finite number. If they should be `whole`, 1,024 is no fraction."""
         cells = self.cells
         if not self._is_numeric():
-            cells = pc.replace_substring(self._text(), "−", "-")
-            is_text = ~_matches(cells, _NUMBER)
-            if (is_text & ~_matches(cells, _MISSING)).sum() >= _LABELS_AMONG_NUMBERS:
+            cells = self._text()
+            is_text = ~matches(cells, NUMBER)
+            if (is_text & ~matches(cells, _MISSING)).sum() >= _LABELS_AMONG_NUMBERS:
                 self._refuse(is_text, "so the column mixes numbers and text. Use only one of them.")
             self._refuse(is_text, _NOT_FINITE)
-            cells = self._with_decimal_points(cells)
+            cells = self._with_decimal_points(cells, whole)
         values = np.asarray(cells.cast(pa.float64(), safe=False).to_numpy())
         self._refuse(~np.isfinite(values), _NOT_FINITE)
         return values
@@ -104,7 +100,7 @@ class Column:
     def gaps(self) -> NDArray[np.bool_]:
         """Which cells are empty, infinite, or a usual word or sign for no value."""
         text = self._text()
-        return _matches(text, _MISSING) | _matches(text, _NO_VALUE)
+        return matches(text, _MISSING) | matches(text, _NO_VALUE)
 
     def filled(self, filler: str) -> "Column":
         """As text, with `filler` in the gaps."""
@@ -114,7 +110,7 @@ class Column:
         """The distinct texts, sorted, and each row's index among them. None may be missing."""
         text = self._text()
         self._refuse(
-            _matches(text, _MISSING), "so its value is missing. Correct or remove that row."
+            matches(text, _MISSING), "so its value is missing. Correct or remove that row."
         )
         encoded = text.combine_chunks().dictionary_encode()
         spellings = [unicodedata.normalize("NFC", each) for each in encoded.dictionary.to_pylist()]
@@ -135,23 +131,14 @@ class Column:
                 "Save it with one number or UTF-8 text in each cell."
             ) from None
 
-    def _with_decimal_points(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _with_decimal_points(self, cells: pa.ChunkedArray, whole: bool) -> pa.ChunkedArray:
+        cells, doubtful = ungrouped(cells, self.table_marks, whole)
+        self._refuse(doubtful, IN_DOUBT)
         commas, points = (pc.match_substring(cells, mark).to_numpy() for mark in ",.")
         if commas.any() and points.any():
             self._refuse(
                 min(commas, points, key=np.count_nonzero),
                 "but the column has both decimal points and commas. Use one of them throughout.",
-            )
-        # 1,234 is a fraction only if other numbers of the table have decimal commas.
-        # 1.234 is a fraction unless they do.
-        doubtful = commas if commas.any() and self.table_marks != {","} else None
-        if points.any() and "," in self.table_marks:
-            doubtful = points
-        if doubtful is not None and not decimal_marks(cells):
-            self._refuse(
-                doubtful,
-                "which may have a decimal mark or a thousands separator. "
-                "Write the table with decimal points and no thousands separators.",
             )
         return pc.replace_substring(cells, ",", ".") if commas.any() else cells
 
@@ -166,6 +153,7 @@ class Table:
     columns: Sequence[Column]  # the wanted ones, in the file's order
     others: Sequence[str] = ()  # the titles of the rest, which were not read
     notes: Sequence[str] = ()  # what the reader assumed, for the user to see
+    repeatable: Wanted | None = None  # the names that several columns may have
 
     def __post_init__(self) -> None:
         seen: dict[str, Column] = {}
@@ -178,7 +166,7 @@ class Table:
                 )
             # pandas calls the second of two equal names x.1
             twin = seen.get(column.name) or seen.get(plain_name(column.title.removesuffix(".1")))
-            if twin is not None:
+            if twin is not None and not (self.repeatable and self.repeatable(column.name)):
                 raise StorageError(
                     f"{self.source} has the column {twin.name} twice, as {twin.title!r} and "
                     f"{column.title!r}. Remove or rename one."
@@ -205,7 +193,3 @@ def _cell_text(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return None if value is None else str(value)
-
-
-def _matches(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
-    return np.asarray(pc.match_substring_regex(cells, pattern).to_numpy(), dtype=bool)
