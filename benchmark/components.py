@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.benchmark.spelling import as_meant, may_be_none
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,18 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str) -> Self:
-        """Validate a user's values. Errors name each key as `where`.key."""
+        """Validate a user's values. Errors name each key as `where`.key.
+
+        A key without a value gets its default, unless None is one of the setting's values.
+        """
+        given = dict(values)
+        for key, field in cls.model_fields.items():
+            if given.get(key) is not None:
+                given[key] = as_meant(given[key], field, f"{where}.{key}".removeprefix("."))
+            elif not may_be_none(field):
+                given.pop(key, None)
         try:
-            return cls.model_validate(dict(values))
+            return cls.model_validate(given)
         except ValidationError as error:
             problems = [cls._explain(problem, where) for problem in error.errors()]
             raise InputError("\n".join(dict.fromkeys(problems))) from None

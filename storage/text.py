@@ -1,11 +1,17 @@
 """The rules for names and free text that users give and the workspace stores."""
 
 import re
+import unicodedata
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
 STUDY_NAME = re.compile(r"[^\W_][\w.-]{0,63}")  # it becomes a folder's name
+
+
+def study_name(typed: str) -> str:
+    """Joins each accent to its letter. A name that is valid as typed may be stored, so it stays."""
+    return typed if STUDY_NAME.fullmatch(typed) else unicodedata.normalize("NFC", typed)
 
 
 def storable(text: str) -> str:

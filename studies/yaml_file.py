@@ -1,22 +1,27 @@
 """Reads a user's YAML (1.2, so `1e-4` is a number and `no` is text) within stated limits."""
 
 import json
+import logging
 import re
 import warnings
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.spelling import spelled
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases written out
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+TAG = "tag:yaml.org,2002:"
+_log = logging.getLogger(__name__)
 
 _HINTS = {
     "\t": "Indent with spaces, not tabs.",
@@ -24,6 +29,19 @@ _HINTS = {
     r"\w:[^\s/]": "A colon needs a space after it.",
     "：": "It holds a full-width colon: type an ordinary one.",
 }
+
+
+class _Constructor(SafeConstructor):
+    """Numbers and truth values remember their spelling. Dates are text."""
+
+    def construct_spelled(self, node: ScalarNode) -> Any:
+        return spelled(SafeConstructor.yaml_constructors[node.tag](self, node), node.value)
+
+
+for _kind in ("int", "float", "bool"):
+    _Constructor.add_constructor(TAG + _kind, _Constructor.construct_spelled)
+for _kind in ("timestamp", "value"):  # a value is a lone "="
+    _Constructor.add_constructor(TAG + _kind, _Constructor.construct_scalar)
 
 
 def read_text(path: Path) -> str:
@@ -50,17 +68,22 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def parse(text: str, source: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
         with warnings.catch_warnings(action="ignore"):
-            _check_limits(YAML(typ="safe", pure=True).compose(text), source)
-            return YAML(typ="safe", pure=True).load(text)
+            root = yaml.compose(text)
+            for node in _collections(root, source):
+                _check_commas(node, source)
+                _make_keys_text(node)
+            return root and yaml.constructor.construct_document(root)
     except InputError:
         raise
     except RecursionError:
         raise InputError(f"{source} is {_TOO_DEEP}.") from None
     except YAMLError as error:
         raise InputError(_explain(error, text, source)) from None
-    except (ValueError, TypeError, AssertionError) as error:  # an impossible date, key or version
+    except (ValueError, TypeError, AssertionError) as error:  # an impossible number, key or version
         raise InputError(f"{source} is not valid YAML: {error}.") from None
 
 
@@ -78,22 +101,51 @@ def _explain(error: YAMLError, text: str, source: str) -> str:
     return " ".join([f"{source}, line {mark.line + 1}: not valid YAML: {problem:.300}.", *hints])
 
 
-def _check_limits(root: Node | None, source: str) -> None:
-    """Walks the document with its aliases written out, before any value is built from it."""
+def _children(node: Node) -> list[Node]:
+    return list(chain(*node.value) if isinstance(node, MappingNode) else node.value)
+
+
+def _collections(root: Node | None, source: str) -> list[Node]:
+    """The lists and mappings. Checks the limits with aliases written out, and builds no value."""
     nodes = [(root, 1)] if root else []
     for node, depth in nodes:  # the list grows as it is walked
-        where = f"{source}, line {node.start_mark.line + 1}"
         if isinstance(node, ScalarNode):
-            # In [1,000, 2,000] the commas part four numbers.
-            if node.style is None and re.fullmatch(r"0\d\d", node.value):
-                raise InputError(
-                    f"{where}: {node.value} looks like part of a number with a thousands comma. "
-                    "Write numbers without commas or leading zeros, such as 1000."
-                )
             continue
         if depth > MAX_DEPTH:
+            where = f"{source}, line {node.start_mark.line + 1}"
             raise InputError(f"{where}: values are {_TOO_DEEP}, or an alias is inside itself.")
-        children = chain(*node.value) if isinstance(node, MappingNode) else node.value
-        nodes += ((child, depth + 1) for child in children)
+        nodes += ((child, depth + 1) for child in _children(node))
         if len(nodes) > MAX_VALUES:
             raise InputError(f"{source} is over the limit of {MAX_VALUES:,} values, with aliases.")
+    return list(dict.fromkeys(node for node, _ in nodes if not isinstance(node, ScalarNode)))
+
+
+def _make_keys_text(node: Node) -> None:
+    for index, (key, value) in enumerate(node.value if isinstance(node, MappingNode) else ()):
+        if isinstance(key, ScalarNode) and key.tag != f"{TAG}merge":
+            text = ScalarNode(f"{TAG}str", key.value, key.start_mark, key.end_mark)
+            node.value[index] = (text, value)
+
+
+def _check_commas(node: Node, source: str) -> None:
+    """Between brackets or braces every comma parts two values, so [10,000] is 10 and 0."""
+    pairs = list(pairwise(_children(node))) if node.flow_style else []
+    tight = [(a, b) for a, b in pairs if b.start_mark.index == a.end_mark.index + 1]
+    for first, second in tight:
+        typed = f"{first.value},{second.value}"
+        if not re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed) or first.style or second.style:
+            continue
+        where, whole = f"{source}, line {first.start_mark.line + 1}", typed.replace(",", "")
+        if isinstance(node, MappingNode) or second.value.startswith("0"):
+            raise InputError(
+                f"{where}: {second.value} looks like part of a number with a thousands comma, but "
+                f"a comma parts two values here. Write numbers without commas, such as {whole}."
+            )
+        if len(tight) < len(pairs) or typed.endswith("00"):  # [64,128] leaves no doubt
+            _log.warning(
+                "%s: %s is ambiguous, and is read as two numbers. Write %s for one number, or "
+                "put a space after the comma.",
+                where,
+                typed,
+                whole,
+            )

@@ -2,15 +2,21 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.benchmark.networks.base import ARCHITECTURES
+from disbench.benchmark.run import Training
+from disbench.benchmark.spelling import may_be_none
 from disbench.studies.planning.study_file import MAX_RUNS, Entry, StudyFile
 
 # Some keys and their rows of values. Tied axes share a dimension.
 Dimension = tuple[list[str], list[tuple[Any, ...]]]
+DEFAULT_ARCHITECTURE = "locatello"
 _OVERRIDABLE = ("model", "training")
 
 
@@ -22,6 +28,7 @@ class Grid:
     method: str
     prior: str
     dimensions: list[Dimension]
+    places: dict[str, list[str]]  # where the file gives each key. The last place wins
 
     def size(self) -> int:
         return math.prod(len(rows) for _, rows in self.dimensions)
@@ -36,6 +43,9 @@ class Grid:
             row[keys.index(key)] for keys, rows in self.dimensions if key in keys for row in rows
         ]
 
+    def architectures(self) -> list[str]:
+        return [str(name) for name in self.values("model.architecture")] or [DEFAULT_ARCHITECTURE]
+
 
 def study_grids(study: StudyFile) -> list[Grid]:
     tied = [key for keys in study.tie for key in keys]
@@ -43,9 +53,10 @@ def study_grids(study: StudyFile) -> list[Grid]:
         raise InputError("`tie` names a key twice. Put all axes that advance together in one list.")
     grids, axes, runs = [], set(), 0
     for dataset, method, prior in itertools.product(study.datasets, study.methods, study.priors):
-        values = _values(study, dataset, method, prior)
+        values, places = _values(study, dataset, method, prior)
         axes |= {key for key, value in values.items() if isinstance(value, list)}
-        grids.append(Grid(dataset.name, method.name, prior.name, _dimensions(values, study)))
+        dimensions = _dimensions(values, study)
+        grids.append(Grid(dataset.name, method.name, prior.name, dimensions, places))
         runs += grids[-1].size() * len(study.seeds)
         if runs > MAX_RUNS:
             raise InputError(
@@ -58,20 +69,28 @@ def study_grids(study: StudyFile) -> list[Grid]:
     return grids
 
 
-def _values(study: StudyFile, dataset: Entry, method: Entry, prior: Entry) -> dict[str, Any]:
-    """The study's values, then the dataset's own, then the prior's, then the method's."""
-    values = _dotted("model", study.model, "model")
-    values |= _dotted("training", study.training, "training")
+def _values(
+    study: StudyFile, dataset: Entry, method: Entry, prior: Entry
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The study's values, then the dataset's own, the prior's and the method's. Also `places`."""
+    sections: list[tuple[str, Any, str]] = [(s, getattr(study, s), s) for s in _OVERRIDABLE]
     for kind, entry in (("dataset", dataset), ("prior", prior), ("method", method)):
         where = f"{kind}s.{entry.name}"
         own = {key: value for key, value in entry.settings.items() if key not in _OVERRIDABLE}
-        values |= _dotted(kind, own, where)
-        for section in _OVERRIDABLE:
-            values |= _dotted(section, entry.settings.get(section, {}), f"{where}.{section}")
-    return values
+        sections.append((kind, own, where))
+        sections += [(s, entry.settings.get(s), f"{where}.{s}") for s in _OVERRIDABLE]
+    values, places = {}, defaultdict(list)
+    for prefix, section, where in sections:
+        for key, value in _checked(section, where).items():
+            if value is not None or not _is_left_empty(prefix, key):
+                values[f"{prefix}.{key}"] = value
+                places[f"{prefix}.{key}"].append(f"{where}.{key}")
+    return values, places
 
 
-def _dotted(prefix: str, section: Any, where: str) -> dict[str, Any]:
+def _checked(section: Any, where: str) -> dict[str, Any]:
+    if section is None:
+        return {}
     if not isinstance(section, dict):
         raise InputError(f"{where} is {section!r}, but should hold `key: value` pairs.")
     for key, value in section.items():
@@ -79,7 +98,18 @@ def _dotted(prefix: str, section: Any, where: str) -> dict[str, Any]:
             raise InputError(f"{where}: unknown key {key!r}. Write `priors:` at the top level.")
         if value == []:
             raise InputError(f"{where}.{key} is an empty axis. Give it a value, or remove it.")
-    return {f"{prefix}.{key}": value for key, value in section.items()}
+    return section
+
+
+def _is_left_empty(prefix: str, key: str) -> bool:
+    """Whether None is no value of this setting, and so must not replace the study's value."""
+    owners: dict[str, list[type[Settings]]] = {
+        "model": [*ARCHITECTURES.all().values()],
+        "training": [Training],
+    }
+    fields = [own.model_fields[key] for own in owners.get(prefix, ()) if key in own.model_fields]
+    is_architecture = (prefix, key) == ("model", "architecture")
+    return is_architecture or (bool(fields) and not any(map(may_be_none, fields)))
 
 
 def _dimensions(values: dict[str, Any], study: StudyFile) -> list[Dimension]:

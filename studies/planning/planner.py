@@ -11,13 +11,17 @@ from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
-from disbench.benchmark.scoring.metric import resolve_metrics
-from disbench.storage.workspace.definition import Definition, Evaluate, Member
+from disbench.benchmark.scoring.caveats import dataset_caveats
+from disbench.benchmark.scoring.metric import Metric, resolve_metrics
+from disbench.storage.workspace.definition import Caveat, Definition, Evaluate, Member
 from disbench.storage.workspace.files import digest
+from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
+from disbench.studies.planning.edits import digests_by_key
 from disbench.studies.planning.evaluation import check_steps, evaluated_metrics, read_evaluation
 from disbench.studies.planning.grid import study_grids
+from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
 from disbench.studies.planning.resolver import Configuration, Resolver, without_excluded
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.declarations import declarations_of
@@ -27,7 +31,7 @@ from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}
 _log = logging.getLogger(__name__)
-_LATER_KEYS = ("evaluate", "keep", "caveats")  # the first release had none of these
+_LATER_KEYS = ("evaluate", "keep")  # the first release had neither
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,28 @@ class Plan:
     runs: list[Member]
     stacks: dict[str, Configuration]  # by stack key: one setting of those that share it
     plugin_files: dict[str, PluginFile]  # by digest
+    file: dict[str, str]  # a digest of each key of the study file
 
     def digest(self) -> str:
-        """A study that the first release stored, without declarations, keeps its digest."""
+        """A study that the first release stored, without declarations or caveats, keeps it."""
         unused = {key for key in _LATER_KEYS if not getattr(self.definition, key)}
-        content = self.definition.model_dump(mode="json", exclude={"declarations", *unused})
+        left_out = {"declarations", "caveats", *unused}
+        content = self.definition.model_dump(mode="json", exclude=left_out)
         news = self.definition.declarations.news().model_dump(mode="json", exclude_defaults=True)
         return digest([content | news, [(run.run_id, run.dataset) for run in self.runs]])
+
+    def last_launch(self) -> LastLaunch:
+        return LastLaunch(file=self.file, caveats=self.definition.caveats)
+
+    def warn_of_caveats(self) -> None:
+        for caveat in self.definition.caveats:
+            _log.warning("%s on %s: %s", ", ".join(caveat.scores), caveat.dataset, caveat.text)
+
+    def missing_data(self, folder: Path) -> list[str]:
+        """For each dataset that is not at hand, a sentence that says how to get it."""
+        datasets = dict.fromkeys(setting.dataset for setting in self.stacks.values())
+        sentences = (dataset.describe_missing(folder) for dataset in datasets)
+        return list(dict.fromkeys(filter(None, sentences)))
 
     def prepare_data(self, folder: Path) -> None:
         """Raises one InputError that names every dataset that is missing."""
@@ -69,7 +88,10 @@ def plan_study(study: StudyFile, data_folder: Path) -> Plan:
     activate([PluginFile.read(path) for path in study.plugins])
     seeds_of = _seeds_by_setting(study, data_folder)
     check_steps(study, (setting for setting, _ in seeds_of))
-    return plan_settings(study, seeds_of, data_folder)
+    plan = plan_settings(study, seeds_of, data_folder)
+    warn_of_idle(study, (setting for setting, _ in seeds_of))
+    plan.warn_of_caveats()
+    return plan
 
 
 @explaining_plugin_errors()
@@ -126,13 +148,14 @@ def plan_settings(
         metrics=[metric_variant(metric, methods) for metric in metrics],
         evaluate=evaluate,
         keep=sorted(set(study.keep)),
+        caveats=_caveats([*metrics, *along], settings, data_folder),
         declarations=declarations_of(kinds),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],
         stack_sizes={key: _stack_sizes(setting) for key, setting in stacks.items()},
     )
     files = {file.digest: file for kind in kinds if (file := origin(kind))}
-    return Plan(study.name, definition, runs, stacks, files)
+    return Plan(study.name, definition, runs, stacks, files, digests_by_key(study))
 
 
 def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Configuration, list[int]]]:
@@ -156,7 +179,18 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Configu
         raise InputError("exclude leaves no run. Narrow its rules.")
     for setting, _ in kept:
         setting.check()
+    warn_of_unreached(grids)
     return kept
+
+
+def _caveats(metrics: list[Metric], settings: list[Configuration], folder: Path) -> list[Caveat]:
+    distinct = list({metric.name: metric for metric in metrics}.values())
+    found = dict.fromkeys(
+        (dataset.name, tuple(scores), text)
+        for dataset in dict.fromkeys(setting.dataset for setting in settings)
+        for scores, text in dataset_caveats(distinct, dataset, folder)
+    )
+    return [Caveat(dataset=name, scores=list(scores), text=text) for name, scores, text in found]
 
 
 def _stack_sizes(setting: Configuration) -> dict[str, int]:

@@ -17,10 +17,10 @@ from disbench.benchmark.methods.base import METHODS, Method
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import RunSpec, Training
+from disbench.benchmark.spelling import as_text, plain
 from disbench.studies.identity import describe
-from disbench.studies.planning.grid import Grid
+from disbench.studies.planning.grid import DEFAULT_ARCHITECTURE, Grid
 
-_DEFAULT_ARCHITECTURE = "locatello"
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
@@ -81,11 +81,7 @@ class Resolver:
     def __init__(self, grids: Sequence[Grid], data_folder: Path) -> None:
         self._folder = data_folder
         self._known: dict[str, Any] = {}
-        names = {
-            str(name)
-            for grid in grids
-            for name in grid.values("model.architecture") or [_DEFAULT_ARCHITECTURE]
-        }
+        names = {name for grid in grids for name in grid.architectures()}
         self._model_keys = {key for name in names for key in ARCHITECTURES.get(name).model_fields}
 
     def resolve(self, grid: Grid, point: Mapping[str, Any]) -> Configuration:
@@ -99,7 +95,11 @@ class Resolver:
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
-        return Configuration(dataset, shape, run, describe(dataset, fingerprint, run))
+        setting = Configuration(dataset, shape, run, describe(dataset, fingerprint, run))
+        for key in (key for key, value in point.items() if value is None):
+            if len(grid.values(key)) > 1 and setting.dotted().get(key) is not None:
+                raise InputError(f"the axis {key} has an empty value. Fill it in, or remove it.")
+        return setting
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:
         key = f"{make.__name__}{arguments!r}"
@@ -113,7 +113,7 @@ class Resolver:
 
     def _model(self, values: dict[str, Any]) -> Architecture:
         values = dict(values)
-        architecture = ARCHITECTURES.get(str(values.pop("architecture", _DEFAULT_ARCHITECTURE)))
+        architecture = ARCHITECTURES.get(str(values.pop("architecture", DEFAULT_ARCHITECTURE)))
         for key in values.keys() - self._model_keys:
             problem = unknown_name("key", key, ["architecture", *self._model_keys])
             problem += " The setting for ρ is noise_correlation." if key in ("rho", "ρ") else ""
@@ -143,7 +143,9 @@ def without_excluded(
         known_keys |= values.keys()
         excluded: set[int] = set()
         for index, rule in enumerate(rules):
-            matches = all(values.get(key, ...) in rule[key] for key in rule if key != "seed")
+            matches = all(
+                _is_among(values.get(key, ...), rule[key]) for key in rule if key != "seed"
+            )
             if matches and (matched := [s for s in seeds if s in rule.get("seed", [s])]):
                 excluded.update(matched)
                 used.add(index)
@@ -154,3 +156,7 @@ def without_excluded(
     for rule in (rule for index, rule in enumerate(rules) if index not in used):
         _log.warning("The exclusion %s matches no run.", rule)
     return kept
+
+
+def _is_among(value: Any, typed: list[Any]) -> bool:
+    return value in (as_text(typed) if isinstance(value, str) else plain(typed))

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, field_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.storage.text import STUDY_NAME
+from disbench.benchmark.spelling import AS_TYPED, as_text
+from disbench.storage.text import STUDY_NAME, study_name
 from disbench.storage.workspace.definition import Kept
 from disbench.studies.yaml_file import parse, read_mapping
 
@@ -33,10 +34,14 @@ class Entry(NamedTuple):
     settings: dict[str, Any]
 
 
+def _name_or_mapping(item: Any) -> Any:
+    return item if isinstance(item, dict) else as_text(item)
+
+
 def _entries(given: Any) -> list[Entry]:
     """From a name, a mapping of names to settings, or a list of either."""
     entries = []
-    for item in given if isinstance(given, list) else [given]:
+    for item in map(_name_or_mapping, given if isinstance(given, list) else [given]):
         if not isinstance(item, str | dict):
             raise ValueError("should hold names, or `name: {setting: value}`")
         for name, settings in ({item: None} if isinstance(item, str) else item).items():
@@ -62,8 +67,8 @@ def _listed(given: Any) -> Any:
 
 
 OneOrSeveral = Annotated[Sequence[T], BeforeValidator(_listed)]
-Entries = Annotated[list[Entry], BeforeValidator(_entries)]
-Section = Annotated[dict[str, Any], BeforeValidator(_section)]
+Entries = Annotated[list[Entry], BeforeValidator(_entries), AS_TYPED]
+Section = Annotated[dict[str, Any], BeforeValidator(_section), AS_TYPED]
 
 
 class StudyFile(Settings):
@@ -81,14 +86,13 @@ class StudyFile(Settings):
     keep: OneOrSeveral[Kept] = ()
     claims: Entries | None = None
     tie: Sequence[Sequence[str]] = ()
-    exclude: Sequence[dict[str, Any]] = ()
-    search: dict[str, Any] | None = None  # checked in studies/search/
+    exclude: OneOrSeveral[Section] = ()
+    search: Annotated[dict[str, Any] | None, AS_TYPED] = None  # checked in studies/search/
 
     @field_validator("name", mode="before")
     @classmethod
     def _safe_as_a_folder_name(cls, name: Any) -> str:
-        name = str(name) if type(name) is int else name
-        if not isinstance(name, str) or not STUDY_NAME.fullmatch(name):
+        if not isinstance(name, str) or not STUDY_NAME.fullmatch(name := study_name(name)):
             raise ValueError(
                 "should be up to 64 letters, digits, '-', '_' and '.', and start with a letter "
                 "or digit"
@@ -151,6 +155,12 @@ def load_study(study: str, overrides: Sequence[str] = ()) -> StudyFile:
     return parsed.model_copy(update={"plugins": plugins})
 
 
+def name_in(path: Path) -> str | None:
+    """The name that a study file gives, whatever may be wrong with the rest of it."""
+    name = read_mapping(path).get("name")
+    return None if name is None else study_name(str(as_text(name)))
+
+
 def apply_override(content: dict[str, Any], override: str) -> dict[str, Any]:
     """A copy, changed by `--set KEY=VALUE`. The value is YAML, and `null` removes the key."""
     key, equals, text = override.partition("=")
@@ -185,7 +195,8 @@ def _set(mapping: Any, path: list[str], value: Any) -> dict[str, Any]:
 
 
 def _as_mappings(entries: Any) -> list[Any]:
-    return [{item: None} if isinstance(item, str) else item for item in _listed(entries)]
+    items = map(_name_or_mapping, _listed(entries))
+    return [{item: None} if isinstance(item, str) else item for item in items]
 
 
 def _set_in_entries(entries: Any, path: list[str], value: Any, within: str = "") -> list[Any]:

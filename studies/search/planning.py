@@ -12,11 +12,14 @@ import torch
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import find_metric
+from disbench.benchmark.spelling import as_text, plain
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.searches import Objective, Range, SearchSummary, Trial
 from disbench.studies.identity import run_id
+from disbench.studies.planning.edits import digests_by_key
 from disbench.studies.planning.evaluation import check_steps
 from disbench.studies.planning.grid import study_grids
+from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
 from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Configuration, Resolver
 from disbench.studies.planning.study_file import StudyFile
@@ -56,6 +59,13 @@ class Space:
         for key, each in ranges.items():
             if each.kind == "float":
                 self._refuse_whole_numbers(key, each)
+            each.choices = [self._as_meant(key, choice) for choice in each.choices]
+        warn_of_unreached([self._grid])
+
+    def _as_meant(self, key: str, choice: Any) -> Any:
+        """Trials store their choices, which must therefore be plain text or plain numbers."""
+        is_text = isinstance(self._with(key, choice).dotted().get(key), str)
+        return as_text(choice) if is_text else plain(choice)
 
     def values(self, point: Point) -> dict[str, Any]:
         """All that the study file and the point say, by dotted key."""
@@ -118,6 +128,7 @@ class Search:
     fresh_seeds: list[int]
     stops: list[int]  # the steps at which trials are judged
     data_folder: Path
+    as_written: dict[str, str]  # the digests of the study file, without the objectives' metrics
 
     def start(self) -> SearchSummary:
         ends = sorted({run_id(setting.stored) for setting in self.space.at_ends})
@@ -183,7 +194,7 @@ class Search:
             member.pruned = not stops
             member.stop_at = max(filter(None, stops)) if stops and all(stops) else None
         definition = plan.definition.model_copy(update={"search": summary})
-        return dataclasses.replace(plan, definition=definition)
+        return dataclasses.replace(plan, definition=definition, file=self.as_written)
 
 
 def plan_search(study: StudyFile, data_folder: Path) -> Search:
@@ -197,7 +208,7 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     ranges = file.ranges()
     activate([PluginFile.read(path) for path in study.plugins])
     objectives, metrics = resolve_objectives(file, study)
-    study = study.model_copy(update={"metrics": metrics})
+    study, written = study.model_copy(update={"metrics": metrics}), digests_by_key(study)
     seeds = list(dict.fromkeys(study.seeds))
     if len(seeds) > MAX_SEEDS or len(seeds) * file.trials > _MAX_RUNS:
         raise InputError(
@@ -218,8 +229,11 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
                 "other. Set `seeds` and search.fresh_seeds to 2 or more."
             )
     stops = _stops(file, objectives, examples[0].run.training.steps)
-    search = Search(study, file, space, examples, objectives, seeds, fresh, stops, data_folder)
-    search.outline()
+    search = Search(
+        study, file, space, examples, objectives, seeds, fresh, stops, data_folder, written
+    )
+    warn_of_idle(study, [*space.at_ends, *examples])
+    search.outline().warn_of_caveats()
     return search
 
 
@@ -247,7 +261,7 @@ def _stops(file: SearchFile, objectives: list[Objective], steps: int) -> list[in
     obstacles = {
         "it has several objectives": len(objectives) > 1,
         f"{score} compares finished runs": find_metric(score).needs_peers,
-        "its trials differ in training.steps": "training.steps" in file.space,
+        "its trials differ in training.steps": "training.steps" in file.ranges(),
     }
     for obstacle in (words for words, applies in obstacles.items() if applies):
         if shares and file.prune is not None:

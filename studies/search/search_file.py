@@ -17,7 +17,7 @@ from disbench.benchmark.run import RunSpec
 from disbench.benchmark.scoring.metric import PROTOCOL, Metric, find_metric, resolve_metrics
 from disbench.storage.workspace.searches import Objective, Range
 from disbench.studies.identity import metric_variant
-from disbench.studies.planning.study_file import Entry, OneOrSeveral, StudyFile
+from disbench.studies.planning.study_file import Entry, OneOrSeveral, Section, StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import origin
 
@@ -36,7 +36,7 @@ class Pruning(Settings):
 
 class SearchFile(Settings):
     trials: int = Field(20, ge=1, le=MAX_TRIALS)
-    space: dict[str, Any]
+    space: Section
     objective: Any
     representation: Literal["mean", "sampled"] = "mean"
     parallel: int = Field(4, ge=1, le=MAX_TRIALS)
@@ -46,16 +46,17 @@ class SearchFile(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
 
     def ranges(self) -> dict[str, Range]:
-        if not self.space:
+        space = {key: given for key, given in sorted(self.space.items()) if given is not None}
+        if not space:
             raise InputError("search.space is empty. Add a key, such as method.beta: [1, 2, 4].")
-        for key in self.space:
+        for key in space:
             section, _, name = key.partition(".")
             if section not in _SECTIONS or not name or "." in name:
                 raise InputError(
                     f"search.space: {key!r} cannot be searched. A key must begin with method., "
                     "model., training. or prior., as method.beta does."
                 )
-        return {key: _range(self.space[key], f"search.space.{key}") for key in sorted(self.space)}
+        return {key: _range(given, f"search.space.{key}") for key, given in space.items()}
 
     def pruning_shares(self) -> Sequence[float]:
         if self.prune is False:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.spelling import AS_TYPED, as_text, plain
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
 from disbench.studies.dispatch.timings import Timing, Tuned
 from disbench.studies.yaml_file import read_mapping
@@ -32,16 +33,32 @@ _OWN_KEYS = {
 _MANAGED = """array chdir error help hold input job-name no-requeue nodes ntasks
     ntasks-per-node open-mode output parsable quiet requeue signal test-only time-min usage version
     wait wrap"""
+# Options that may stand alone, and options whose value is a name, even if that is `true`.
+_FLAGS = """contiguous exclusive get-user-env ignore-pbs nice no-kill overcommit oversubscribe
+    propagate reboot spread-job use-min-nodes verbose"""
+_NAMES = "comment exclude licenses mail-user mcs-label nodelist prefer reservation wckey"
+_TRUTH = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _NOT_INHERITED = ("gpus", "device", "constraint", "sbatch", "stack_size")
 _log = logging.getLogger(__name__)
 
 
-def _one_line(value: Any) -> Any:
+def _one_line(text: Any) -> Any:
     """sbatch has its own quoting, in which a line break or a backslash cannot be written."""
-    text = str(value) if type(value) in (int, float) else value
     if isinstance(text, str) and (not text.isprintable() or "\\" in text or not text.strip()):
         raise ValueError("should be one line of text, without a backslash")
     return text
+
+
+def _option_value(option: str, given: Any) -> Any:
+    """Text, or True for a bare flag, or False to leave the option out."""
+    if given is None:
+        if option in _FLAGS.split():
+            _log.warning("sbatch.%s is empty, so it is left out. Write true to set it.", option)
+        return False
+    if option in _FLAGS.split():
+        return _TRUTH.get(str(as_text(given)).lower(), as_text(given))
+    is_switch = isinstance(plain(given), bool) and option not in _NAMES.split()
+    return plain(given) if is_switch else as_text(given)
 
 
 def _names_several(clusters: str) -> bool:
@@ -69,7 +86,7 @@ class Queue(Settings):
     max_queued: int | None = Field(None, ge=1)
     checkpoint_seconds: float = Field(300, gt=0)
     setup: tuple[str, ...] = ()
-    sbatch: dict[str, Literal[True] | Line] = {}  # noqa: RUF012
+    sbatch: Annotated[dict[str, Literal[True] | Line], AS_TYPED] = {}  # noqa: RUF012
 
     @model_validator(mode="before")
     @classmethod
@@ -132,6 +149,7 @@ class Queue(Settings):
         if not isinstance(given, dict):
             raise ValueError("should hold `option: value` pairs, such as {mail-type: FAIL}")
         options = {str(key).removeprefix("--").replace("_", "-"): given[key] for key in given}
+        options = {option: _option_value(option, value) for option, value in options.items()}
         for option, value in options.items():
             if not re.fullmatch(r"[a-z][a-z0-9-]+", option):
                 raise ValueError(f"should name sbatch's long options, which {option!r} is not")
@@ -263,9 +281,9 @@ def _cluster_from_environment() -> str | None:
 
 
 def _scoring(profile: Profile, block: Any) -> Queue | Literal[False]:
-    if block is False:
+    if plain(block) is False:
         return False
-    block = None if block is True else block
+    block = None if plain(block) is True else block
     if not isinstance(block, dict | None):
         raise InputError(
             f"scoring is {block!r}, but should hold keys such as `partition: cpu`, or be false "

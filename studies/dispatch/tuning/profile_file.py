@@ -9,13 +9,40 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.constructor import RoundTripConstructor
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.scalarstring import ScalarString
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.files import writing
 from disbench.studies.dispatch.timings import Tuned
-from disbench.studies.yaml_file import parse, read_mapping, read_text
+from disbench.studies.yaml_file import TAG, parse, read_mapping, read_text
 
 _CHOICES = ("stack_size", "stacking", "layout", "replay")
+
+
+class _AsTyped(ScalarString):
+    """A number, truth value or date, which ruamel.yaml might write back in another spelling."""
+
+    yaml_tag: str
+
+
+class _Constructor(RoundTripConstructor):
+    def construct_as_typed(self, node: ScalarNode) -> _AsTyped:
+        typed = _AsTyped(node.value, anchor=node.anchor)
+        typed.yaml_tag = node.tag
+        return typed
+
+
+class _Representer(RoundTripRepresenter):
+    def represent_as_typed(self, typed: _AsTyped) -> Any:
+        return self.represent_scalar(typed.yaml_tag, str(typed), anchor=typed.yaml_anchor(any=True))
+
+
+for _kind in ("int", "float", "bool", "timestamp"):
+    _Constructor.add_constructor(TAG + _kind, _Constructor.construct_as_typed)
+_Representer.add_representer(_AsTyped, _Representer.represent_as_typed)
 
 
 def check_writable(path: Path) -> None:
@@ -46,6 +73,7 @@ def write_tuning(path: Path, tuned: Tuned) -> None:
 
 def _edited(text: str, changes: dict[str, Any], removed: list[str]) -> str:
     yaml, file = YAML(), io.StringIO()
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.indent(sequence=4, offset=2)
     _, start, *_ = YAML().parse(text)

@@ -23,3 +23,13 @@ def test_a_choice_that_is_left_to_the_engine_is_removed_but_no_comment_is(tmp_pa
         lines = path.read_text().splitlines()
         comments = [line.partition("# ")[2] for line in lines if "#" in line]
         assert comments == ["one", "two", "three", "four"]
+
+
+def test_every_other_value_keeps_its_spelling(tmp_path):
+    text = (
+        "account: 0012\nqos: 1E3\npartition: True\nconstraint: +1_0.50\ncpus: &n 2\ngpus: *n\n"
+        "sbatch: {reservation: 2024.10, begin: 2024-01-05T10:00:00, deadline: 1:30:00}\n"
+    )
+    (path := tmp_path / "site.yaml").write_text(text)
+    write_tuning(path, TUNED)
+    assert path.read_text().replace("'", "").startswith(text)

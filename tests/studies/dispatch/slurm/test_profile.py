@@ -107,7 +107,7 @@ def test_the_script(profile, workspace):
         ({"sbatch": {"a\ntouch x": 1}}, "long options"),
         ({"sbatch": {"array": "0-3"}}, "leave out array"),
         ({"sbatch": {"time": 10}}, "time_minutes"),
-        ({"sbatch": {"nice": None}}, "give nice a value"),
+        ({"sbatch": {"nice": [1]}}, "give nice a value"),
         ({"sbatch": ["--exclusive"]}, "`option: value` pairs"),
         ({"scoring": {"gpus": 1}}, "scoring jobs use no GPU"),
         ({"scoring": {"scoring": {}}}, "scoring: unknown key 'scoring'"),
