@@ -6,12 +6,12 @@ import re
 import warnings
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.spelling import spelled
@@ -129,11 +129,13 @@ def _make_keys_text(node: Node) -> None:
 
 def _check_commas(node: Node, source: str) -> None:
     """Between brackets or braces every comma parts two values, so [10,000] is 10 and 0."""
-    pairs = list(pairwise(_children(node))) if node.flow_style else []
+    pairs = list(pairwise(_children(node))) if cast(CollectionNode, node).flow_style else []
     tight = [(a, b) for a, b in pairs if b.start_mark.index == a.end_mark.index + 1]
     for first, second in tight:
+        if not first.tag == second.tag == f"{TAG}int":
+            continue
         typed = f"{first.value},{second.value}"
-        if not re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed) or first.style or second.style:
+        if not re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed):
             continue
         where, whole = f"{source}, line {first.start_mark.line + 1}", typed.replace(",", "")
         if isinstance(node, MappingNode) or second.value.startswith("0"):

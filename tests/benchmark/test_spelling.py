@@ -15,7 +15,22 @@ from disbench.studies.planning.study_file import load_study, name_in
 from disbench.studies.search.planning import plan_search
 from disbench.studies.yaml_file import parse
 
-NAMES = "0012 007 2024 2024.10 1e3 1_000 0x1F 300.000 no on true True FALSE 2024-01-05".split()
+NAMES = [
+    "0012",
+    "007",
+    "2024",
+    "2024.10",
+    "1e3",
+    "1_000",
+    "0x1F",
+    "300.000",
+    "no",
+    "on",
+    "true",
+    "True",
+    "FALSE",
+    "2024-01-05",
+]
 STUDY = "name: a\ndatasets: [sprites]\nmethods: [beta_vae]\nmetrics: [mig]\n"
 
 
@@ -87,7 +102,9 @@ def test_each_setting_gets_the_kind_of_value_that_it_declares():
         depth: int = 2
 
     typed = "{tag: 1.10, tags: [007, True], mode: 1e3, rate: 1e3, extra: [True], limit:, depth:}"
-    assert Mine.parse(parse(typed.replace(":,", ": ,").replace(":}", ": }"), ""), "").identity() == {
+    assert Mine.parse(
+        parse(typed.replace(":,", ": ,").replace(":}", ": }"), ""), ""
+    ).identity() == {
         "tag": "1.10",
         "tags": ["007", "True"],
         "mode": "1e3",

@@ -29,7 +29,7 @@ class _AsTyped(ScalarString):
 
 
 class _Constructor(RoundTripConstructor):
-    def construct_as_typed(self, node: ScalarNode) -> _AsTyped:
+    def construct_as_typed(self, node: ScalarNode) -> Any:
         typed = _AsTyped(node.value, anchor=node.anchor)
         typed.yaml_tag = node.tag
         return typed

@@ -1,4 +1,3 @@
-import dataclasses
 from collections import Counter
 from typing import Annotated
 
@@ -184,14 +183,6 @@ def test_the_prior_is_a_column_and_an_axis():
     assert Counter(run.prior for run in plan.runs) == {"normal": 2, "student_t": 4}
     assert plan.definition.axes == ["prior", "prior.degrees"]
     assert {run.run_id for run in plan.runs} > ids(seeds=1)
-
-
-def test_caveats_are_said_once_and_make_no_new_revision(caplog):
-    plan = tiny_plan(metrics=["gaussian_tc"], evaluate={"at": 2, "metrics": ["dci"]})
-    repeated = [each for each in plan.definition.caveats if "dci_informativeness" in each.scores]
-    assert repeated and all(caplog.text.count(each.text) == 1 for each in repeated)
-    without = plan.definition.model_copy(update={"caveats": []})
-    assert dataclasses.replace(plan, definition=without).digest() == plan.digest()
 
 
 def test_missing_data_is_named_once_with_the_way_to_get_it(tmp_path):

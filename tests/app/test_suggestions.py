@@ -1,6 +1,6 @@
 import pytest
 
-from disbench.benchmark.errors import closest
+from disbench.suggestions import closest
 
 CHOICES = ["beta_vae", "rtc_vae", "infogan", "mig", "sap", "shapes3d", "cars3d", "steps", "Pilot"]
 
