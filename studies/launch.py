@@ -1,6 +1,7 @@
 """From a plan to a study that a driver can work on."""
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -9,12 +10,14 @@ from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.training.precision import is_native
 from disbench.lazy import lazy_import
 from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.lacks import StudyRun, planned_runs
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Retry, Revision
-from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.closing import close_ended_jobs, stop_unneeded_jobs
 from disbench.studies.dispatch.driver import Driver
+from disbench.studies.dispatch.job_plans import parallel_runs
+from disbench.studies.dispatch.retraining import redo_what_is_needed, survey
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.sweep import pin_sweep
 from disbench.studies.dispatch.target import Target
@@ -48,8 +51,9 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         close_ended_jobs(index)
         refuse_changed(workspace, index.db, plan.definition.plugins)
         record(workspace, plan.definition.plugins, plan.plugin_files)
-        study = _freeze(index, plan)
-        index.verify(study.run_ids())
+        runs = planned_runs(plan.runs)
+        found = survey(workspace, index.db, plan.name, plan.definition, runs, with_failed=retry)
+        study = _freeze(index, plan, [run for run in runs if run.run_id not in found.finished])
         lifts = retry and bool(study.cancelled or study.failures())
         if isinstance(target, Cluster):
             sweep = pin_sweep(workspace, study, target.profile, folder, lifts)
@@ -57,6 +61,8 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
             target.settle_scoring(workspace)
         if lifts:
             index.decide(Retry(study=plan.name))
+        if retry or not study.cancelled:
+            redo_what_is_needed(index, study, found.to_retrain)
     return Driver(workspace, plan.name, target, folder, study.revision)
 
 
@@ -68,16 +74,15 @@ def check_precision(plan: Plan, target: Target) -> None:
             _log.warning("This processor emulates %s, which is slower than float32.", precision)
 
 
-def _freeze(index: Index, plan: Plan) -> StudyView:
+def _freeze(index: Index, plan: Plan, untrained: Sequence[StudyRun]) -> StudyView:
     """Store a new revision, unless the latest one says the same."""
     digest = plan.digest()
     latest = StudyView.of(index.db, plan.name) if plan.name in study_names(index.db) else None
     if latest and latest.digest == digest:
         return latest
-    published = published_ids(index.workspace)
-    untrained = sum(run.run_id not in published for run in plan.runs)
     about = {"study": plan.name, "digest": digest, "definition": plan.definition}
-    index.decide(Revision(**about, untrained=untrained, rows=plan.runs))
+    at_once = parallel_runs(plan.definition, untrained)
+    index.decide(Revision(**about, untrained=at_once, rows=plan.runs))
     if latest:
         _log.info("%s has changed, and is now at revision %d.", plan.name, latest.revision + 1)
         if stopped := stop_unneeded_jobs(index, plan.name, f"{plan.name} was changed")[0]:

@@ -8,6 +8,7 @@ from typing import NoReturn
 from disbench.api.driver_job import sweep_driver
 from disbench.benchmark.errors import InputError
 from disbench.storage.index.collector import open_index, reading
+from disbench.storage.index.lacks import stored_runs
 from disbench.storage.index.study_view import StudyView, refuse_if_imported
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Cancellation, Retry
@@ -19,6 +20,7 @@ from disbench.studies.dispatch.closing import (
     stop_unneeded_jobs,
 )
 from disbench.studies.dispatch.driver import Driver
+from disbench.studies.dispatch.retraining import redo_what_is_needed, survey
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.driver_jobs import DriverJobs
 from disbench.studies.dispatch.slurm.profile import Profile
@@ -98,8 +100,10 @@ def retry(workspace: Workspace, study: str, profile: Profile | None) -> Driver |
             sweep = pin_sweep(workspace, view, profile, Path(sweep.data_folder), renew=True)
             Cluster(profile, sweep.software).settle_scoring(workspace, anew=True)
         close_ended_jobs(index)
-        index.verify(view.run_ids())
         index.decide(Retry(study=study))
+        runs = stored_runs(view)
+        found = survey(workspace, index.db, study, view.definition, runs, with_failed=True)
+        redo_what_is_needed(index, view, found.to_retrain)
     if sweep and sweep.detached:
         detach(workspace, study, anew=True)
     return sweep_driver(workspace, sweep) if sweep else None

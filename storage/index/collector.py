@@ -1,7 +1,12 @@
-"""The one writer of the database: it collects new files, and records decisions."""
+"""The one writer of the database: it collects new files, and records decisions.
 
+It moves and deletes nothing. A run keeps its scores until a decision discards its result.
+"""
+
+import functools
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +16,7 @@ from sqlalchemy import Connection
 
 from disbench.storage.errors import DamagedFile, DatabaseUnavailable, StorageError
 from disbench.storage.index import schema as t
+from disbench.storage.index import score_rows
 from disbench.storage.index.database import (
     SCHEMA_VERSION,
     connect,
@@ -19,21 +25,14 @@ from disbench.storage.index.database import (
     schema_version,
     sqlite_file,
 )
-from disbench.storage.index.ingest import (
-    add_results,
-    chunks,
-    forget_results,
-    ingest,
-    insert_new,
-    refresh_scored,
-    refresh_statuses,
-)
+from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new
+from disbench.storage.index.refresh import refresh_scored, refresh_statuses
 from disbench.storage.index.study_view import refuse_if_imported, refuse_other_kind
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.lease import Lease, lease
-from disbench.storage.workspace.results import Result, is_published, published_ids, read_result
+from disbench.storage.workspace.results import Result, find_damage, published_ids, read_result
 
 _FINISHED = t.runs.c.attempt_id.is_not(None)
 _SPOT_CHECKS = 1000
@@ -49,6 +48,7 @@ class Index:
         self.db = db
         self.lease = held
         self.collected = 0  # results and records read so far
+        self.damaged_records: set[Path] = set()
         self._last_decision = 0
         self._work = records.work_folder(workspace)
         self._decisions = records.decisions_folder(workspace)
@@ -61,23 +61,14 @@ class Index:
         decisions = set(filter(records.is_record, visible_names(self._decisions)))
         self._last_decision = int(max(decisions, default="0").partition("-")[0])
 
-        seen, known = (
-            self._names(t.collected_records.c.name),
-            self._names(t.runs.c.run_id, _FINISHED),
-        )
-        before = self.collected
+        seen, before = self._names(t.collected_records.c.name), self.collected
         self._read_records(self._decisions, decisions - seen)
-        if gone := sorted(known - published):
-            _log.warning(
-                "%d finished runs are gone, such as %s.", len(gone), self.workspace.run(gone[0])
-            )
-            forget_results(self.db, gone)
-        self._read_results(sorted(published - known))
+        self._read_results(sorted(published - self._names(t.runs.c.run_id, _FINISHED)))
         self._read_records(self._work, work - seen)
         if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
             # Else it plans the next queries for the small tables that it last saw.
             self.db.exec_driver_sql(f"ANALYZE {', '.join(t.metadata.tables)}")
-        self._commit(changed=self.collected > before or bool(gone))
+        self._commit(changed=self.collected > before)
 
     def decide(self, record: records.Decision) -> None:
         """Write the decision to a file first. If the database fails, collecting catches up."""
@@ -91,19 +82,21 @@ class Index:
         self._apply(name, record)
         self._commit(changed=True)
 
-    def verify(self, run_ids: Iterable[str], checksums: bool = False) -> None:
-        """Check the files of finished runs again. Damaged runs become planned."""
-        changed = []
-        for chunk in chunks(list(run_ids)):
-            finished = t.runs.c.run_id.in_(chunk) & _FINISHED
-            query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(finished)
-            for run_id, attempt_id in self.db.execute(query).all():
-                result = self._read_result(run_id, checksums)
-                if result is None or result.attempt_id != attempt_id:
-                    changed.append(run_id)
-        forget_results(self.db, changed)
-        self._read_results([run_id for run_id in changed if is_published(self.workspace, run_id)])
-        self._commit(changed=bool(changed))
+    def verify(self, run_ids: Iterable[str]) -> None:
+        """Warn of the files that finished runs have lost, and index results that were replaced."""
+        damaged, replaced = defaultdict(list), []
+        for run_id, attempt_id in score_rows.publishers(self.db, run_ids).items():
+            if attempt_id:
+                result, damage = find_damage(self.workspace, run_id)
+                for each in damage:
+                    damaged[each.path.name].append(each)
+                if result and result.attempt_id != attempt_id:
+                    replaced.append(run_id)
+        for name, found in sorted(damaged.items()):
+            runs = "run has" if len(found) == 1 else "runs have"
+            _warn_once(f"{len(found):,} finished {runs} lost {name}: {found[0]}. The scores stay.")
+        self._read_again(replaced)
+        self._commit(changed=bool(replaced))
 
     def spot_check(self) -> None:
         """Verify some finished runs, chosen at random: all of a small workspace's."""
@@ -136,19 +129,44 @@ class Index:
                 self._apply(path.name, records.read_record(path))
                 self.collected += 1
             except DamagedFile as damage:
-                _log.warning("%s. It was moved to %s.", damage, self.workspace.set_aside(path))
+                self.damaged_records.add(path)
+                _warn_once(f"{damage}. It is left out.")
 
     def _apply(self, name: str, record: records.Record | records.ScoreColumns) -> None:
-        ingest(record, self.db)
+        match record:
+            case records.ScoreColumns():
+                score_rows.add_scores(self.db, record, self._publishers(record))
+            case records.IntermediateScores():
+                score_rows.add_evaluations(self.db, record)
+            case records.Discard():
+                score_rows.discard(self.db, record)
+            case _:
+                ingest(record, self.db)
         insert_new(self.db, t.collected_records, [{"name": name}])
 
-    def _read_result(self, run_id: str, checksums: bool = False) -> Result | None:
+    def _publishers(self, record: records.ScoreColumns) -> dict[str, str | None]:
+        """Where the scores describe another result than the index knows, the run's folder decides."""
+        known = score_rows.publishers(self.db, record.run_id)
+        scored = dict(zip(record.run_id, record.result_attempt_id, strict=True))
+        for run_id in [each for each in known if known[each] != scored[each]]:
+            if result := find_damage(self.workspace, run_id)[0]:
+                if result.attempt_id != known[run_id]:
+                    self._read_again([run_id])
+                    known[run_id] = result.attempt_id
+            elif score_rows.adopt_result(self.db, run_id, scored[run_id]):
+                known[run_id] = scored[run_id]
+        return known
+
+    def _read_again(self, run_ids: Sequence[str]) -> None:
+        if run_ids:
+            score_rows.forget_results(self.db, run_ids)
+            self._read_results(run_ids)
+
+    def _read_result(self, run_id: str) -> Result | None:
         try:
-            return read_result(self.workspace, run_id, checksums)
+            return read_result(self.workspace, run_id, only=())
         except DamagedFile as damage:
-            folder = self.workspace.run(run_id)
-            moved = f" and was moved to {self.workspace.set_aside(folder)}" * folder.exists()
-            _log.warning("%s. Its run will be redone%s.", damage, moved)
+            _warn_once(f"{damage}. It is left out.")
             return None
 
     def _commit(self, changed: bool) -> None:
@@ -157,6 +175,12 @@ class Index:
             refresh_scored(self.db)
         self.lease.check()
         self.db.commit()
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    """A driver collects in every round."""
+    _log.warning("%s", message)
 
 
 @contextmanager

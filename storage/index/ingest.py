@@ -1,8 +1,7 @@
-"""How each record and result changes the tables."""
+"""How results, decisions and attempts change the tables. score_rows.py does so for scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import compress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -11,7 +10,7 @@ from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.study_view import HAS_SCORE, IS_SCORED, early_metrics, final_metrics
+from disbench.storage.index.study_view import early_metrics, final_metrics
 from disbench.storage.workspace import records
 from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.results import Result, RunRow, length_of, lineage_of
@@ -35,7 +34,15 @@ def insert_new(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]
         db.execute(_insert(db, table).on_conflict_do_nothing(), rows)
 
 
-def _insert_columns(db: Connection, table: sa.Table, columns: Mapping[str, list[Any]]) -> None:
+def put_scores(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert scores. Where one is there already, its value and reason are replaced."""
+    if rows:
+        statement, key = _insert(db, table), list(table.primary_key)
+        new = {"value": statement.excluded.value, "reason": statement.excluded.reason}
+        db.execute(statement.on_conflict_do_update(index_elements=key, set_=new), rows)
+
+
+def insert_columns(db: Connection, table: sa.Table, columns: Mapping[str, list[Any]]) -> None:
     """`insert_new` without SQLAlchemy's work on each row. JSON is given as text."""
     if not any(columns.values()):
         return
@@ -75,15 +82,7 @@ def add_results(db: Connection, results: Sequence[Result]) -> None:
     _update(db, t.runs, rows)
 
 
-def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
-    for chunk in chunks(run_ids):
-        for table in (t.scores, t.matrices, t.scored_runs):
-            db.execute(table.delete().where(table.c.run_id.in_(chunk)))
-        reset = {"status": "planned", "diverged_step": None, "attempt_id": None}
-        db.execute(t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(reset))
-
-
-def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> None:
+def ingest(record: records.Record, db: Connection) -> None:
     match record:
         case records.Revision():
             _add_revision(db, record, record.untrained)
@@ -107,10 +106,6 @@ def ingest(record: records.Record | records.ScoreColumns, db: Connection) -> Non
             ending = record.model_dump(exclude={"start", "created_at", "pace"})
             ending |= _ending(record.start, record.created_at)
             _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
-        case records.ScoreColumns():
-            _add_scores(db, record)
-        case records.IntermediateScores():
-            insert_new(db, t.intermediate_scores, [row.model_dump() for row in record.rows])
         case _:
             raise NotImplementedError(type(record))
 
@@ -122,11 +117,6 @@ def _add_import(db: Connection, record: records.Import) -> None:
         each.variant: {"metric": each.name, "version": each.version, "settings": each.settings}
         for each in record.definition.metrics
     }
-    statement = _insert(db, t.scores)
-    statement = statement.on_conflict_do_update(
-        index_elements=list(t.scores.primary_key),
-        set_={"value": statement.excluded.value, "reason": statement.excluded.reason},
-    )
     fields = ("variant", "representation", "value", "reason")
     for runs in chunks([run for run in record.rows if run.scores]):
         rows = [
@@ -134,7 +124,7 @@ def _add_import(db: Connection, record: records.Import) -> None:
             for run in runs
             for score in run.scores
         ]
-        db.execute(statement, rows)
+        put_scores(db, t.scores, rows)
 
 
 def _add_revision(
@@ -211,22 +201,6 @@ def _lift_failures(db: Connection, record: records.Retry) -> None:
     )
 
 
-def _add_scores(db: Connection, record: records.ScoreColumns) -> None:
-    publisher: dict[str, str] = {}
-    for chunk in chunks(list(set(record.run_id))):
-        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(chunk))
-        publisher.update(db.execute(query).all())
-    owners = zip(record.run_id, record.result_attempt_id, strict=True)
-    is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]
-    rows = {name: list(compress(column, is_current)) for name, column in record}
-    del rows["peer_attempt_ids"]
-    _insert_columns(db, t.scores, {column.name: rows[column.name] for column in t.scores.c})
-    rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
-    rows["name"] = rows["matrix_name"]
-    rows["entries"] = [to_json(each, inf_nan_mode="null").decode() for each in rows["matrix"]]
-    _insert_columns(db, t.matrices, {column.name: rows[column.name] for column in t.matrices.c})
-
-
 def _add_attempt(db: Connection, start: records.AttemptStart) -> None:
     row = start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
     insert_new(db, t.attempts, [row])
@@ -234,52 +208,3 @@ def _add_attempt(db: Connection, start: records.AttemptStart) -> None:
 
 def _ending(start: records.AttemptStart, end: datetime) -> dict[str, Any]:
     return {"ended_at": end, "seconds": (end - start.created_at).total_seconds()}
-
-
-def refresh_scored(db: Connection) -> None:
-    """Notes the runs that now have all of their study's scores, so that no one looks again."""
-    head, member, chosen = t.study_heads.c, t.study_runs.c, t.study_metrics.c
-    key = (member.study, member.revision, member.run_id)
-    latest = (member.study == head.study) & (member.revision == head.revision)
-    is_done = sa.exists().where(t.runs.c.run_id == member.run_id, t.runs.c.status == "done")
-    lacks_one = sa.exists().where(
-        chosen.study == member.study, chosen.revision == member.revision, ~HAS_SCORE
-    )
-    # A CASE, so that both databases ask the cheap questions first.
-    is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one), else_=False)
-    # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
-    new = db.execute(sa.select(*key).where(latest, is_new)).all()
-    columns = {column.name: [row[place] for row in new] for place, column in enumerate(key)}
-    _insert_columns(db, t.scored_runs, columns)
-
-
-def refresh_statuses(db: Connection) -> None:
-    """A run without a result takes its status from its job, its failures and its studies."""
-    run = t.runs.c
-    in_open_job = sa.exists().where(t.jobs.c.job_id == run.job_id, t.jobs.c.closed_at.is_(None))
-    attempt, later = t.attempts.c, t.attempts.alias().c
-    superseded = sa.exists().where(
-        later.job_id == attempt.job_id, later.started_at > attempt.started_at
-    )
-    started = sa.exists().where(
-        attempt.job_id == run.job_id, attempt.outcome.is_(None), ~superseded
-    )
-    failed = sa.exists().where(
-        t.failures.c.run_id == run.run_id, t.failures.c.variant.is_(None), ~t.failures.c.retried
-    )
-    in_study = sa.exists().where(
-        t.study_runs.c.run_id == run.run_id,
-        t.study_runs.c.study == t.study_heads.c.study,
-        t.study_runs.c.revision == t.study_heads.c.revision,
-    )
-    cancelled, pruned = t.study_heads.c.cancelled, t.study_runs.c.pruned
-    status = sa.case(
-        (in_open_job, sa.case((started, "running"), else_="queued")),
-        (failed, "failed"),
-        (in_study.where(~cancelled, ~pruned), "planned"),
-        (in_study.where(~pruned), "cancelled"),
-        (in_study, "pruned"),
-        else_="planned",
-    )
-    unfinished = run.attempt_id.is_(None) & (run.status != "done")  # imported runs have no attempt
-    db.execute(t.runs.update().where(unfinished, run.status != status).values(status=status))

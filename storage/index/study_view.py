@@ -16,7 +16,7 @@ from disbench.storage.workspace.definition import Definition, MetricVariant
 Query = sa.Select[*tuple[Any, ...]]
 Row = sa.Row[*tuple[Any, ...]]
 WAITING = ("planned", "queued", "running")
-_RUNS = sa.func.count(t.runs.c.run_id.distinct())
+_RUN = t.runs.c.run_id
 # For queries made with `with_metrics`: MetricVariant.for_group, in SQL.
 VARIANT = sa.case(
     (t.study_metrics.c.needs_peers, t.study_metrics.c.variant + "-" + t.study_runs.c.peer_group),
@@ -33,6 +33,9 @@ IS_EVALUATION = sa.and_(
     t.intermediate_scores.c.step == t.study_evaluations.c.step,
     t.intermediate_scores.c.variant == t.study_evaluations.c.variant,
 )
+HAS_EVALUATION = sa.exists().where(IS_EVALUATION).correlate_except(t.intermediate_scores)
+# `evaluation_name`, in SQL.
+_EVALUATION = t.study_evaluations.c.variant + "@" + sa.cast(t.study_evaluations.c.step, sa.Text)
 IS_SCORED = (
     sa.exists()
     .where(*(column == t.study_runs.c[column.name] for column in t.scored_runs.c))
@@ -50,6 +53,18 @@ def early_metrics(definition: Definition) -> list[MetricVariant]:
     """Those that are scored at the steps of `evaluate`."""
     evaluated = definition.evaluate.metrics if definition.evaluate else []
     return [each for each in evaluated if not each.needs_peers]
+
+
+def evaluation_name(variant: str, step: int) -> str:
+    """What a failure calls a score before the last step."""
+    return f"{variant}@{step}"
+
+
+def _has_failed(variant: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    failure = t.failures.c
+    return sa.exists().where(
+        failure.run_id == t.runs.c.run_id, failure.variant == variant, ~failure.retried
+    )
 
 
 def study_names(db: Connection) -> list[str]:
@@ -140,33 +155,49 @@ class StudyView:
         query = self.select(*columns).join(t.study_evaluations, of_revision)
         return query.where(wish.step < t.runs.c.steps)
 
-    def missing_scores(self, *columns: Any) -> Query:
-        """One row for each done run and each chosen metric that it has no score for."""
+    def _is_incomplete(self) -> sa.ColumnElement[bool]:
         member = t.study_runs.c
         incomplete = sa.select(member.run_id).where(self._is_member(), ~IS_SCORED).correlate(None)
-        wanted = (t.runs.c.status == "done") & ~member.pruned & member.run_id.in_(incomplete)
-        return self.with_metrics(*columns).where(wanted, ~HAS_SCORE)
+        return (t.runs.c.status == "done") & ~member.pruned & member.run_id.in_(incomplete)
+
+    def missing_scores(self, *columns: Any) -> Query:
+        """One row for each done run and each chosen metric that it has no score for."""
+        return self.with_metrics(*columns).where(self._is_incomplete(), ~HAS_SCORE)
+
+    def missing_evaluations(self, *columns: Any) -> Query:
+        """One row for each done run, and each metric and step of `evaluate` that it lacks."""
+        query = self.with_evaluations(*columns)
+        if self.definition.evaluate is None:
+            return query.where(sa.false())
+        return query.where(self._is_incomplete(), ~t.study_evaluations.c.pause, ~HAS_EVALUATION)
 
     def due_scores(self, *columns: Any, peers_not: Sequence[str] = ("failed",)) -> Query:
         """Missing scores that have not failed, nor wait for a peer with a status in `peers_not`."""
         if self.definition.imported:
             return self.missing_scores(*columns).where(sa.false())
-        failure, group = t.failures.c, t.study_runs.c.peer_group
-        failed = sa.exists().where(
-            failure.run_id == t.runs.c.run_id, failure.variant == VARIANT, ~failure.retried
-        )
+        group = t.study_runs.c.peer_group
         held_up = self.select(group).where(t.runs.c.status.in_(peers_not)).correlate(None)
         waits = t.study_metrics.c.needs_peers & group.in_(held_up)
-        return self.missing_scores(*columns).where(~failed, ~waits)
+        return self.missing_scores(*columns).where(~_has_failed(VARIANT), ~waits)
+
+    def due_evaluations(self, *columns: Any) -> Query:
+        """Missing evaluations that have not failed."""
+        return self.missing_evaluations(*columns).where(~_has_failed(_EVALUATION))
 
     def unscored(self) -> int:
-        """Done runs that are still to be scored. Imported ones never are."""
-        return 0 if self.definition.imported else self.db.scalar(self.missing_scores(_RUNS)) or 0
+        """Done runs that lack a score or an evaluation. Imported ones never do."""
+        if self.definition.imported:
+            return 0
+        return self._count(self.missing_scores(_RUN), self.missing_evaluations(_RUN))
 
     def unfinished(self) -> int:
         """Runs that wait for training, or for a score that can still come."""
-        untrained = self.select(_RUNS).where(t.runs.c.status.in_(WAITING), ~self.held_back())
-        return sum(self.db.scalar(query) or 0 for query in (untrained, self.due_scores(_RUNS)))
+        untrained = self.select(_RUN).where(t.runs.c.status.in_(WAITING), ~self.held_back())
+        return self._count(untrained, self.due_scores(_RUN), self.due_evaluations(_RUN))
+
+    def _count(self, *queries: Query) -> int:
+        distinct = sa.union(*queries).subquery()
+        return self.db.scalar(sa.select(sa.func.count()).select_from(distinct)) or 0
 
     def failures(self) -> list[Row]:
         """(run_id, cause) of each failure that still holds work back."""
@@ -175,13 +206,13 @@ class StudyView:
             return []
         columns = failure.run_id, failure.cause
         holds = (failure.run_id == t.runs.c.run_id) & ~failure.retried
-        of_training = self.select(*columns).join(t.failures, holds & failure.variant.is_(None))
-        of_scoring = self.missing_scores(*columns).join(
-            t.failures, holds & (failure.variant == VARIANT)
+        kinds = (
+            (self.select(*columns).where(t.runs.c.status == "failed"), None),
+            (self.missing_scores(*columns), VARIANT),
+            (self.missing_evaluations(*columns), _EVALUATION),
         )
-        return list(
-            self.db.execute(of_training.where(t.runs.c.status == "failed").union(of_scoring))
-        )
+        queries = (work.join(t.failures, holds & (failure.variant == name)) for work, name in kinds)
+        return list(self.db.execute(sa.union(*queries)))
 
     def held_by(self, job_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
         """Whether a job held one of this study's runs. Nested, so that its first run settles it."""

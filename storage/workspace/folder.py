@@ -101,8 +101,8 @@ class Workspace:
     def report(self, study: str) -> Path:
         return self.root / "reports" / study
 
-    def set_aside(self, path: Path) -> Path:
-        """Move a damaged file or folder out of the way. Nothing is deleted."""
-        target = self.root / "damaged" / f"{token()}-{path.name}"
+    def set_aside(self, path: Path, under: str = "damaged") -> Path:
+        """Move a file or folder out of the way. Nothing is deleted."""
+        target = self.root / under / f"{token()}-{path.name}"
         target.parent.mkdir(exist_ok=True)
         return Path(shutil.move(path, target))

@@ -155,27 +155,52 @@ def read_result(
     workspace: Workspace, run_id: str, checksums: bool = False, only: Container[str] | None = None
 ) -> Result:
     """The manifest, once every file that it lists, or `only` those, is found whole."""
+    result, damage = find_damage(workspace, run_id, checksums, only)
+    if result is None or damage:
+        raise damage[0]
+    return result
+
+
+def find_damage(
+    workspace: Workspace, run_id: str, checksums: bool = False, only: Container[str] | None = None
+) -> tuple[Result | None, list[DamagedFile]]:
+    """The manifest if it can be read, and each file that is missing or not as it was published."""
     folder = workspace.run(run_id)
-    path = folder / _MANIFEST
+    try:
+        result = _read_manifest(folder / _MANIFEST, run_id)
+    except DamagedFile as damage:
+        return None, [damage]
+    problems = {
+        name: _problem(folder / name, expected, checksums)
+        for name, expected in result.files.items()
+        if only is None or name in only
+    }
+    return result, [DamagedFile(folder / name, each) for name, each in problems.items() if each]
+
+
+def _read_manifest(path: Path, run_id: str) -> Result:
     if not is_there(path):
         raise DamagedFile(path, "it is missing")
     try:
         result = Result.model_validate(read_json(path))
-        if result.run.run_id != run_id:
-            raise DamagedFile(path, f"it belongs to run {result.run.run_id}")
-        for name, expected in result.files.items():
-            if only is not None and name not in only:
-                continue
-            path = folder / name
-            if (size := path.stat().st_size) != expected.size:
-                raise DamagedFile(path, f"{size:,} bytes instead of {expected.size:,}")
-            if checksums and _digest(path) != expected.sha256:
-                raise DamagedFile(path, "its checksum has changed")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError:
         raise DamagedFile(path, "it is missing") from None
     except ValidationError:
         raise DamagedFile(path, "its fields are not a result's") from None
+    if result.run.run_id != run_id:
+        raise DamagedFile(path, f"it belongs to run {result.run.run_id}")
     return result
+
+
+def _problem(path: Path, expected: StoredFile, checksums: bool) -> str | None:
+    try:
+        if (size := path.stat().st_size) != expected.size:
+            return f"{size:,} bytes instead of {expected.size:,}"
+        if checksums and _digest(path) != expected.sha256:
+            return "its checksum has changed"
+    except FileNotFoundError:
+        return "it is missing"
+    return None
 
 
 def _digest(path: Path) -> str:

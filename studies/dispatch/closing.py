@@ -18,9 +18,10 @@ from disbench.storage.index.collector import Index
 from disbench.storage.index.study_view import Row
 from disbench.storage.workspace.files import is_there
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.job_folder import JobFolder, JobSpec
+from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import ClosedJob, Closure, Failure
 from disbench.studies.dispatch.target import SCHEDULERS, Ending, OpenJob, Scheduler
+from disbench.studies.dispatch.work_left import work_left
 from disbench.studies.errors import SchedulerUnavailable
 
 MAX_FAILURES_IN_A_ROW = 5  # after this many jobs that save nothing, their runs count as failed
@@ -28,6 +29,7 @@ _SIGNALS = {
     "SIGUSR2": "the job was warned to stop before it got anywhere: is time_minutes too short?",
     "SIGTERM": "the job was terminated: cancelled, pre-empted or out of time",
 }
+_LOST = "the run was finished without one of its evaluations"
 _TAIL_BYTES = 4000
 _log = logging.getLogger(__name__)
 
@@ -143,9 +145,8 @@ def review_job(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     held = sa.select(t.job_runs.c.run_id).where(t.job_runs.c.job_id == job.job_id)
     run_ids = list(index.db.scalars(held))
     spec = folder.read_spec()
-    if last and last.outcome == "fault":  # the cause may be a damaged result
-        peers = spec.peers.values() if spec else ()
-        index.verify(set(run_ids).union(*peers), checksums=True)
+    if last and last.outcome == "fault":  # a result may have been replaced
+        index.verify(set(run_ids).union(*(spec.peers.values() if spec else ())))
 
     # A supervised job trains in one attempt, and scores its tables in a later one.
     told = [each for each in attempts if each.outcome == "finished" or each is last]
@@ -159,9 +160,12 @@ def review_job(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
         failures=list(failures.values()),
         killed=killed,
     )
+    left, lost = work_left(index, job, spec, run_ids)
     explained = {(failure.run_id, failure.variant) for failure in closed.failures}
-    explained |= {(run_id, None) for run_id in _paused(index.db, spec, run_ids)}
-    left = [pair for pair in _work_left(index.db, job, run_ids) if pair not in explained]
+    closed.failures += [
+        Failure(run_id=r, variant=v, cause=_LOST) for r, v in lost if (r, v) not in explained
+    ]
+    left = [pair for pair in left if pair not in explained]
     if not left:
         return closed
     state = folder.read_state()
@@ -200,32 +204,6 @@ def _outcome(last: Row | None, ending: Ending) -> tuple[str, str]:
     if last.outcome == "finished":
         return "fault", "the job finished, but some of its results are missing"
     return last.outcome, _SIGNALS.get(last.error, last.error)
-
-
-def _paused(db: Connection, spec: JobSpec | None, run_ids: list[str]) -> list[str]:
-    """The runs that have got as far as the job was to take them."""
-    if spec is None or spec.pause is None:
-        return []
-    early = t.intermediate_scores.c
-    reached = (early.step >= spec.pause.step) & (early.variant == spec.pause.metric.variant)
-    return list(db.scalars(sa.select(early.run_id).where(early.run_id.in_(run_ids), reached)))
-
-
-def _work_left(db: Connection, job: OpenJob, run_ids: list[str]) -> list[tuple[str, str | None]]:
-    """(run, None) for training, and (run, variant) for a score."""
-    runs = db.execute(
-        sa.select(t.runs.c.run_id, t.runs.c.status).where(t.runs.c.run_id.in_(run_ids))
-    )
-    scores = sa.select(t.scores.c.run_id, t.scores.c.variant).where(t.scores.c.run_id.in_(run_ids))
-    scored = set(map(tuple, db.execute(scores)))
-    left: list[tuple[str, str | None]] = []
-    for run_id, status in runs.all():
-        if status == "done":
-            variants = job.variants + job.peer_variants.get(run_id, [])
-            left += [(run_id, each) for each in variants if (run_id, each) not in scored]
-        elif status != "diverged" and job.trains:
-            left.append((run_id, None))
-    return left
 
 
 def _submitit_file(workspace: Workspace, job: OpenJob, name: str) -> Path:

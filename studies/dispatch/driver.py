@@ -6,8 +6,7 @@ A driver holds no state that another could not find, so it can be killed at any 
 import itertools
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -21,11 +20,10 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Resources
+from disbench.storage.workspace.job_folder import JobFolder, Resources
 from disbench.storage.workspace.lease import is_leased
 from disbench.storage.workspace.processes import process_scope
-from disbench.storage.workspace.records import Acceptance, Job, Submission, new_submission_id, now
-from disbench.storage.workspace.results import RunRow
+from disbench.storage.workspace.records import Acceptance, Submission, new_submission_id, now
 from disbench.studies.dispatch.closing import (
     close_ended_jobs,
     find_ended,
@@ -35,6 +33,8 @@ from disbench.studies.dispatch.closing import (
 )
 from disbench.studies.dispatch.interruption import INTERRUPTED, interrupt_jobs
 from disbench.studies.dispatch.job_plans import plan_jobs
+from disbench.studies.dispatch.job_specs import job_record, job_spec
+from disbench.studies.dispatch.retraining import retrain_after_jobs
 from disbench.studies.dispatch.status import Status, study_status
 from disbench.studies.dispatch.target import LOCAL, Ending, JobPlan, OpenJob, Target, Wave
 from disbench.studies.errors import SchedulerUnavailable, TooManyJobs
@@ -125,6 +125,7 @@ class Driver:
         own = [job for job in self._open_jobs(index) if job.study == study.name]
         if stuck := self.target.unstartable(self.workspace, own):
             stop_and_close(index, stuck, Ending("it would never have started", excused="withdrawn"))
+        retrain_after_jobs(index, study)
         job_plans = plan_jobs(self.workspace, study, self.target)
         if not job_plans:
             return
@@ -173,33 +174,11 @@ class Driver:
     def _send(self, index: Index, study: StudyView, wave: Wave) -> None:
         submission_id, jobs, job_plans = new_submission_id(), [], {}
         for number, (job_plan, resources) in enumerate(wave):
-            comparing = [metric for metric in job_plan.metrics if metric.needs_peers]
-            peers = _peer_groups(study, job_plan.run_ids) if comparing else {}
-            job = Job(
-                job_id=f"{submission_id}-{number}",
-                run_ids=job_plan.run_ids,
-                trains=job_plan.trains,
-                variants=[metric.variant for metric in job_plan.metrics if not metric.needs_peers],
-                peer_variants={
-                    run_id: [metric.for_group(group) for metric in comparing]
-                    for group, run_ids in peers.items()
-                    for run_id in set(run_ids) & set(job_plan.run_ids)
-                },
-                threads=resources.threads,
-                strikes=job_plan.failures_in_a_row,
-                stack_limit=job_plan.stack_limit,
+            job_id = f"{submission_id}-{number}"
+            spec = job_spec(
+                self.workspace, study, job_plan, resources, self.target.software, self.data_folder
             )
-            spec = JobSpec(
-                runs=_run_rows(study, job_plan.run_ids),
-                trains=job_plan.trains,
-                metrics=job_plan.metrics,
-                peers=peers,
-                data_folder=str(self.data_folder),
-                resources=resources,
-                software=self.target.software,
-                plugins=study.definition.plugins,
-                pause=job_plan.pause,
-            )
+            job = job_record(job_id, job_plan, spec)
             JobFolder(self.workspace, job.job_id).write_spec(spec)
             jobs.append(job)
             job_plans[job.job_id] = job_plan
@@ -228,21 +207,3 @@ class Driver:
 
 def _by_allocation(wave: Iterable[tuple[JobPlan, Resources]]) -> list[Wave]:
     return [list(jobs) for _, jobs in itertools.groupby(wave, key=lambda job: job[0].allocation)]
-
-
-def _peer_groups(study: StudyView, run_ids: Sequence[str]) -> dict[str, list[str]]:
-    group, run_id = t.study_runs.c.peer_group, t.runs.c.run_id
-    ours = study.select(group).where(run_id.in_(run_ids)).correlate(None)
-    groups = defaultdict(list)
-    for key, member in study.db.execute(study.select(group, run_id).where(group.in_(ours))):
-        groups[key].append(member)
-    return {key: sorted(members) for key, members in groups.items()}
-
-
-def _run_rows(study: StudyView, run_ids: Sequence[str]) -> list[RunRow]:
-    columns = [t.runs.c[name] for name in RunRow.model_fields if name != "dataset"]
-    query = study.select(*columns, t.study_runs.c.dataset).where(t.runs.c.run_id.in_(run_ids))
-    rows = {row["run_id"]: RunRow.model_validate(row) for row in study.db.execute(query).mappings()}
-    for row in rows.values():  # another study may have brought the same content under another name
-        row.settings["dataset"]["name"] = row.dataset
-    return [rows[run_id] for run_id in run_ids]

@@ -5,17 +5,23 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.study_view import WAITING, Query, Row, StudyView
+from disbench.storage.index.ingest import chunks
+from disbench.storage.index.lacks import Due, StudyRun, lacking_evaluations, stored_runs
+from disbench.storage.index.study_view import WAITING, Query, Row, StudyView, final_metrics
+from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause
 from disbench.storage.workspace.records import now
 from disbench.storage.workspace.results import list_checkpoints
+from disbench.storage.workspace.steps import waiting_steps
+from disbench.studies.dispatch.predecessors import shortest_pending, trains_in_turns
+from disbench.studies.dispatch.retraining import needing_model
 from disbench.studies.dispatch.target import LOCAL, JobPlan, Placement, Target
 
 T = TypeVar("T")
@@ -23,14 +29,17 @@ RUNS_SCORED_TOGETHER = 32
 _MEMORY = timedelta(hours=6)
 _FAULTS_IN_A_ROW = 3
 _COLUMNS = (t.runs.c.run_id, t.runs.c.job_id, t.study_runs.c.stack_key)
-_LAST_JOB = (t.jobs.c.strikes, t.jobs.c.threads)
+_LAST_JOB = (t.jobs.c.strikes, t.jobs.c.threads, t.jobs.c.trains)
 
 
 def plan_jobs(workspace: Workspace, study: StudyView, target: Target) -> list[JobPlan]:
     """The job plans to send next. Those that share an allocation are next to each other."""
     placement = target.placement(workspace)
     apart = placement.scoring == "cpu_jobs"
-    job_plans = [*_scoring(study, target, apart), *_training(workspace, study, target, apart)]
+    job_plans = [
+        *_scoring(workspace, study, target, apart),
+        *_training(workspace, study, target, apart),
+    ]
     bad = {
         (trains, cpu_only): bad_nodes(study.db, target.host(cpu_only), trains)
         for trains, cpu_only in {(job_plan.trains, job_plan.cpu_only) for job_plan in job_plans}
@@ -57,15 +66,16 @@ def _allocations(
     room = len(shared) * placement.gpus * placement.stacks_per_gpu
     for number, job_plan in enumerate(tables[:room]):
         shared[number % len(shared)].append(job_plan)
-    if tables[room:] and (study.definition.search or not any(map(study.counts().get, WAITING))):
-        shared += spread(tables[room:], placement)
-    return alone + shared
+    left = tables[room:]
+    if left and not study.definition.search and any(map(study.counts().get, WAITING)):
+        left = [job_plan for job_plan in left if job_plan.evaluations]  # longer runs may need them
+    return alone + shared + spread(left, placement)
 
 
 def spread(stacks: Sequence[T], placement: Placement) -> list[list[T]]:
     """Cut stacks into allocations that keep their GPUs busy: 20 for four GPUs become 12 and 8."""
     rounds = [stacks[at : at + placement.gpus] for at in range(0, len(stacks), placement.gpus)]
-    parts = _even_parts(rounds, placement.stacks_per_gpu) if rounds else ()
+    parts = _even_parts(rounds, placement.stacks_per_gpu)
     return [[stack for at_once in part for stack in at_once] for part in parts]
 
 
@@ -78,32 +88,88 @@ def _training(
     workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
 ) -> Iterator[JobPlan]:
     """Stacks do not depend on when jobs end, so an interrupted study gets the same stacks again."""
-    planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at)
-    planned = planned.where(t.runs.c.status == "planned", ~study.held_back())
+    run = t.runs.c
+    planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at, run.lineage, run.steps)
+    planned = planned.where(run.status == "planned", ~study.held_back())
     rows = study.db.execute(_with_last_job(planned)).all()
-    begun = {row.job_id for row in rows if row.job_id and list_checkpoints(workspace, row.run_id)}
+    if not rows:
+        return
+    trained_by = _last_training_jobs(study, rows)
+    begun = {job for run_id, job in trained_by.items() if list_checkpoints(workspace, run_id)}
     groups = defaultdict(list)
     for row in rows:
-        groups[row.stack_key, row.job_id if row.job_id in begun else None, row.stop_at].append(row)
+        job = trained_by.get(row.run_id)
+        groups[row.stack_key, job if job in begun else None, row.stop_at].append(row)
 
     metrics = [
         each
-        for each in study.definition.metrics
+        for each in final_metrics(study.definition)
         if not each.needs_peers and (each.needs_model or not scores_apart)
     ]
-    limits = _stack_limits(study)
-    workload = max(study.untrained, len(rows))
+    limits, pending = _stack_limits(study), shortest_pending(study)
+    workload = max(study.untrained, parallel_runs(study.definition, rows))
     resumed_first = sorted(groups.items(), key=lambda item: item[0][1] is None)
     for (key, resumed, stop_at), members in resumed_first:
+        pause = _pause(study, stop_at)
+        if scores_apart and pause and (due := _left_at_pause(workspace, study, members, pause)):
+            threads, failures = target.threads(len(due), True), _failures_in_a_row(members)
+            yield JobPlan(list(due), False, [], threads, failures, cpu_only=True, evaluations=due)
+            members = [row for row in members if row.run_id not in due]
         if resumed:  # a bit-exact resume needs the same runs in the stack, and the same threads
-            size, threads = target.stack_limit() or len(members), members[0].threads
+            size, threads = target.stack_limit() or len(members), resumed.threads
         else:
             size = target.stack_size(study.definition.stack_sizes[key], workload)
             threads = target.threads(workload)
         for stack in _even_parts(members, min(size, limits.get(key, size))):
-            run_ids, failures = [row.run_id for row in stack], _failures_in_a_row(stack)
-            pause = _pause(study, stop_at)
-            yield JobPlan(run_ids, True, metrics, threads, failures, limits.get(key), pause=pause)
+            if all(row.steps <= pending.get(row.lineage, row.steps) for row in stack):
+                yield JobPlan(
+                    run_ids=[row.run_id for row in stack],
+                    trains=True,
+                    metrics=metrics,
+                    threads=threads,
+                    failures_in_a_row=_failures_in_a_row(stack),
+                    stack_limit=limits.get(key),
+                    pause=pause,
+                    leaves_tables=scores_apart,
+                )
+
+
+def parallel_runs(definition: Definition, untrained: Sequence[Row | StudyRun]) -> int:
+    """How many of the runs can train at once. Those that continue each other count as one."""
+    if not trains_in_turns(definition):
+        return len(untrained)
+    return len({run.lineage or run.run_id for run in untrained})
+
+
+class _TrainingJob(NamedTuple):
+    job_id: str
+    threads: int
+
+
+def _last_training_jobs(study: StudyView, rows: Sequence[Row]) -> dict[str, _TrainingJob]:
+    """By run id. A paused run's last job may only have scored it."""
+    jobs = {row.run_id: _TrainingJob(row.job_id, row.threads) for row in rows if row.trains}
+    held, job = t.job_runs.c, t.jobs.c
+    query = sa.select(held.run_id, job.job_id, job.threads).where(job.job_id == held.job_id)
+    query = query.where(job.trains).order_by(job.submitted_at)
+    for chunk in chunks([row.run_id for row in rows if row.job_id and not row.trains]):
+        for run_id, *last in study.db.execute(query.where(held.run_id.in_(chunk))):
+            jobs[run_id] = _TrainingJob(*last)
+    return jobs
+
+
+def _left_at_pause(
+    workspace: Workspace, study: StudyView, rows: Sequence[Row], pause: Pause
+) -> dict[str, Due]:
+    """The evaluations of those runs that have reached the pause, and only wait for CPUs."""
+    ids = [row.run_id for row in rows if pause.step in waiting_steps(workspace, row.run_id)]
+    runs = stored_runs(study, t.runs.c.run_id.in_(ids))
+    metrics = final_metrics(study.definition)
+    return {
+        run_id: due
+        for run_id, due in lacking_evaluations(study.db, study.definition, runs).items()
+        if not needing_model(workspace, run_id, due, metrics)
+    }
 
 
 def _pause(study: StudyView, step: int | None) -> Pause | None:
@@ -122,35 +188,58 @@ def _stack_limits(study: StudyView) -> dict[str, int]:
     return dict(study.db.execute(query).all())
 
 
-def _scoring(study: StudyView, target: Target, scores_apart: bool) -> Iterator[JobPlan]:
-    variant = t.study_metrics.c.variant
+def _scoring(
+    workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
+) -> Iterator[JobPlan]:
     idle = t.jobs.c.job_id.is_(None) | t.jobs.c.closed_at.is_not(None)
-    due = study.due_scores(*_COLUMNS, *_LAST_JOB, variant, peers_not=(*WAITING, "failed"))
     rows, missing = {}, defaultdict(set)
-    for row in study.db.execute(_with_last_job(due).where(idle)):
+    variant, wish = t.study_metrics.c.variant, t.study_evaluations.c
+    query = study.due_scores(*_COLUMNS, *_LAST_JOB, variant, peers_not=(*WAITING, "failed"))
+    for row in study.db.execute(_with_last_job(query).where(idle)):
         rows[row.run_id] = row
         missing[row.run_id].add(row.variant)
-    need_model = {metric.variant for metric in study.definition.metrics if metric.needs_model}
+    early: dict[str, Due] = defaultdict(dict)
+    query = study.due_evaluations(*_COLUMNS, *_LAST_JOB, wish.step, wish.variant)
+    for row in study.db.execute(_with_last_job(query).where(idle).order_by(wish.step)):
+        rows[row.run_id] = row
+        early[row.run_id].setdefault(row.step, []).append(row.variant)
+
+    wanted = final_metrics(study.definition)
+    need_model = {metric.variant for metric in wanted if metric.needs_model}
     groups = defaultdict(list)
     for run_id, row in rows.items():
         variants = missing[run_id]
-        if scores_apart:  # a run is in one job at a time, so the table metrics may wait
-            variants = (variants & need_model) or variants
-        groups[row.stack_key if variants & need_model else None, frozenset(variants)].append(row)
+        snapshots = needing_model(workspace, run_id, early.get(run_id, {}), wanted)
+        has_model = bool(snapshots or variants & need_model)
+        if scores_apart and has_model:  # a run is in one job at a time, so the rest may wait
+            variants, early[run_id] = variants & need_model, snapshots
+        groups[row.stack_key if has_model else None, frozenset(variants), bool(snapshots)].append(
+            row
+        )
 
     preferred = dict.fromkeys(("cpu", "cuda"), RUNS_SCORED_TOGETHER)
-    for (key, chosen), members in groups.items():
+    for (key, chosen, reads_snapshots), members in groups.items():
         cpu_only = scores_apart and key is None
-        metrics = [metric for metric in study.definition.metrics if metric.variant in chosen]
         for part in _even_parts(members, target.stack_size(preferred, len(rows), cpu_only)):
-            # A model keeps its threads, since the encoder's rounding depends on them.
-            threads = (key and part[0].threads) or target.threads(len(rows), cpu_only)
-            run_ids, failures = [row.run_id for row in part], _failures_in_a_row(part)
-            yield JobPlan(run_ids, False, metrics, threads, failures, cpu_only=cpu_only)
+            run_ids = [row.run_id for row in part]
+            yield JobPlan(
+                run_ids=run_ids,
+                trains=False,
+                metrics=[metric for metric in wanted if metric.variant in chosen],
+                # A model keeps its threads, since the encoder's rounding depends on them.
+                threads=(key and part[0].threads) or target.threads(len(rows), cpu_only),
+                failures_in_a_row=_failures_in_a_row(part),
+                cpu_only=cpu_only,
+                evaluations={run_id: early[run_id] for run_id in run_ids if early.get(run_id)},
+                reads_snapshots=reads_snapshots,
+                leaves_tables=scores_apart and not cpu_only,
+            )
 
 
 def _even_parts(rows: Sequence[T], most: int) -> Iterator[Sequence[T]]:
     """The larger parts come first. So cutting the unfinished parts again gives the same parts."""
+    if not rows:
+        return
     count = math.ceil(len(rows) / most)
     size, larger = divmod(len(rows), count)
     for index in range(count):

@@ -4,9 +4,10 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from disbench.storage.index.lacks import Due
 from disbench.storage.index.study_view import Row
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.folder import Workspace
@@ -50,10 +51,18 @@ class JobPlan:
     avoid: tuple[str, ...] = ()  # nodes on which jobs keep failing
     pause: Pause | None = None
     allocation: int = 0  # job plans with the same number share one job of the scheduler
+    # By run id, for a job that only scores. A training job is told of all that its runs lack.
+    evaluations: dict[str, Due] = field(default_factory=dict)
+    reads_snapshots: bool = False
+    leaves_tables: bool = False  # those of its evaluations, for CPU-only jobs
 
     @property
     def needs_model(self) -> bool:
-        return self.trains or any(metric.needs_model for metric in self.metrics)
+        return (
+            self.trains
+            or self.reads_snapshots
+            or any(metric.needs_model for metric in self.metrics)
+        )
 
 
 Wave = list[tuple[JobPlan, Resources]]  # jobs that are sent together

@@ -1,0 +1,66 @@
+"""The columns and tables that follow from the others, and are renewed after each change."""
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.ingest import insert_columns
+from disbench.storage.index.study_view import HAS_EVALUATION, HAS_SCORE, IS_SCORED
+
+
+def refresh_scored(db: Connection) -> None:
+    """Notes the runs that now have all of their study's scores, so that no one looks again."""
+    head, member, chosen = t.study_heads.c, t.study_runs.c, t.study_metrics.c
+    key = (member.study, member.revision, member.run_id)
+    latest = (member.study == head.study) & (member.revision == head.revision)
+    is_done = sa.exists().where(t.runs.c.run_id == member.run_id, t.runs.c.status == "done")
+    lacks_one = sa.exists().where(
+        chosen.study == member.study, chosen.revision == member.revision, ~HAS_SCORE
+    )
+    wish = t.study_evaluations.c
+    length = sa.select(t.runs.c.steps).where(t.runs.c.run_id == member.run_id)
+    lacks_one |= sa.exists().where(
+        wish.study == member.study,
+        wish.revision == member.revision,
+        wish.step < length.correlate_except(t.runs).scalar_subquery(),
+        ~wish.pause,
+        ~HAS_EVALUATION,
+    )
+    # A CASE, so that both databases ask the cheap questions first.
+    is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one), else_=False)
+    # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
+    new = db.execute(sa.select(*key).where(latest, is_new)).all()
+    columns = {column.name: [row[place] for row in new] for place, column in enumerate(key)}
+    insert_columns(db, t.scored_runs, columns)
+
+
+def refresh_statuses(db: Connection) -> None:
+    """A run without a result takes its status from its job, its failures and its studies."""
+    run = t.runs.c
+    in_open_job = sa.exists().where(t.jobs.c.job_id == run.job_id, t.jobs.c.closed_at.is_(None))
+    attempt, later = t.attempts.c, t.attempts.alias().c
+    superseded = sa.exists().where(
+        later.job_id == attempt.job_id, later.started_at > attempt.started_at
+    )
+    started = sa.exists().where(
+        attempt.job_id == run.job_id, attempt.outcome.is_(None), ~superseded
+    )
+    failed = sa.exists().where(
+        t.failures.c.run_id == run.run_id, t.failures.c.variant.is_(None), ~t.failures.c.retried
+    )
+    in_study = sa.exists().where(
+        t.study_runs.c.run_id == run.run_id,
+        t.study_runs.c.study == t.study_heads.c.study,
+        t.study_runs.c.revision == t.study_heads.c.revision,
+    )
+    cancelled, pruned = t.study_heads.c.cancelled, t.study_runs.c.pruned
+    status = sa.case(
+        (in_open_job, sa.case((started, "running"), else_="queued")),
+        (failed, "failed"),
+        (in_study.where(~cancelled, ~pruned), "planned"),
+        (in_study.where(~pruned), "cancelled"),
+        (in_study, "pruned"),
+        else_="planned",
+    )
+    unfinished = run.attempt_id.is_(None) & (run.status != "done")  # imported runs have no attempt
+    db.execute(t.runs.update().where(unfinished, run.status != status).values(status=status))

@@ -1,0 +1,135 @@
+"""Which stored scores the index holds: those that describe each run's present result.
+
+Records are never changed, so a rebuild also meets the scores of results that were discarded.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+from sqlalchemy import Connection
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.ingest import chunks, insert_columns, insert_new, put_scores
+from disbench.storage.workspace import records
+
+
+def publishers(db: Connection, run_ids: Iterable[str]) -> dict[str, str | None]:
+    """Run id → the attempt that published its result, if it has one."""
+    found: dict[str, str | None] = {}
+    for chunk in chunks(list(set(run_ids))):
+        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(chunk))
+        found.update(db.execute(query).all())
+    return found
+
+
+def adopt_result(db: Connection, run_id: str, attempt_id: str) -> bool:
+    """A score proves that its run was done, even if the run's folder is gone."""
+    discarded = sa.exists().where(
+        t.discarded.c.attempt_id == attempt_id, t.discarded.c.run_id == run_id
+    )
+    unknown = t.runs.update().where(t.runs.c.run_id == run_id, t.runs.c.attempt_id.is_(None))
+    done = unknown.where(~discarded).values(status="done", attempt_id=attempt_id)
+    return bool(db.execute(done).rowcount)
+
+
+def add_scores(
+    db: Connection, record: records.ScoreColumns, publisher: Mapping[str, str | None]
+) -> None:
+    owners = zip(record.run_id, record.result_attempt_id, strict=True)
+    is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]
+    for place in _of_other_peers(db, record):
+        is_current[place] = False
+    rows = {name: list(compress(column, is_current)) for name, column in record}
+    insert_columns(db, t.scores, {column.name: rows[column.name] for column in t.scores.c})
+    rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
+    rows["name"] = rows["matrix_name"]
+    rows["entries"] = [to_json(each, inf_nan_mode="null").decode() for each in rows["matrix"]]
+    insert_columns(db, t.matrices, {column.name: rows[column.name] for column in t.matrices.c})
+
+
+def _of_other_peers(db: Connection, record: records.ScoreColumns) -> list[int]:
+    """The rows that compare a run with a peer which has been trained again since."""
+    peers = {
+        place: json.loads(record.settings[place]).get("peers", [])
+        for place, variant in enumerate(record.variant)
+        if "-" in variant  # see MetricVariant.for_group
+    }
+    if not peers:
+        return []
+    everyone = {peer for group in peers.values() for peer in group}
+    publisher, gone = publishers(db, everyone), t.discarded.c
+    query = sa.select(gone.run_id, gone.attempt_id).where(gone.run_id.in_(everyone))
+    discarded = set(map(tuple, db.execute(query)))
+    retrained = {run_id for run_id, _ in discarded}
+
+    def is_stale(place: int) -> bool:
+        compared = record.peer_attempt_ids[place] if record.peer_attempt_ids else []
+        if not compared:  # older code did not say
+            return not retrained.isdisjoint(peers[place])
+        return any(
+            publisher[peer] != attempt_id
+            if publisher.get(peer)
+            else (peer, attempt_id) in discarded
+            for peer, attempt_id in zip(peers[place], compared, strict=True)
+        )
+
+    return list(filter(is_stale, peers))
+
+
+def add_evaluations(db: Connection, record: records.IntermediateScores) -> None:
+    gone, wish = t.discarded.c, t.study_evaluations.c
+    query = sa.select(gone.run_id, wish.step, wish.variant).where(
+        gone.attempt_id == record.attempt_id,
+        wish.study == gone.study,
+        wish.revision == gone.revision,
+        ~wish.pause,
+    )
+    stale = set(map(tuple, db.execute(query)))
+    rows = [row for row in record.rows if (row.run_id, row.step, row.variant) not in stale]
+    put_scores(db, t.intermediate_scores, [row.model_dump() for row in rows])
+
+
+def discard(db: Connection, record: records.Discard) -> None:
+    """The runs become planned, and the revision's evaluations of them are due again.
+
+    Evaluations that only other studies want stay. Else two studies could retrain a run in turns.
+    """
+    key = {"study": record.study, "revision": record.revision}
+    pairs = [(run_id, each) for run_id, attempts in record.attempts.items() for each in attempts]
+    insert_new(db, t.discarded, [key | {"run_id": r, "attempt_id": each} for r, each in pairs])
+    current = publishers(db, record.attempts)
+    forget_results(db, [r for r, each in pairs if current.get(r) == each])
+    early, wish = t.intermediate_scores.c, t.study_evaluations.c
+    wanted = sa.exists().where(
+        wish.study == record.study,
+        wish.revision == record.revision,
+        wish.variant == early.variant,
+        wish.step == early.step,
+        ~wish.pause,
+    )
+    for chunk in chunks(list(record.attempts)):
+        db.execute(t.intermediate_scores.delete().where(early.run_id.in_(chunk), wanted))
+
+
+def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
+    """Drop the runs' final scores, and those of their peers that compare seeds."""
+    member = t.study_runs.c
+    groups: set[str] = set()
+    for chunk in chunks(run_ids):
+        for table in (t.scores, t.matrices, t.scored_runs):
+            db.execute(table.delete().where(table.c.run_id.in_(chunk)))
+        reset = {"status": "planned", "diverged_step": None, "attempt_id": None}
+        db.execute(t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(reset))
+        groups.update(db.scalars(sa.select(member.peer_group).where(member.run_id.in_(chunk))))
+    chosen = t.study_metrics.c
+    comparing = list(db.scalars(sa.select(chosen.variant).where(chosen.needs_peers).distinct()))
+    for chunk in chunks(sorted(groups) if comparing else []):
+        peers = sa.select(member.run_id).where(member.peer_group.in_(chunk))
+        variants = [f"{variant}-{group}" for variant in comparing for group in chunk]
+        db.execute(t.scored_runs.delete().where(t.scored_runs.c.run_id.in_(peers)))
+        for table in (t.scores, t.matrices):
+            stale = table.c.run_id.in_(peers) & table.c.variant.in_(variants)
+            db.execute(table.delete().where(stale))

@@ -1,0 +1,57 @@
+"""What a job that has ended has left of the work that it was given."""
+
+import sqlalchemy as sa
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.collector import Index
+from disbench.storage.index.lacks import stored_evaluations, without
+from disbench.storage.index.study_view import evaluation_name
+from disbench.storage.workspace.job_folder import Evaluations, JobSpec, Pause
+from disbench.storage.workspace.steps import snapshot_steps
+from disbench.studies.dispatch.retraining import needing_model
+from disbench.studies.dispatch.target import OpenJob
+
+_Work = tuple[str, str | None]  # a run, with None for its training, or else the name of a score
+
+
+def work_left(
+    index: Index, job: OpenJob, spec: JobSpec | None, run_ids: list[str]
+) -> tuple[list[_Work], list[_Work]]:
+    """What the job left undone, and the evaluations that no later job can make up for."""
+    db, workspace = index.db, index.workspace
+    runs = db.execute(
+        sa.select(t.runs.c.run_id, t.runs.c.status).where(t.runs.c.run_id.in_(run_ids))
+    )
+    scores = sa.select(t.scores.c.run_id, t.scores.c.variant).where(t.scores.c.run_id.in_(run_ids))
+    scored, stored = set(map(tuple, db.execute(scores))), stored_evaluations(db, run_ids)
+    told = spec.evaluations if spec else Evaluations()
+    left: list[_Work] = []
+    lost: list[_Work] = []
+    for run_id, status in runs.all():
+        due = without(told.due.get(run_id, {}), stored[run_id])
+        needs_model = needing_model(workspace, run_id, due, told.metrics)
+        undone = needs_model if told.leaves_tables else due
+        if status == "done":
+            variants = job.variants + job.peer_variants.get(run_id, [])
+            left += [(run_id, each) for each in variants if (run_id, each) not in scored]
+            kept = snapshot_steps(workspace, run_id) if needs_model else []
+            for step, variants in undone.items():
+                for each in variants:
+                    is_lost = each in needs_model.get(step, ()) and step not in kept
+                    (lost if is_lost and job.trains else left).append(
+                        (run_id, evaluation_name(each, step))
+                    )
+        elif status != "diverged":
+            pause = spec.pause if spec else None
+            has_paused = pause and (
+                _is_judged(stored[run_id], pause) or (pause.step in due and not undone)
+            )
+            if not has_paused if job.trains else undone:  # a paused run cannot go on without them
+                left.append((run_id, None))
+    return left, lost
+
+
+def _is_judged(stored: set[str], pause: Pause) -> bool:
+    """Whether a run has the search's objective, at the pause or later."""
+    pairs = (name.split("@") for name in stored)
+    return any(variant == pause.metric.variant and int(at) >= pause.step for variant, at in pairs)
