@@ -23,6 +23,7 @@ from disbench.studies.dispatch.slurm.sweep import pin_sweep
 from disbench.studies.dispatch.target import Target
 from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
+from disbench.studies.plugins.contents import record_data, refuse_changed_data
 from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import record, refuse_changed
 
@@ -39,7 +40,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
 
     With `retry`, a cancellation and earlier failures are lifted.
     """
-    folder = data_folder()
+    folder, datasets = data_folder(), [setting.dataset for setting in plan.stacks.values()]
     check_precision(plan, target)
     target.check(workspace)
     with explaining_plugin_errors():
@@ -50,7 +51,9 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
     with open_index(workspace) as index:
         close_ended_jobs(index)
         refuse_changed(workspace, index.db, plan.definition.plugins)
+        refuse_changed_data(workspace, index.db, datasets)
         record(workspace, plan.definition.plugins, plan.plugin_files)
+        record_data(workspace, datasets)
         runs = planned_runs(plan.runs)
         found = survey(workspace, index.db, plan.name, plan.definition, runs, with_failed=retry)
         study = _freeze(index, plan, [run for run in runs if run.run_id not in found.finished])

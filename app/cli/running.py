@@ -50,6 +50,9 @@ def plan(
     if needs.missing:
         room = f"{decimal(needs.disk_bytes)} of disk and {count(needs.files, 'file')}"
         print(f"They need {count(needs.jobs, 'job')}, and about {room} for results.")
+        if needs.kept_bytes:
+            print(f"Of that, {decimal(needs.kept_bytes)} is for snapshots and optimisers.")
+        print(f"That is {count(needs.steps, 'training step')} in all.")
         for line in _placement_lines(target.placement(place), needs.scoring_jobs):
             print(line)
         if needs.training_hours is not None:
@@ -59,6 +62,10 @@ def plan(
             say(f"For an estimate of hours: disbench tune {study} --cluster {cluster}")
     if needs.unscored:
         print(f"{count(needs.unscored, 'done run')} will be scored, with no training.")
+    if needs.evaluations:
+        print(f"{count(needs.evaluations, 'evaluation')} will be made before the runs' last steps.")
+    for note in needs.notes:
+        print(note)
     return None
 
 

@@ -145,7 +145,7 @@ class Index:
         insert_new(self.db, t.collected_records, [{"name": name}])
 
     def _publishers(self, record: records.ScoreColumns) -> dict[str, str | None]:
-        """Where the scores describe another result than the index knows, the run's folder decides."""
+        """Where scores describe another result than the index knows, the run's folder decides."""
         known = score_rows.publishers(self.db, record.run_id)
         scored = dict(zip(record.run_id, record.result_attempt_id, strict=True))
         for run_id in [each for each in known if known[each] != scored[each]]:

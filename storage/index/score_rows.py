@@ -69,11 +69,10 @@ def _of_other_peers(db: Connection, record: records.ScoreColumns) -> list[int]:
         compared = record.peer_attempt_ids[place] if record.peer_attempt_ids else []
         if not compared:  # older code did not say
             return not retrained.isdisjoint(peers[place])
+        pairs = zip(peers[place], compared, strict=True)
         return any(
-            publisher[peer] != attempt_id
-            if publisher.get(peer)
-            else (peer, attempt_id) in discarded
-            for peer, attempt_id in zip(peers[place], compared, strict=True)
+            publisher[peer] != attempt if publisher.get(peer) else (peer, attempt) in discarded
+            for peer, attempt in pairs
         )
 
     return list(filter(is_stale, peers))

@@ -2,32 +2,28 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-
-import sqlalchemy as sa
 
 from disbench.benchmark.run import STANDARD_NORMAL, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
-from disbench.storage.errors import StorageError
-from disbench.storage.index import schema as t
-from disbench.storage.index.collector import reading_as_collected
-from disbench.storage.index.database import SCHEMA_VERSION, schema_version
-from disbench.storage.index.ingest import chunks
-from disbench.storage.index.study_view import IS_SCORED, StudyView, study_names
-from disbench.storage.workspace.definition import Member
+from disbench.storage.index.study_view import (
+    early_metrics,
+    final_metrics,
+)
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import published_ids
-from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER
+from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER, parallel_runs
+from disbench.studies.dispatch.remaining import remaining_work
 from disbench.studies.dispatch.target import Target
 from disbench.studies.dispatch.timings import Workload, metrics_key, training_hours
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Configuration
+from disbench.studies.plugins.contents import refuse_changed_data
 from disbench.studies.plugins.versions import refuse_changed
 
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
 _PICTURES = 122
+_EVALUATION_BYTES = 500  # of one metric at one step, in its record and in the database
 _FILES_PER_RUN = 5  # its folder, manifest, weights, table and curves
 _FILES_PER_ATTEMPT = 3  # its start, its scores and its end
 _FILES_PER_JOB = _FILES_PER_ATTEMPT + 2  # a log, and the record that closes it
@@ -40,65 +36,99 @@ class Estimate:
     runs: int
     done: int  # trained to the end, or diverged
     missing: int
-    unscored: int  # done runs that lack a score, as of the last collection
+    retrained: int  # missing runs that are finished, but lack a file which a score needs
+    continued: int  # missing runs that take over a shorter run
+    steps: int  # the updates still to be made, summed over runs
+    evaluations: int  # pairs of a run and a step before its last that are still to be scored
+    unscored: int  # done runs that lack a score or an evaluation
     jobs: int  # the training jobs, as the scheduler counts them
     scoring_jobs: int  # the least number of CPU-only jobs
     disk_bytes: int  # for the missing runs' results
+    kept_bytes: int  # the part of that which is snapshots and optimisers
     files: int  # files and folders that the missing runs will add, with records and logs
     training_hours: float | None  # summed over stacks; None without timings from `disbench tune`
     scoring_hours: float | None  # how long scoring holds the training device
     cpu_hours: float | None  # of one core, in the scoring jobs
     gpu_hours: float | None  # for training and scoring
+    notes: list[str]  # sentences on what is continued, trained again or not kept
 
 
 def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
-    refuse_changed(workspace, None, plan.definition.plugins)
-    published = published_ids(workspace)
-    missing = Counter(run.stack_key for run in plan.runs if run.run_id not in published)
-    total = missing.total()
-    stacks = sum(
-        math.ceil(count / target.stack_size(plan.definition.stack_sizes[key], total))
-        for key, count in missing.items()
-    )
-    placement = target.placement(workspace)
-    jobs, scoring_jobs = placement.allocations(stacks), 0
-    has_tables = not all(metric.needs_model for metric in plan.definition.metrics)
+    definition = plan.definition
+    refuse_changed(workspace, None, definition.plugins)
+    refuse_changed_data(workspace, None, [setting.dataset for setting in plan.stacks.values()])
+    work = remaining_work(plan, workspace)
+    missing = [run for run in plan.runs if run.run_id in work.untrained]
+    total, placement = len(missing), target.placement(workspace)
+    at_once = parallel_runs(definition, list(work.untrained.values()))
+    stacks = {
+        key: math.ceil(count / target.stack_size(definition.stack_sizes[key], at_once))
+        for key, count in Counter(run.stack_key for run in missing).items()
+    }
+    stack_count = sum(stacks.values())
+    jobs, scoring_jobs = placement.allocations(stack_count), 0
+    has_tables = not all(metric.needs_model for metric in final_metrics(definition))
     if placement.scoring == "cpu_jobs" and has_tables and total:
         together = {"cpu": RUNS_SCORED_TOGETHER}
         scoring_jobs = math.ceil(total / target.stack_size(together, total, cpu_only=True))
-    files = _run_files(plan, published) + _FILES_PER_JOB * (stacks + scoring_jobs)
-    files += _FILES_PER_STUDY * bool(total)
+
+    early = {key: len(_early_steps(plan, key)) for key in stacks}
+    kinds = Counter((run.stack_key, run.run_id in work.keeping_optimizer) for run in missing)
+    files = _FILES_PER_JOB * (stack_count + scoring_jobs) + _FILES_PER_STUDY * bool(total)
+    files += sum(count * early[key] for key, count in stacks.items())  # a record for each step
+    files += len(
+        {run.run_id[:2] for run in missing} - {run_id[:2] for run_id in published_ids(workspace)}
+    )
     if placement.is_supervised:
         files += jobs * (1 + placement.gpus)  # a log, and a record for each idle GPU
-        files += _FILES_PER_ATTEMPT * stacks * (placement.scoring == "overlapped" and has_tables)
-    disk = sum(count * _result_bytes(plan.stacks[key]) for key, count in missing.items())
-    done = [run for run in plan.runs if run.run_id in published]
-    updates = (
-        (workload_of(plan.stacks[key]), count * plan.stacks[key].run.training.steps)
-        for key, count in missing.items()
-    )
+        overlapped = placement.scoring == "overlapped" and has_tables
+        files += _FILES_PER_ATTEMPT * stack_count * overlapped
+    disk, kept = work.evaluations * len(early_metrics(definition)) * _EVALUATION_BYTES, 0
+    for (key, optimizer), count in kinds.items():
+        setting, snapshots = plan.stacks[key], early[key] * ("snapshots" in definition.keep)
+        channels, height, _ = setting.shape
+        pictures = channels in (1, 3) and height > 1
+        files += count * (_FILES_PER_RUN + pictures + bool(snapshots) + optimizer)
+        disk += count * _result_bytes(setting)
+        kept += count * _kept_bytes(setting, snapshots, optimizer)
+
+    updates: Counter[str] = Counter()
+    for run in missing:
+        updates[run.stack_key] += work.updates[run.run_id]
     tuned, scoring_hours, cpu_hours = target.tuned(), None, None
-    hours = training_hours(tuned.timings if tuned else (), updates)
+    workloads = ((workload_of(plan.stacks[key]), count) for key, count in updates.items())
+    hours = training_hours(tuned.timings if tuned else (), workloads)
     scoring = tuned.scoring if tuned else None
-    if hours is not None and scoring and scoring.metrics == metrics_key(plan.definition.metrics):
-        model, tables = (total * s / 3600 for s in (scoring.model_seconds, scoring.table_seconds))
-        scoring_hours = model + placement.waiting_hours(hours + model, tables, stacks)
+    if hours is not None and scoring and scoring.metrics == metrics_key(definition.metrics):
+        # An evaluation is taken to cost what a final scoring does, since only that was timed.
+        model = (total + work.evaluations) * scoring.model_seconds / 3600
+        tables = total * scoring.table_seconds / 3600
+        if not all(metric.needs_model for metric in early_metrics(definition)):
+            meanwhile = hours * (placement.scoring == "training_job")  # by a second process
+            tables += max(0, work.evaluations * scoring.table_seconds / 3600 - meanwhile)
+        scoring_hours = model + placement.waiting_hours(hours + model, tables, stack_count)
         cpu_hours = tables * (placement.scoring == "cpu_jobs")
     gpu_hours = None if hours is None else (hours + (scoring_hours or 0)) * target.gpus_per_job
     return Estimate(
         study=plan.name,
         runs=len(plan.runs),
-        done=len(done),
+        done=len(plan.runs) - total,
         missing=total,
-        unscored=_unscored(plan, workspace, done),
+        retrained=work.retrained,
+        continued=work.continued,
+        steps=updates.total(),
+        evaluations=work.evaluations,
+        unscored=work.unscored,
         jobs=jobs,
         scoring_jobs=scoring_jobs,
-        disk_bytes=disk,
+        disk_bytes=disk + kept,
+        kept_bytes=kept,
         files=files,
         training_hours=hours,
         scoring_hours=scoring_hours,
         cpu_hours=cpu_hours,
         gpu_hours=gpu_hours,
+        notes=work.notes,
     )
 
 
@@ -117,48 +147,16 @@ def workload_of(setting: Configuration) -> Workload:
     )
 
 
-def _run_files(plan: Plan, published: set[str]) -> int:
-    """How many files and folders runs/ will gain."""
-    missing = [run for run in plan.runs if run.run_id not in published]
-    shapes = (plan.stacks[run.stack_key].shape for run in missing)
-    pictures = sum(channels in (1, 3) and height > 1 for channels, height, _ in shapes)
-    prefixes = {run.run_id[:2] for run in missing} - {run_id[:2] for run_id in published}
-    return _FILES_PER_RUN * len(missing) + pictures + len(prefixes)
+def _early_steps(plan: Plan, stack_key: str) -> list[int]:
+    evaluate = plan.definition.evaluate
+    return evaluate.steps_before(plan.stacks[stack_key].run.training.steps) if evaluate else []
 
 
-def _unscored(plan: Plan, workspace: Workspace, done: list[Member]) -> int:
-    """Counts the runs that the database does not know to be scored, or diverged."""
-    metrics, score = plan.definition.metrics, t.scores.c
-    lacking = {run.run_id: run.peer_group for run in done}
-    if not (done and metrics):
-        return 0
-    with suppress(StorageError), reading_as_collected(workspace) as db:
-        if schema_version(db) == SCHEMA_VERSION:
-            for run_id, peer_group in _noted_as_scored(db, plan):
-                if lacking.get(run_id) == peer_group:
-                    del lacking[run_id]
-            stored = sa.select(score.run_id, sa.func.aggregate_strings(score.variant, " "))
-            for some in chunks(sorted(lacking)):
-                query = stored.where(score.run_id.in_(some)).group_by(score.run_id)
-                for run_id, variants in db.execute(query):
-                    wanted = {metric.for_group(lacking[run_id]) for metric in metrics}
-                    if wanted <= set(variants.split()):
-                        del lacking[run_id]
-            diverged = sa.select(t.runs.c.run_id).where(t.runs.c.status == "diverged")
-            for run_id in db.scalars(diverged):
-                lacking.pop(run_id, None)
-    return len(lacking)
-
-
-def _noted_as_scored(db: sa.Connection, plan: Plan) -> Iterable[tuple[str, str]]:
-    """(run_id, peer_group) from the latest revision, if it has all of the plan's metrics."""
-    if plan.name not in study_names(db):
-        return ()
-    study, member = StudyView.of(db, plan.name), t.study_runs.c
-    variants = {metric.variant for metric in study.definition.metrics}
-    if any(metric.variant not in variants for metric in plan.definition.metrics):
-        return ()
-    return db.execute(study.select(member.run_id, member.peer_group).where(IS_SCORED))
+def _kept_bytes(setting: Configuration, snapshots: int, optimizer: bool) -> int:
+    """The optimiser's file holds every weight, with Adam's two averages of it."""
+    parts = (setting.run.method, setting.run.architecture, setting.shape)
+    weights = model_weights(*parts)
+    return 4 * (snapshots * weights + optimizer * 3 * (weights + auxiliary_weights(*parts)))
 
 
 def _result_bytes(setting: Configuration) -> int:

@@ -22,7 +22,7 @@ from disbench.storage.index.lacks import (
     noted_as_scored,
     stored_runs,
 )
-from disbench.storage.index.study_view import StudyView, final_metrics
+from disbench.storage.index.study_view import WAITING, StudyView, final_metrics
 from disbench.storage.workspace.definition import Definition, MetricVariant
 from disbench.storage.workspace.files import is_there
 from disbench.storage.workspace.folder import Workspace
@@ -82,26 +82,31 @@ def survey(
 
 def retrain_after_jobs(index: Index, study: StudyView) -> None:
     """A job may have met a damaged file, or have been sent before the study wanted what it does."""
-    run, job, member = t.runs.c, t.jobs.c, t.study_runs.c
+    run, job = t.runs.c, t.jobs.c
     closed = sa.select(job.job_id).where(job.closed_at >= study.created_at)
-    faulty = run.job_id.in_(closed.where(job.outcome == "fault"))
-    for ended, checksums in ((faulty, True), (run.job_id.in_(closed) & ~faulty, False)):
-        due = [study.due_scores(run.run_id), study.due_evaluations(run.run_id)]
-        if checksums:  # a damaged result may be in the way of a new one
-            due.append(study.select(run.run_id).where(run.status == "planned"))
-        due = [query.where(ended) for query in due]
-        suspects = set(index.db.scalars(sa.union(*due)))
-        if not suspects:
-            continue
-        groups = study.select(member.peer_group).where(ended).correlate(None)
-        nearby = member.peer_group.in_(groups)
-        done = stored_runs(study, nearby, run.status == "done")
-        lacking = [each for each in done if each.run_id in suspects]
-        lacks = find_lacks(index.db, study.definition, lacking, with_failed=False)
-        odd = {each for each in suspects - lacks.keys() if index.workspace.run(each).exists()}
-        runs = stored_runs(study, nearby) if odd else done
-        again = _to_retrain(index.workspace, study.definition, runs, lacks, odd, checksums)
-        discard(index, study, again)
+    faulty = closed.where(job.outcome == "fault")
+    if index.db.scalar(sa.select(faulty.exists())):
+        kinds = (
+            study.due_scores(run.run_id, peers_not=(*WAITING, "failed")),
+            study.due_evaluations(run.run_id),
+            study.select(run.run_id).where(run.status == "planned"),  # a folder may be in its way
+        )
+        suspects = sa.union(*(query.where(run.job_id.in_(faulty)) for query in kinds))
+        _check(index, study, set(index.db.scalars(suspects)), checksums=True)
+    query = study.due_evaluations(run.run_id).where(run.job_id.in_(closed)).distinct()
+    _check(index, study, set(index.db.scalars(query)), checksums=False)
+
+
+def _check(index: Index, study: StudyView, suspects: set[str], checksums: bool) -> None:
+    run, group, again = t.runs.c, t.study_runs.c.peer_group, {}
+    for chunk in chunks(sorted(suspects)):
+        done = stored_runs(study, run.run_id.in_(chunk), run.status == "done")
+        lacks = find_lacks(index.db, study.definition, done, with_failed=False)
+        odd = {each for each in chunk if each not in lacks and index.workspace.run(each).exists()}
+        groups = study.select(group).where(run.run_id.in_(chunk)).correlate(None)
+        peers = stored_runs(study, group.in_(groups))
+        again |= _to_retrain(index.workspace, study.definition, peers, lacks, odd, checksums)
+    discard(index, study, again)
 
 
 def _to_retrain(
@@ -193,17 +198,12 @@ def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None
     if not again:
         return
     attempts: dict[str, list[str]] = {run_id: [] for run_id in again}
-    worked = sa.select(held.run_id, t.attempts.c.attempt_id).where(
-        t.attempts.c.job_id == held.job_id
-    )
-    published = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(
-        t.runs.c.attempt_id.is_not(None)
-    )
+    run, attempt = t.runs.c, t.attempts.c
+    worked = sa.select(held.run_id, attempt.attempt_id).where(attempt.job_id == held.job_id)
+    published = sa.select(run.run_id, run.attempt_id).where(run.attempt_id.is_not(None))
     for chunk in chunks(list(again)):
-        both = worked.where(held.run_id.in_(chunk)).union(
-            published.where(t.runs.c.run_id.in_(chunk))
-        )
-        for run_id, attempt_id in index.db.execute(both):
+        both = worked.where(held.run_id.in_(chunk)), published.where(run.run_id.in_(chunk))
+        for run_id, attempt_id in index.db.execute(sa.union(*both)):
             attempts[run_id].append(attempt_id)
     for sentence in describe_retraining(again):
         _log.warning("%s", sentence)

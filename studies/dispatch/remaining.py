@@ -1,0 +1,154 @@
+"""The work that a plan leaves to be done, given what the workspace holds. It starts nothing."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from disbench.storage.errors import StorageError
+from disbench.storage.index.collector import reading
+from disbench.storage.index.lacks import Due, StudyRun, lacking_evaluations, planned_runs
+from disbench.storage.index.study_view import final_metrics
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.results import (
+    OPTIMIZER,
+    SNAPSHOTS,
+    WEIGHTS,
+    checkpointed_ids,
+    list_checkpoints,
+    published_ids,
+)
+from disbench.storage.workspace.steps import snapshot_steps
+from disbench.studies.dispatch.predecessors import Beginnings, find_beginnings, starts_in_turns
+from disbench.studies.dispatch.retraining import Survey, describe_retraining, needing_model, survey
+from disbench.studies.planning.planner import Plan
+
+
+@dataclass(frozen=True)
+class Remaining:
+    untrained: dict[str, StudyRun]
+    updates: dict[str, int]  # by run id
+    keeping_optimizer: set[str]
+    evaluations: int
+    retrained: int
+    continued: int
+    unscored: int
+    notes: list[str]
+
+
+def remaining_work(plan: Plan, workspace: Workspace) -> Remaining:
+    if workspace.exists():
+        with suppress(StorageError), reading(workspace) as db:
+            return _remaining(plan, workspace, db)
+    return _remaining(plan, workspace, None)
+
+
+def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remaining:
+    """Without a database, each run that has a folder counts as done and unscored."""
+    definition, runs = plan.definition, planned_runs(plan.runs)
+    if db:
+        found = survey(workspace, db, plan.name, definition, runs, with_failed=True)
+    else:
+        found = Survey(published_ids(workspace).intersection(run.run_id for run in runs), {}, {})
+    untrained = [run for run in runs if run.run_id not in found.finished]
+    due = lacking_evaluations(
+        db, definition, (r for r in untrained if r.run_id not in found.to_retrain)
+    )
+    due |= lacking_evaluations(
+        None, definition, (r for r in untrained if r.run_id in found.to_retrain)
+    )
+
+    shorter = (
+        find_beginnings(workspace, db, untrained, due, found.to_retrain) if db else Beginnings()
+    )
+    in_turns = starts_in_turns(definition, untrained)
+    taken_over = {
+        run_id: max(in_turns.get(run_id, 0), shorter.chosen.get(run_id, (0, ""))[0])
+        for run_id in in_turns.keys() | shorter.chosen.keys()
+    }
+    starts, restarted = dict(taken_over), 0
+    for run_id in {run.run_id for run in untrained}.intersection(checkpointed_ids(workspace)):
+        saved = max((each.step for each in list_checkpoints(workspace, run_id)), default=0)
+        if saved > (start := starts.get(run_id, 0)):
+            if _can_resume(plan, workspace, run_id, range(start, saved), due.get(run_id, {})):
+                starts[run_id] = saved
+            else:
+                restarted += 1
+
+    continued = {(run.lineage, in_turns[run.run_id]) for run in untrained if run.run_id in in_turns}
+    evaluations = sum(len(lacks.early) for lacks in found.unscored.values()) + sum(
+        step > taken_over.get(run_id, 0) for run_id, own in due.items() for step in own
+    )
+    notes = [
+        *describe_retraining(found.to_retrain),
+        *_notes_on_length(plan, untrained, taken_over, shorter),
+        *_notes_on_keeping(plan, workspace, found),
+    ]
+    if restarted:
+        notes.append(
+            f"{restarted:,} of the unfinished runs will start again from step 0, because they "
+            "have passed a step of `evaluate` that has no score and no snapshot."
+        )
+    return Remaining(
+        untrained={run.run_id: run for run in untrained},
+        updates={run.run_id: run.steps - starts.get(run.run_id, 0) for run in untrained},
+        keeping_optimizer={
+            run.run_id
+            for run in untrained
+            if "optimizer" in definition.keep or (run.lineage, run.steps) in continued
+        },
+        evaluations=evaluations,
+        retrained=len(found.to_retrain),
+        continued=len(taken_over),
+        unscored=len(found.unscored if db or not definition.metrics else found.finished),
+        notes=notes,
+    )
+
+
+def _can_resume(plan: Plan, workspace: Workspace, run_id: str, passed: range, due: Due) -> bool:
+    """Whether the evaluations at the steps that a run has passed can still be made."""
+    due = {step: variants for step, variants in due.items() if passed.start < step < passed.stop}
+    lost = needing_model(workspace, run_id, due, final_metrics(plan.definition))
+    return not lost or lost.keys() <= set(snapshot_steps(workspace, run_id))
+
+
+def _notes_on_length(
+    plan: Plan, untrained: list[StudyRun], taken_over: dict[str, int], shorter: Beginnings
+) -> Iterator[str]:
+    if taken_over:
+        steps = " or ".join(f"{step:,}" for step in sorted(set(taken_over.values())))
+        yield f"{len(taken_over):,} of the missing runs will continue a shorter run, from step {steps}."
+    unevaluated = shorter.without_evaluations.difference(taken_over)
+    if unevaluated:
+        yield (
+            f"{len(unevaluated):,} of the missing runs cannot continue a shorter run, because it "
+            "has no scores and no snapshots at the earlier steps of `evaluate`."
+        )
+    if unkept := shorter.without_optimizer.difference(taken_over, unevaluated):
+        yield (
+            f"{len(unkept):,} of the missing runs cannot continue a shorter run, because it kept "
+            "no optimiser. Runs that are trained with `keep: [optimizer]` can be continued."
+        )
+    if dependent := sum(run.lineage is None for run in untrained):
+        yield (
+            f"The schedule of {dependent:,} of the missing runs depends on `steps`. Runs of "
+            "different lengths then differ from the start, so none continues another."
+        )
+
+
+def _notes_on_keeping(plan: Plan, workspace: Workspace, found: Survey) -> Iterator[str]:
+    """`keep` alone retrains nothing."""
+    definition = plan.definition
+    if definition.evaluate and "snapshots" not in definition.keep:
+        yield (
+            "No snapshots are kept, so adding steps or metrics to `evaluate` later will train the "
+            "runs again. To avoid that, add `keep: [snapshots]`."
+        )
+    for kind, name in (("snapshots", SNAPSHOTS), ("optimizer", OPTIMIZER)):
+        folders = map(workspace.run, found.finished if kind in definition.keep else ())
+        if count := sum((f / WEIGHTS).exists() and not (f / name).exists() for f in folders):
+            yield (
+                f"{count:,} of the done runs kept no {kind}. `keep` applies only to runs that are "
+                "still to be trained."
+            )
