@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import signal
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -197,8 +196,6 @@ def search(
 
 
 def _wait_for(driver: "api.Driver", on_cluster: bool) -> "api.Status":
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     try:
         return api.follow_to_end(driver, on_cluster)
     except KeyboardInterrupt:

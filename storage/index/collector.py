@@ -28,6 +28,7 @@ from disbench.storage.index.database import (
 from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new
 from disbench.storage.index.refresh import refresh_scored, refresh_statuses
 from disbench.storage.index.study_view import refuse_if_imported, refuse_other_kind
+from disbench.storage.index.views import refresh_wide_view
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
@@ -173,6 +174,7 @@ class Index:
         if changed:
             refresh_statuses(self.db)
             refresh_scored(self.db)
+            refresh_wide_view(self.db)
         self.lease.check()
         self.db.commit()
 

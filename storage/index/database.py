@@ -15,6 +15,7 @@ from sqlalchemy import URL, Connection
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DatabaseUnavailable, StorageError
+from disbench.storage.index.views import create_views
 from disbench.storage.workspace.files import writing
 from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
 
@@ -173,6 +174,7 @@ def migrate(connection: Connection, workspace: Workspace) -> None:
     config = _alembic_config.Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     _alembic_command.upgrade(config, "head")
+    create_views(connection)
 
 
 def _give_older_code_its_own_index(workspace: Workspace) -> None:

@@ -103,7 +103,7 @@ def ingest(record: records.Record, db: Connection) -> None:
             _add_attempt(db, record)
         case records.AttemptEnd():
             _add_attempt(db, record.start)
-            ending = record.model_dump(exclude={"start", "created_at", "pace"})
+            ending = record.model_dump(exclude={"start", "created_at"})
             ending |= _ending(record.start, record.created_at)
             _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
         case _:
@@ -188,6 +188,7 @@ def _close_jobs(db: Connection, record: records.Closure) -> None:
             unreported = t.attempts.c.attempt_id == killed.start.attempt_id
             unreported &= t.attempts.c.outcome.is_(None)
             ending = _ending(killed.start, killed.last_seen) | {"outcome": "killed"}
+            ending["pace"] = killed.pace and killed.pace.model_dump()
             db.execute(t.attempts.update().where(unreported).values(ending))
 
 

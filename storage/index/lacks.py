@@ -76,7 +76,7 @@ def lacking_evaluations(
     by_kind: dict[tuple[int, int | None], list[str]] = defaultdict(list)
     for run in runs if definition.evaluate or definition.search else ():
         by_kind[run.steps, run.stop_at].append(run.run_id)
-    lacking = {}
+    lacking: dict[str, Due] = {}
     for kind, run_ids in by_kind.items():
         wanted = wanted_evaluations(definition, *kind)
         for chunk in chunks(run_ids):

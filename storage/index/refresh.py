@@ -19,7 +19,7 @@ def refresh_scored(db: Connection) -> None:
     )
     wish = t.study_evaluations.c
     length = sa.select(t.runs.c.steps).where(t.runs.c.run_id == member.run_id)
-    lacks_one |= sa.exists().where(
+    lacks_early = sa.exists().where(
         wish.study == member.study,
         wish.revision == member.revision,
         wish.step < length.correlate_except(t.runs).scalar_subquery(),
@@ -27,7 +27,7 @@ def refresh_scored(db: Connection) -> None:
         ~HAS_EVALUATION,
     )
     # A CASE, so that both databases ask the cheap questions first.
-    is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one), else_=False)
+    is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one & ~lacks_early), else_=False)
     # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
     new = db.execute(sa.select(*key).where(latest, is_new)).all()
     columns = {column.name: [row[place] for row in new] for place, column in enumerate(key)}

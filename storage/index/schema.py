@@ -225,6 +225,7 @@ attempts = Table(
     Column("work", Double),
     Column("advanced", Boolean),
     Column("failures", Json),
+    Column("pace", Json),
     Index("attempts_by_job", "job_id"),
 )
 

@@ -109,7 +109,7 @@ class StudyView:
             fields = {**row, "definition": Definition.model_validate(row["definition"])}
             return cls(db, fields.pop("study"), **fields)
         names = study_names(db)
-        close = difflib.get_close_matches(name, names, n=1)
+        close = difflib.get_close_matches(name, names, n=1, cutoff=0.75)
         hint = f"Did you mean {close[0]!r}?" if close else "Start it with `disbench run`."
         known = ", ".join(names) or "none"
         raise StorageError(f"the workspace has no study {name!r}. {hint} Its studies: {known}.")

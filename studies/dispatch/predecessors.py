@@ -112,13 +112,19 @@ def starts_in_turns(definition: Definition, untrained: Iterable[StudyRun]) -> di
     return starts
 
 
-def expected_starts(workspace: Workspace, study: StudyView) -> dict[str, int]:
-    """Run id → the step at which it will take over a shorter run, for the untrained runs."""
+def expected_starts(
+    workspace: Workspace, study: StudyView, only: Container[str] | None = None
+) -> dict[str, int]:
+    """Untrained run id → the step at which it will take over a shorter run.
+
+    Files are read for each run, or for `only` those.
+    """
     run, shorter = t.runs.c, t.runs.alias().c
     follows = sa.exists().where(shorter.lineage == run.lineage, shorter.steps < run.steps)
     lineages = study.select(run.lineage).where(run.status.in_(WAITING), follows).correlate(None)
     runs = stored_runs(study, run.status.in_(WAITING), run.lineage.in_(lineages))
     starts = starts_in_turns(study.definition, runs)
+    runs = [each for each in runs if only is None or each.run_id in only]
     due = lacking_evaluations(study.db, study.definition, runs)
     for run_id, (last, _) in find_beginnings(workspace, study.db, runs, due).chosen.items():
         starts[run_id] = max(last, starts.get(run_id, 0))

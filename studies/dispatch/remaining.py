@@ -118,7 +118,10 @@ def _notes_on_length(
 ) -> Iterator[str]:
     if taken_over:
         steps = " or ".join(f"{step:,}" for step in sorted(set(taken_over.values())))
-        yield f"{len(taken_over):,} of the missing runs will continue a shorter run, from step {steps}."
+        yield (
+            f"{len(taken_over):,} of the missing runs will continue a shorter run, "
+            f"from step {steps}."
+        )
     unevaluated = shorter.without_evaluations.difference(taken_over)
     if unevaluated:
         yield (

@@ -98,7 +98,8 @@ def retrain_after_jobs(index: Index, study: StudyView) -> None:
 
 
 def _check(index: Index, study: StudyView, suspects: set[str], checksums: bool) -> None:
-    run, group, again = t.runs.c, t.study_runs.c.peer_group, {}
+    run, group = t.runs.c, t.study_runs.c.peer_group
+    again: dict[str, Reason] = {}
     for chunk in chunks(sorted(suspects)):
         done = stored_runs(study, run.run_id.in_(chunk), run.status == "done")
         lacks = find_lacks(index.db, study.definition, done, with_failed=False)

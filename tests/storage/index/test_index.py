@@ -18,13 +18,14 @@ from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import read_parquet, write_parquet
 from disbench.storage.workspace.folder import Workspace
-from support.studies import TINY, rows, run_inline
+from disbench.studies.launch import launch
+from support.studies import TINY, Inline, rows, run_inline, tiny_plan
 
 pytestmark = pytest.mark.usefixtures("each_database")
 
 
 def everything(workspace):
-    names = [*metadata.tables, "results", "results_wide"]
+    names = [*metadata.tables, "results", "results_wide", "evaluations"]
     return {name: sorted(rows(workspace, f"SELECT * FROM {name}"), key=repr) for name in names}
 
 
@@ -69,30 +70,34 @@ def test_a_moved_workspace_works(workspace, tmp_path):
     assert run_inline(moved, seeds=3)[0].counts["done"] == 6
 
 
-def test_a_deleted_run_takes_its_scores_with_it(workspace):
-    run_inline(workspace)
-    folder = next(workspace.runs.glob("*/*"))
-    shutil.rmtree(folder)
-    assert rows(workspace, "SELECT run_id FROM runs WHERE status = 'planned'") == [(folder.name,)]
-    assert rows(workspace, "SELECT count(*) FROM scores") == [(6,)]
-    assert rows(workspace, "SELECT count(*) FROM scored_runs") == [(3,)]
-    run_inline(workspace, metrics=[])  # new weights, which the old scores do not describe
-    with open_index(workspace, rebuild=True):
-        pass
-    assert rows(workspace, "SELECT count(*) FROM scores") == [(6,)]
-
-
-def test_runs_that_come_back_bring_their_scores(workspace, tmp_path, caplog):
+def test_a_deleted_run_keeps_its_scores_until_it_is_trained_again(workspace):
     run_inline(workspace)
     before = everything(workspace)
+    shutil.rmtree(next(workspace.runs.glob("*/*")))
+    for rebuild in (False, True):
+        with open_index(workspace, rebuild):
+            pass
+        assert everything(workspace) == before
+    run_inline(workspace, metrics=[])  # new weights, which the old scores do not describe
+    for rebuild in (False, True):
+        with open_index(workspace, rebuild):
+            pass
+        assert rows(workspace, "SELECT count(*) FROM scores") == [(6,)]
+
+
+def test_runs_that_come_back_bring_their_scores(workspace, tmp_path):
+    run_inline(workspace)
+    before = rows(workspace, "SELECT * FROM scores ORDER BY 1, 2, 3, 4")
     shutil.move(workspace.runs, tmp_path / "away")
+    launch(tiny_plan(), workspace, Inline(), retry=True)
     assert rows(workspace, "SELECT count(*) FROM results") == [(0,)]
-    assert "4 finished runs are gone" in caplog.text
     shutil.move(tmp_path / "away", workspace.runs)
-    assert everything(workspace) == before
+    assert rows(workspace, "SELECT * FROM scores ORDER BY 1, 2, 3, 4") == before
 
 
-def test_a_spot_check_finds_truncated_and_replaced_results(workspace, tmp_path, monkeypatch):
+def test_a_spot_check_finds_truncated_and_replaced_results(
+    workspace, tmp_path, monkeypatch, caplog
+):
     with monkeypatch.context() as patch:
         patch.delenv("DISBENCH_DB", raising=False)
         run_inline(other := Workspace.locate(tmp_path / "other"))
@@ -102,8 +107,10 @@ def test_a_spot_check_finds_truncated_and_replaced_results(workspace, tmp_path, 
     (truncated / "curves.parquet").write_bytes(b"PAR1")
     with open_index(workspace) as index:
         index.spot_check()
-    assert rows(workspace, "SELECT run_id FROM runs WHERE status != 'done'") == [(truncated.name,)]
-    assert rows(workspace, "SELECT count(DISTINCT run_id) FROM scores") == [(2,)]
+    assert f"{truncated / 'curves.parquet'} is damaged" in caplog.text
+    assert rows(workspace, "SELECT DISTINCT status FROM runs") == [("done",)]
+    unscored = "SELECT run_id FROM runs EXCEPT SELECT run_id FROM scores"
+    assert rows(workspace, unscored) == [(replaced.name,)]
 
 
 def test_text_that_a_database_cannot_hold_is_mended(workspace):
@@ -150,7 +157,9 @@ def test_late_scores_arrive_exactly_and_complete_their_runs(workspace):
 
     unreadable = table.drop_columns("settings").append_column("settings", pa.array(["{"] * 8))
     write_parquet(path, unreadable, header)
-    assert rows(workspace, "SELECT count(*) FROM scores") == [(8,)] and not path.exists()
+    assert rows(workspace, "SELECT count(*) FROM scores") == [(8,)] and path.exists()
+    run_inline(workspace)
+    assert not path.exists()
 
 
 def test_a_newer_database_is_refused(workspace):

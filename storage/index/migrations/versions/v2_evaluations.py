@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 from disbench.storage.workspace.results import length_of, lineage_of
 
@@ -12,6 +13,7 @@ down_revision = "1"
 def upgrade() -> None:
     op.add_column("runs", sa.Column("steps", sa.Integer))
     op.add_column("runs", sa.Column("lineage", sa.Text))
+    op.add_column("attempts", sa.Column("pace", sa.JSON().with_variant(JSONB(), "postgresql")))
     op.add_column(
         "study_metrics",
         sa.Column("in_results", sa.Boolean, nullable=False, server_default=sa.true()),
