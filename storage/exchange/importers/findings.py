@@ -2,10 +2,11 @@
 
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from disbench.storage.errors import StorageError
 from disbench.storage.text import storable
@@ -20,19 +21,27 @@ _EXACT = 2**53  # whole numbers below it survive as floats
 
 
 def as_setting(value: object) -> Setting:
-    """One spelling for equal values: 10, 10.0 and "10.0" all give 10."""
+    """One spelling for equal values: 10, 10.0 and "10.0" all give 10. "007" is a name."""
     if isinstance(value, bool):
         return value
     text = storable(value if isinstance(value, str) else json.dumps(value, sort_keys=True)).strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
+    if "_" in text or re.fullmatch(r"0\d+", text):  # Python reads 1_0 as 10
+        return text
     try:
-        number = math.nan if "_" in text else float(text)  # Python reads 1_0 as 10
+        number = float(text)
     except ValueError:
         return text
     if not math.isfinite(number) or (abs(number) >= _EXACT and text.isdigit()):
         return text
     return int(number) if number.is_integer() and abs(number) < _EXACT else number
+
+
+def unescaped(text: str) -> str:
+    """Our own CSV files put an apostrophe before what a spreadsheet would take for a formula."""
+    text = unicodedata.normalize("NFC", text.strip())
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -91,6 +100,7 @@ class Findings:
     advice: str  # for two values of one score
     runs: dict[ImportedRun, dict[tuple[Variant, str], Score]] = field(default_factory=dict)
     strength_names: dict[str, str] = field(default_factory=dict)
+    supervision: dict[str, Literal["pairs", "labels"]] = field(default_factory=dict)  # by method
     citations: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was assumed or left out
     _variants: dict[Variant, Variant] = field(default_factory=dict)

@@ -1,15 +1,15 @@
 """A table of results, long (metric and value) or wide (a column for each score)."""
 
-import difflib
 import json
 import math
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.importers.findings import (
@@ -21,197 +21,151 @@ from disbench.storage.exchange.importers.findings import (
     Variant,
     as_setting,
     listing,
+    unescaped,
 )
+from disbench.storage.exchange.importers.roles import (
+    MAIN,
+    Roles,
+    assign_roles,
+    is_known_setting,
+    shipped_name,
+)
+from disbench.storage.exchange.importers.settings import read_settings
+from disbench.storage.exchange.importers.trackers import is_bookkeeping, may_name
+from disbench.storage.exchange.tables.numbers import decimal_marks
 from disbench.storage.exchange.tables.reading import read_table
-from disbench.storage.exchange.tables.table import Column, Table, plain_name
-from disbench.storage.index.migrations.versions.v1_first_schema import SHIPPED_SCORES
+from disbench.storage.exchange.tables.table import Column
 
-_MAIN = ("dataset", "method", "strength", "seed", "metric", "value", "representation")
-_EXPORTED = ("reason", "axes", "grouping_coefficient")  # by `disbench sql`
-_BOOKKEEPING = re.compile(
-    r"(run|attempt|job|model)_(id|num|name)|id|run|index|unnamed_\d+|status|diverged_step|settings"
-    r"|index_level_\d+|uuid|path|date|time|timestamp|elapsed_time|notes?|comments?|remarks?"
-)
-_SETTING = re.compile(
-    r"study|prior|latent_dim|architecture|width|depth|steps|epochs|batch_size|learning_rate|lr"
-    r"|alpha|beta|gamma|lambda_od|c_max"
-)
-_DOTTED = re.compile(r"(dataset|method|model|prior|training)\.\w+")
-_SHIPPED = {name.replace("_", ""): name for name in SHIPPED_SCORES.split()}
-_EXPECTED = (
-    "A table needs dataset, method, strength and seed, and either metric and value or one column "
-    "for each score."
-)
-
+_MOST_PROBLEMS, _MOST_CONFLICTS = 20, 3
 # A report's tables have columns of these names, which an axis must not overwrite.
-_TAKEN = {*_MAIN, "run_id", "status", "stack_key", "reason", "axes", "latent_dim", "runs", "n"}
+_TAKEN = {*MAIN, "run_id", "status", "stack_key", "reason", "axes", "latent_dim", "runs", "n"}
 
-
-def _shipped_name(title: str) -> str | None:
-    """'FactorVAE score' → 'factor_vae_score'."""
-    return _SHIPPED.get(plain_name(title).replace("_", ""))
-
-
-@dataclass
-class _Roles:
-    """Which columns are settings, which are scores, and which are neither."""
-
-    named: dict[str, Column] = field(default_factory=dict)  # those with a meaning of their own
-    settings: list[Column] = field(default_factory=list)
-    guessed: list[Column] = field(default_factory=list)  # the settings that nothing marks as such
-    scores: list[Column] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
+# A column of values: each row's score name, or None where the row has no such score.
+_Scores = tuple[Sequence[str | None], list[float]]
 
 
 def read_score_table(path: Path, axes: Sequence[str] = (), ignore: Sequence[str] = ()) -> Findings:
-    table = read_table(path, wanted=bool, landmarks=_MAIN.__contains__)
-    roles = _assign_roles(table, axes, ignore)
+    """One error names the first problem of every column."""
+    table = read_table(path, bool, landmarks=partial(may_name, MAIN), repeatable=_is_repeatable)
+    problems: list[str] = []
+    roles = assign_roles(table, axes, ignore, problems)
+    _narrow_marks(roles)
     findings = Findings(
         advice="Remove one row, or, if they are different runs, give each its own seed or name "
         "the columns that tell them apart in --axes.",
-        notes=[*table.notes, *_notes(roles, [*table.others, *roles.ignored])],
+        notes=[*table.notes, *roles.notes],
     )
-    named, runs = roles.named, _runs(roles)
-    _check_guesses(roles, runs)
-    if "strength" in named:
-        _check_strengths(named["strength"], runs, findings)
-    representations = _representations(named.get("representation"), len(runs), findings)
-    reasons = named["reason"].texts() if "reason" in named else [""] * len(runs)
-
-    # For each column of values: each row's score name, or None where the row has no such score.
-    cells: list[tuple[Sequence[str | None], list[float]]] = []
-    if "metric" in named:
-        cells.append(([*map(_score_name, _labels(named["metric"]))], _values(named["value"])))
+    named = roles.named
+    rows = max(map(len, [*named.values(), *roles.settings, *roles.scores]), default=0)
+    runs = _runs(roles, rows, findings, problems)
+    cells: list[_Scores] = []
+    if {"metric", "value"} <= named.keys():
+        with _collected(problems):
+            names = [*map(_score_name, _labels(named["metric"], findings))]
+            cells.append((names, _values(named["value"])))
     for column in roles.scores:
-        cells.append(_score_column(column))
-    cells = [(names, values) for names, values in cells if any(names)]
-    if not cells:
-        raise StorageError(f"{path} holds no score: its columns of scores are empty.")
+        with _collected(problems):
+            cells.append(_score_column(column))
+    _refuse(path, problems)
+    if not (cells := [(names, values) for names, values in cells if any(names)]):
+        cause = "its columns of scores are empty." if rows else " ".join(roles.notes[:1])
+        raise StorageError(f"{path} holds no score: {cause}")
 
+    representations = _representations(named.get("representation"), rows, findings)
+    reasons = named["reason"].texts() if "reason" in named else [""] * rows
     for row, run in enumerate(runs):
         place = named["dataset"].place(row)
-        findings.add(run, {}, place)
-        for names, values in cells:
-            if score_name := names[row]:
-                key = (Variant(score_name), representations[row])
-                findings.add(run, {key: Score.of(values[row], place, reasons[row])}, place)
+        with _collected(problems):
+            findings.add(run, {}, place)
+            for names, values in cells:
+                if name := names[row]:
+                    score = Score.of(values[row], place, reasons[row])
+                    findings.add(run, {(Variant(name), representations[row]): score}, place)
+        if len(problems) >= _MOST_CONFLICTS:
+            break
+    _refuse(path, problems)
     return findings
 
 
-def _assign_roles(table: Table, axes: Sequence[str], ignore: Sequence[str]) -> _Roles:
-    _check_main_columns(table)
-    as_axes, left_out = _chosen(table, axes, "--axes"), _chosen(table, ignore, "--ignore")
-    is_long = any(column.name == "metric" for column in table.columns)
-    roles = _Roles()
-    for column in table.columns:
-        name = column.name
-        if name in left_out or (_BOOKKEEPING.fullmatch(name) and name not in as_axes):
-            roles.ignored.append(column.title)
-        elif name in _MAIN or name in _EXPORTED:
-            roles.named[name] = column
-        elif name in as_axes or _SETTING.fullmatch(name) or _DOTTED.fullmatch(column.title):
-            roles.settings.append(column)
-        elif _shipped_name(name) or (not is_long and _holds_numbers(column)):
-            roles.scores.append(column)
-        else:
-            roles.settings.append(column)
-            roles.guessed.append(column)
-    _check_near_misses(table, [*roles.scores, *roles.guessed])
-    if not (is_long or roles.scores):
-        raise StorageError(f"{table.source} has no column of scores. {_EXPECTED}")
-    return roles
+def _is_repeatable(name: str) -> bool:
+    """A tracker's Name or Notes may stand beside a setting `name` or `notes`."""
+    return is_bookkeeping(name) or name == "notes"
 
 
-def _holds_numbers(column: Column) -> bool:
-    """True if at least half of the filled cells are numbers. The rest may be typing errors."""
-    cells = [text for text, gap in zip(column.texts(), column.gaps(), strict=True) if not gap]
-    return 2 * sum(bool(re.match(r"[+−-]?[.,]?\d", text)) for text in cells) >= len(cells)
+@contextmanager
+def _collected(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        problems.append(str(error))
 
 
-def _check_main_columns(table: Table) -> None:
-    names = {column.name for column in table.columns}
-    needed = ["dataset", "method", *(("metric", "value") if names & {"metric", "value"} else ())]
-    if missing := [name for name in needed if name not in names]:
-        titles = [*(column.title for column in table.columns), *table.others]
+def _refuse(path: Path, problems: list[str]) -> None:
+    if len(problems) > 1:
+        lines = "".join(f"\n  - {problem}" for problem in problems[:_MOST_PROBLEMS])
+        more = len(problems) - _MOST_PROBLEMS
         raise StorageError(
-            f"{table.source} has no column {' or '.join(missing)}. {_EXPECTED} "
-            f"Its columns: {listing(titles):.300}."
+            f"{path} cannot be imported:{lines}" + f"\n  and {more} more." * (more > 0)
         )
+    if problems:
+        raise StorageError(problems[0])
 
 
-def _chosen(table: Table, titles: Sequence[str], option: str) -> set[str]:
-    further = {column.name: column.title for column in table.columns if column.name not in _MAIN}
-    for title in filter(str.strip, titles):
-        if plain_name(title) not in further:
-            raise StorageError(
-                f"{option} names {title!r:.60}, which is not an extra column of {table.source}. "
-                f"Choose from: {listing(further.values(), 40) or 'none'}."
-            )
-    return set(map(plain_name, titles))
-
-
-def _check_near_misses(table: Table, columns: Sequence[Column]) -> None:
-    """A misspelt seed or strength would otherwise pass for a score."""
-    names = {column.name for column in table.columns}
-    for lacking in (name for name in ("seed", "strength", "representation") if name not in names):
-        for column in columns:
-            name = column.name
-            if lacking in name.split("_") or difflib.get_close_matches(name, [lacking], cutoff=0.8):
-                raise StorageError(
-                    f"{table.source} has no column {lacking}, but has {column.title!r}. "
-                    "Rename it, or name it in --axes or --ignore."
-                )
+def _narrow_marks(roles: Roles) -> None:
+    """A list such as 32,64 or a version such as 2.1 does not show the table's decimal mark."""
+    numeric = [roles.named[name] for name in ("strength", "value") if name in roles.named]
+    numeric += [*roles.scores, *filter(is_known_setting, roles.settings)]
+    texts = (c.cells for c in numeric if pa.types.is_string(c.cells.type) and c.name != "width")
+    if marks := frozenset().union(*map(decimal_marks, texts)):
+        marked = partial(replace, table_marks=marks)
+        roles.named = {name: marked(column) for name, column in roles.named.items()}
+        roles.settings, roles.scores = [*map(marked, roles.settings)], [*map(marked, roles.scores)]
 
 
 def _score_column(column: Column) -> tuple[list[str | None], list[float]]:
-    name = _score_name(_unescaped(column.title))
+    name = _score_name(unescaped(column.title))
     try:
         return [name if text else None for text in column.texts()], _values(column)
     except StorageError as error:
-        if _shipped_name(name):
+        if shipped_name(name):
             raise
         advice = "If it is not a score, name it in --axes or --ignore."
         raise StorageError(f"{error} {advice}") from None
 
 
-def _notes(roles: _Roles, ignored: Sequence[str]) -> list[str]:
-    own = [c.title for c in roles.scores if not _shipped_name(c.title) and any(c.texts())]
-    guessed = [column.title for column in roles.guessed]
-    notes = {
-        "There is no column strength, so the runs have none.": "strength" not in roles.named,
-        "There is no column seed, so every run has the seed 0.": "seed" not in roles.named,
-        f"Read as scores: {listing(own)}. If one is a setting, name it in --axes.": own,
-        f"Read as settings: {listing(guessed)}. If one is not, name it in --ignore.": guessed,
-        f"Columns left out: {listing(ignored)}.": ignored,
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
-def _runs(roles: _Roles) -> list[ImportedRun]:
+def _runs(roles: Roles, rows: int, findings: Findings, problems: list[str]) -> list[ImportedRun]:
+    """They mean nothing if there are `problems`."""
     named = roles.named
-    datasets, methods = _labels(named["dataset"]), _labels(named["method"])
-    rows = len(datasets)
-    strengths, groupings = (
-        _optional_numbers(named[name]) if name in named else [None] * rows
-        for name in ("strength", "grouping_coefficient")
-    )
-    seeds: list[Any] = [0] * rows
-    if "seed" in named:
-        seeds = [as_setting(seed) for seed in named["seed"].numbers().tolist()]
+    labels = partial(_labels, findings=findings)
+    readers: dict[str, tuple[Callable[[Column], list[Any]], Any]] = {
+        "dataset": (labels, ""),
+        "method": (labels, ""),
+        "strength": (_strengths, None),
+        "seed": (_seeds, 0),
+        "axes": (_axes, {}),
+        "grouping_coefficient": (_optional_numbers, None),
+    }
+    values = {name: [default] * rows for name, (_, default) in readers.items()}
+    for name in (name for name in readers if name in named):
+        with _collected(problems):
+            values[name] = readers[name][0](named[name])
 
-    settings: list[dict[str, Setting]] = [{} for _ in range(rows)]
+    settings = [dict(each) for each in values["axes"]]
     columns = list(roles.settings)
-    if "axes" in named:
-        settings = [_axes(named["axes"], *cell) for cell in enumerate(named["axes"].texts())]
-    elif "grouping_coefficient" in named:  # otherwise the axes account for it
+    if "grouping_coefficient" in named and "axes" not in named:  # or the axes account for it
         columns.append(named["grouping_coefficient"])
     for column in columns:
         key = _setting_key(column)
-        for of_row, value in zip(settings, _settings(column), strict=True):
-            if value is not None:
-                of_row[key] = value
-    pairs = [tuple(sorted(each.items())) for each in settings]
-    return list(map(ImportedRun, datasets, methods, strengths, seeds, pairs, groupings))
+        with _collected(problems):
+            for of_row, value in zip(settings, read_settings(column, findings.notes), strict=True):
+                if value is not None:
+                    of_row[key] = value
+    values["axes"] = [tuple(sorted(each.items())) for each in settings]
+    runs = list(map(ImportedRun, *values.values()))
+    with_strength = {run.method for run in runs if run.strength is not None}
+    for method in sorted({run.method for run in runs if run.strength is None} & with_strength):
+        findings.note(f"Some rows of {method} have no strength, and are runs of their own.")
+    return runs
 
 
 def _setting_key(column: Column) -> str:
@@ -224,52 +178,27 @@ def _free(key: str) -> str:
     return f"table.{key}" if key in _TAKEN else key
 
 
-def _axes(column: Column, row: int, text: str) -> dict[str, Setting]:
-    try:
-        given = json.loads(text or "{}").items()
-    except (ValueError, AttributeError, RecursionError):
-        raise column.fault(row, 'but should be JSON such as {"model.width": 64}.') from None
-    return {_free(key): as_setting(value) for key, value in given if value is not None}
+def _axes(column: Column) -> list[dict[str, Setting]]:
+    axes = []
+    for row, text in enumerate(column.texts()):
+        try:
+            given = json.loads(text or "{}").items()
+        except (ValueError, AttributeError, RecursionError):
+            raise column.fault(row, 'but should be JSON such as {"model.width": 64}.') from None
+        axes.append({_free(key): as_setting(value) for key, value in given if value is not None})
+    return axes
 
 
-def _settings(column: Column) -> list[Setting | None]:
-    """An empty cell gives None. The word "none" is kept, since it may be a real setting."""
-    texts = column.texts()
-    try:  # for decimal commas
-        numbers = _optional_numbers(column)
-    except StorageError:
-        numbers = [None] * len(texts)
-    return [
-        as_setting(_unescaped(text) if number is None or text.isdigit() else number)
-        if text and text.lower() != "nan"
-        else None
-        for text, number in zip(texts, numbers, strict=True)
-    ]
+def _seeds(column: Column) -> list[Setting]:
+    return [as_setting(seed) for seed in column.numbers(whole=True).tolist()]
 
 
-def _check_guesses(roles: _Roles, runs: Sequence[ImportedRun]) -> None:
-    """Refuses a column that only labels runs. As a setting, it would keep seeds from pooling."""
-    if len({run.seed for run in runs}) < 2:
-        return
-    for column in roles.guessed:
-        seeds_of = defaultdict(set)
-        for text, run in zip(column.texts(), runs, strict=True):
-            seeds_of[run.dataset, run.method, run.strength, text].add(run.seed)
-        settings = {key[:3] for key in seeds_of}
-        if len(seeds_of) > len(settings) and all(len(each) == 1 for each in seeds_of.values()):
-            raise StorageError(
-                f"{column.source}: {column.title} changes with every seed, so it may be a label "
-                "and not a setting. Name it in --ignore, or else in --axes."
-            )
-
-
-def _check_strengths(column: Column, runs: Sequence[ImportedRun], findings: Findings) -> None:
-    with_strength = {run.method for run in runs if run.strength is not None}
-    for row, (text, run) in enumerate(zip(column.texts(), runs, strict=True)):
-        if run.strength is None and ("inf" in text.lower() or text.endswith(("!", "?"))):
+def _strengths(column: Column) -> list[float | None]:
+    strengths = _optional_numbers(column)
+    for row, (text, strength) in enumerate(zip(column.texts(), strengths, strict=True)):
+        if strength is None and ("inf" in text.lower() or text.endswith(("!", "?"))):
             raise column.fault(row, "but should be a finite number, or empty.")
-        if run.strength is None and run.method in with_strength:
-            findings.note(f"Some rows of {run.method} have no strength, and are runs of their own.")
+    return strengths
 
 
 def _representations(column: Column | None, rows: int, findings: Findings) -> list[str]:
@@ -282,20 +211,18 @@ def _representations(column: Column | None, rows: int, findings: Findings) -> li
     return names
 
 
-def _labels(column: Column) -> list[str]:
-    labels, indices = column.labels()
-    labels = [_unescaped(label) for label in labels]
-    return [labels[index] for index in indices]
-
-
-def _unescaped(text: str) -> str:
-    """Our own CSV files put an apostrophe before what a spreadsheet would take for a formula."""
-    text = unicodedata.normalize("NFC", text.strip())
-    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+def _labels(column: Column, findings: Findings) -> list[str]:
+    texts = column.texts()
+    for row in map(int, column.gaps().nonzero()[0]):
+        if not texts[row] or texts[row].startswith("#"):  # a spreadsheet's error
+            raise column.fault(row, "so its value is missing. Correct or remove that row.")
+        findings.note(f"The {column.name} {texts[row]!r} is taken as a name, not as a gap.")
+    names = {text: unescaped(text) for text in set(texts)}
+    return [names[text] for text in texts]
 
 
 def _score_name(title: str) -> str:
-    return _shipped_name(title) or title
+    return shipped_name(title) or title
 
 
 def _optional_numbers(column: Column) -> list[float | None]:

@@ -67,7 +67,8 @@ class Column:
         return f"{self.source}, line {self.lines[row]} (row {row}, counting from 0)"
 
     def only(self, rows: NDArray[np.intp]) -> "Column":
-        return replace(self, cells=self.cells.take(rows), rows=rows)
+        in_file = rows if self.rows is None else self.rows[rows]
+        return replace(self, cells=self.cells.take(rows), rows=in_file)
 
     def fault(self, row: int, problem: str) -> StorageError:
         """An error that names the cell and its value, and goes on with `problem`."""
