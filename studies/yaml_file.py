@@ -27,6 +27,7 @@ _HINTS = {
     "\t": "Indent with spaces, not tabs.",
     "\u00a0": "It holds a no-break space: type an ordinary one.",
     r"\w:[^\s/]": "A colon needs a space after it.",
+    "```": "Remove the lines with ```, which only mark the text as code.",
     "：": "It holds a full-width colon: type an ordinary one.",
 }
 
