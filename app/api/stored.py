@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,8 @@ _log = logging.getLogger(__name__)
 def query(sql: str, workspace: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
     """The answer to one read-only SELECT. `workspace` defaults as on the command line."""
     answer = run_query(Workspace.locate(workspace), sql)
+    for warning in answer.warnings:
+        warnings.warn(warning, stacklevel=2)
     return pd.DataFrame(answer.rows, columns=answer.columns)
 
 

@@ -42,7 +42,8 @@ for command in (
     machines.tune,
     catalog.init,
 ):
-    app.command()(command)
+    # A query may begin with a comment, which looks like an option.
+    app.command(context_settings={"ignore_unknown_options": command is results.sql})(command)
 app.command("list")(catalog.list_components)
 app.add_typer(data.app, name="data")
 app.add_typer(importing.app, name="import")

@@ -12,6 +12,7 @@ from disbench.api.messages import count, say
 from disbench.benchmark.errors import InputError
 from disbench.cli.answers import Format, write_answer
 from disbench.cli.options import JsonOption, RunArgument, StudyArgument, WorkspaceOption
+from disbench.cli.query_text import read_query, refuse_option
 from disbench.cli.terminal import print_table
 
 
@@ -30,7 +31,15 @@ def collect(
 
 
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT statement.")],
+    query: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="QUERY",
+            callback=refuse_option,
+            help="One SELECT statement, or a file that holds one. "
+            "Leave it out, or give -, to read standard input.",
+        ),
+    ] = None,
     output: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print the answer.")
     ] = Format.table,
@@ -42,7 +51,10 @@ def sql(
     """
     if output is Format.parquet and sys.stdout.isatty():
         raise InputError("Parquet is binary. Send it to a file: disbench sql … > answer.parquet")
-    write_answer(api.run_query(api.Workspace.locate(workspace), query), output)
+    answer = api.run_query(api.Workspace.locate(workspace), read_query(query))
+    for warning in answer.warnings:
+        say(f"Warning: {warning}")
+    write_answer(answer, output)
 
 
 def report(

@@ -6,6 +6,9 @@ from disbench.reports.content import Document, Figure, Source, Table
 
 _SCORES = """SELECT run_id, dataset, method, strength, seed, axes, representation, metric, value
 FROM results"""
+_EVALUATIONS = """SELECT run_id, dataset, method, strength, seed, axes, step,
+  representation, metric, value
+FROM evaluations"""
 # `results` lacks the runs that have no score yet.
 _RUNS = """SELECT m.run_id, m.dataset, r.method, r.strength, r.seed, m.axes, r.status
 FROM study_heads h
@@ -23,7 +26,7 @@ def query(study: str, source: Source) -> str:
         allowed = {"h.study": studies, "m.dataset": source.datasets, "r.method": source.methods}
         allowed |= {"m.run_id": source.run_ids}
     else:
-        select = _SCORES
+        select = _EVALUATIONS if source.rows == "evaluations" else _SCORES
         allowed = {"study": studies, "dataset": source.datasets, "method": source.methods}
         allowed |= {"metric": source.scores, "run_id": source.run_ids}
     if not study:  # a run has its rows once for each study that shares it

@@ -1,16 +1,23 @@
 """A user's own query, which can read and nothing else."""
 
+import re
 import sqlite3
 import statistics
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
+from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from disbench.storage.index import quoted_names
+else:  # most queries need no SQL parser
+    quoted_names = lazy_import("disbench.storage.index.quoted_names")
 
 _psycopg_numeric = lazy_import("psycopg.types.numeric")
 _psycopg_string = lazy_import("psycopg.types.string")
@@ -21,13 +28,17 @@ _READ_ACTIONS = (
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 )
-_MAIN_RELATIONS = "results, results_wide, runs, scores, matrices, attempts, jobs and failures"
+_MAIN_RELATIONS = (
+    "results, results_wide, evaluations, runs, scores, matrices, attempts, jobs and failures"
+)
+_UNKNOWN_COLUMN = re.compile(r'no such column: (.*)|column "(.*)" does not exist')
 
 
 @dataclass(frozen=True)
 class Answer:
     columns: list[str]
     rows: list[tuple[Any, ...]]  # JSON columns hold text, on both databases
+    warnings: list[str] = field(default_factory=list)
 
 
 class _StandardDeviation(list[float]):
@@ -45,9 +56,20 @@ def run_query(workspace: Workspace, query: str) -> Answer:
             return _on_sqlite(db, query) if db.dialect.name == "sqlite" else _on_postgres(db, query)
         except (db.dialect.loaded_dbapi.Error, ValueError) as error:
             cause = str(error).strip().splitlines()[0].rstrip(".")
-            raise StorageError(
-                f"the query failed: {cause}. Give one read-only SELECT over {_MAIN_RELATIONS}."
-            ) from None
+            raise StorageError(f"the query failed: {cause}. {_advice(db, query, cause)}") from None
+
+
+def _advice(db: Connection, query: str, cause: str) -> str:
+    if not (unknown := _UNKNOWN_COLUMN.fullmatch(cause)):
+        return f"Give one read-only SELECT over {_MAIN_RELATIONS}."
+    name = unknown[1] or unknown[2] or ""
+    db.rollback()
+    if any(name in StudyView.of(db, study).definition.axes for study in study_names(db)):
+        return f"That is a further axis, so write: axes ->> '{name}'"
+    listing = "To see the columns of a view, try: SELECT * FROM results_wide LIMIT 0"
+    if f'"{name}"' in query:
+        return f"Double quotes name a column, and text needs single quotes. {listing}"
+    return listing
 
 
 def _on_sqlite(db: Connection, query: str) -> Answer:
@@ -67,7 +89,8 @@ def _on_sqlite(db: Connection, query: str) -> Answer:
     connection.set_authorizer(authorize)
     connection.set_progress_handler(lambda: 0, 100_000)  # lets Ctrl-C through
     try:
-        return _answer(connection.execute(query))
+        warnings = quoted_names.check_quoted_names(connection, query) if '"' in query else []
+        return replace(_answer(connection.execute(query)), warnings=warnings)
     finally:
         connection.set_authorizer(None)
 

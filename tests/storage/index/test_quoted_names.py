@@ -1,0 +1,94 @@
+"""SQLite reads an unknown name in double quotes as text. disbench does so only in comparisons."""
+
+import warnings
+
+import pytest
+
+import disbench
+from disbench.storage.workspace.folder import Workspace
+from support.importing import import_table
+
+TABLE = "dataset,method,seed,model.width,mig\nd,a,0,8,0.25\nd,a,0,16,0.5\nd,b,0,8,0.75\n"
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    workspace = Workspace.locate(tmp_path_factory.mktemp("quoted") / "workspace")
+    import_table(workspace, TABLE, study="mine")
+    return lambda query: disbench.query(query, workspace.root)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        'SELECT avg("mgi") FROM results_wide',
+        'SELECT "mgi" FROM results_wide',
+        'SELECT mig FROM results_wide ORDER BY "mgi"',
+        'SELECT avg(mig) FROM results_wide GROUP BY "mgi"',
+        'SELECT rank() OVER (PARTITION BY "mgi") FROM results_wide',
+        'SELECT "mgi" FROM results_wide WHERE study = "mgi"',
+        'SELECT mig FROM results_wide WHERE study = "mine" AND "mgi" > 0.5',
+        'EXPLAIN QUERY PLAN SELECT r."mgi" FROM results_wide r',
+        *(
+            f"SELECT mig FROM results_wide WHERE {condition}"
+            for condition in (
+                "\"mgi\" = 'a'",
+                '"mgi" = "mgi"',
+                '"mgi" IS NOT NULL',
+                '"mgi" IN ("mgi", 1)',
+                '"mgi" BETWEEN 0 AND 1',
+                '"mgi" > (SELECT avg(mig) FROM results_wide)',
+                '"mgi" > 2 * mig',
+                'mig > "mgi" + 1',
+                'mig IN (SELECT "mgi" FROM results_wide)',
+                'mig = abs("mgi")',
+            )
+        ),
+    ],
+)
+def test_an_unknown_name_is_an_error(ask, query):
+    with pytest.raises(disbench.StorageError, match=r"no such column: (r\.)?mgi"):
+        ask(query)
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ('study = "mine"', 3),
+        ('"mine" == r.study', 3),
+        ('"method" = "a"', 2),
+        ('method <> "a" AND study = "mine"', 1),
+        ('method IN ("a", \'b\', "it\'s ""so""")', 3),
+        ('method NOT IN ("a")', 1),
+        ('"a" IN (method, dataset)', 2),
+        ('study NOT LIKE "m%"', 0),
+        ('study GLOB "m*"', 3),
+        ('method IS NOT "a"', 1),
+        ('method BETWEEN "a" AND "aa"', 2),
+        ('method = ("A") COLLATE NOCASE', 2),
+        ('upper(method) = "A"', 2),
+        ("CAST(axes ->> 'model.width' AS TEXT) = \"8\"", 2),
+        ("axes ->> 'model.width' != \"x\"", 3),
+        ('(study, method) = ("mine", "b")', 1),
+        ('CASE method WHEN "a" THEN 1 END', 2),
+        ('run_id IN (SELECT run_id FROM runs WHERE method = "b"); -- the "end"', 1),
+    ],
+)
+def test_the_value_of_a_comparison_is_text_with_a_warning(ask, condition, rows):
+    with pytest.warns(UserWarning, match="is not a column, so it was read as text") as caught:
+        assert len(ask(f"SELECT mig FROM results_wide r WHERE {condition}")) == rows
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_known_names_comments_and_text_are_left_alone(ask):
+    query = """-- "mgi" isn't here
+        WITH "t" AS (SELECT "mig" AS "é `x`", "seed" FROM "results_wide" WHERE "mig" > "seed")
+        SELECT max("é `x`"), '"mgi"' AS [a"b] /* "mgi" */ FROM "t" ORDER BY "a""b" /* open"""
+    with warnings.catch_warnings(action="error"):
+        assert ask(query).to_dict("records") == [{'max("é `x`")': 0.75, 'a"b': '"mgi"'}]
+
+
+def test_an_axis_is_no_column_and_the_error_says_how_to_read_it(workspace, each_database):
+    import_table(workspace, TABLE)
+    with pytest.raises(disbench.StorageError, match=r"write: axes ->> 'model\.width'"):
+        disbench.query('SELECT "model.width", avg(mig) FROM results_wide GROUP BY 1', workspace.root)
