@@ -15,6 +15,7 @@ from disbench.api.running import choose_target, follow_to_end
 from disbench.api.stored import write_study_report
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.interrupts import interruptible
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
 from disbench.storage.index.study_results import load_results
@@ -55,6 +56,7 @@ class Study:
         rows = [{key: getattr(run, key) for key in _COLUMNS} | run.axes for run in self._plan.runs]
         return pd.DataFrame(rows, columns=[*_COLUMNS, *self._plan.definition.axes])
 
+    @interruptible
     def run(self, cluster: str | os.PathLike[str] | None = None) -> None:
         """Train and score what is missing, here or as the profile file `cluster` says, and wait.
 
@@ -80,7 +82,7 @@ class Study:
             raise IncompleteStudy("\n".join([summary, *failure_lines(outcome)]))
         say(summary)
         if diverged := outcome.counts["diverged"]:
-            warnings.warn(f"{count(diverged, 'run')} of {self.name} diverged.", stacklevel=2)
+            warnings.warn(f"{count(diverged, 'run')} of {self.name} diverged.", stacklevel=3)
 
     def results(self, representation: Literal["mean", "sampled"] = "mean") -> pd.DataFrame:
         """`runs`, with `status` and a column per score. Warns if any run lacks its scores."""
@@ -104,6 +106,7 @@ class Study:
         wide = wide.rename(columns={name: f"{name}_score" for name in table})
         return table.join(wide, on="run_id")
 
+    @interruptible
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the report, by default in the workspace. Returns the path of index.html."""
         with reading(self._workspace) as db:

@@ -15,9 +15,9 @@ from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 
 if TYPE_CHECKING:
-    from disbench.storage.index import quoted_names
+    from disbench.storage.index import sqlite_names
 else:  # most queries need no SQL parser
-    quoted_names = lazy_import("disbench.storage.index.quoted_names")
+    sqlite_names = lazy_import("disbench.storage.index.sqlite_names")
 
 _psycopg_numeric = lazy_import("psycopg.types.numeric")
 _psycopg_string = lazy_import("psycopg.types.string")
@@ -63,7 +63,6 @@ def _advice(db: Connection, query: str, cause: str) -> str:
     if not (unknown := _UNKNOWN_COLUMN.fullmatch(cause)):
         return f"Give one read-only SELECT over {_MAIN_RELATIONS}."
     name = unknown[1] or unknown[2] or ""
-    db.rollback()
     if any(name in StudyView.of(db, study).definition.axes for study in study_names(db)):
         return f"That is a further axis, so write: axes ->> '{name}'"
     listing = "To see the columns of a view, try: SELECT * FROM results_wide LIMIT 0"
@@ -89,7 +88,10 @@ def _on_sqlite(db: Connection, query: str) -> Answer:
     connection.set_authorizer(authorize)
     connection.set_progress_handler(lambda: 0, 100_000)  # lets Ctrl-C through
     try:
-        warnings = quoted_names.check_quoted_names(connection, query) if '"' in query else []
+        if '"' not in query and "->" not in query:
+            return _answer(connection.execute(query))
+        query = sqlite_names.with_whole_keys(query)
+        warnings = sqlite_names.check_quoted_names(connection, query)
         return replace(_answer(connection.execute(query)), warnings=warnings)
     finally:
         connection.set_authorizer(None)
@@ -99,7 +101,7 @@ def _on_postgres(db: Connection, query: str) -> Answer:
     connection = db.connection.driver_connection
     assert connection is not None
     # A named cursor takes exactly one query, so nothing can end the read-only transaction.
-    with connection.cursor(name="answer") as cursor:
+    with connection.transaction(), connection.cursor(name="answer") as cursor:
         for kind in ("json", "jsonb"):
             cursor.adapters.register_loader(kind, _psycopg_string.TextLoader)
         cursor.adapters.register_loader("numeric", _psycopg_numeric.FloatLoader)

@@ -1,33 +1,51 @@
-"""Refuses an unknown name in double quotes, which SQLite would read as text.
-
-SQLite never does so for a name in backticks. So it is asked to compile the query, without running
-it, with backticks in their place.
-"""
+"""Two places where SQLite would misread a name in a query, and give a wrong answer in silence."""
 
 import functools
+import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
-from sqlglot.tokens import Token
+from sqlglot.tokens import Token, TokenType
 
 from disbench.storage.index.views import quoted
 
 _UNKNOWN = "no such column: "
+_HAVE_DOTTED_KEYS = ("axes", "imported")
+
+
+def with_whole_keys(query: str) -> str:
+    """Older SQLite reads `axes ->> 'model.width'` as a path of two keys, and so finds NULL."""
+    tokens = _tokens(query)
+    paths = {
+        key: quoted(f'$."{key.text}"', "'")
+        for owner, arrow, key in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if owner.text.lower() in _HAVE_DOTTED_KEYS
+        and arrow.text in ("->", "->>")
+        and key.token_type is TokenType.STRING
+        and re.fullmatch(r'[^$"]*\.[^"]*', key.text)
+    }
+    return _replaced(query, paths)
 
 
 def check_quoted_names(connection: sqlite3.Connection, query: str) -> list[str]:
-    """Raises ValueError, or returns warnings: `study = "mine"` was released, and still works."""
-    names = {each.start: each for each in _tokens(query) if query[each.start] == '"'}
+    """Raises ValueError for an unknown name in double quotes, which SQLite would read as text.
+
+    It never does so for a name in backticks, so it is asked to compile the query with those.
+    `study = "mine"` was released, and still works. For that, a warning is returned.
+    """
+    identifiers = (each for each in _tokens(query) if each.token_type is TokenType.IDENTIFIER)
+    names = {each.start: each for each in identifiers if query[each.start] == '"'}
 
     def first_unknown(starts: Iterable[int]) -> str | None:
+        strict = _replaced(query, {names[at]: quoted(names[at].text, "`") for at in starts})
         try:
-            connection.execute("EXPLAIN " + _in_backticks(query, [names[each] for each in starts]))
+            connection.execute(f"EXPLAIN {strict}")
         except sqlite3.Error as error:  # any other error is found when the query runs
             if str(error).startswith(_UNKNOWN):
                 return str(error).removeprefix(_UNKNOWN)
@@ -56,10 +74,10 @@ def _tokens(query: str) -> list[Token]:
         raise ValueError("a quotation mark or bracket is never closed") from None
 
 
-def _in_backticks(query: str, names: list[Token]) -> str:
+def _replaced(query: str, texts: Mapping[Token, str]) -> str:
     characters = list(query)
-    for name in sorted(names, key=lambda each: -each.start):
-        characters[name.start : name.end + 1] = quoted(name.text, "`")
+    for token in sorted(texts, key=lambda each: -each.start):
+        characters[token.start : token.end + 1] = texts[token]
     return "".join(characters)
 
 

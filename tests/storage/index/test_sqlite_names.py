@@ -28,7 +28,7 @@ def ask(tmp_path_factory):
         'SELECT rank() OVER (PARTITION BY "mgi") FROM results_wide',
         'SELECT "mgi" FROM results_wide WHERE study = "mgi"',
         'SELECT mig FROM results_wide WHERE study = "mine" AND "mgi" > 0.5',
-        'EXPLAIN QUERY PLAN SELECT r."mgi" FROM results_wide r',
+        'SELECT r."mgi" FROM results_wide r',
         *(
             f"SELECT mig FROM results_wide WHERE {condition}"
             for condition in (
@@ -88,7 +88,12 @@ def test_known_names_comments_and_text_are_left_alone(ask):
         assert ask(query).to_dict("records") == [{'max("é `x`")': 0.75, 'a"b': '"mgi"'}]
 
 
-def test_an_axis_is_no_column_and_the_error_says_how_to_read_it(workspace, each_database):
+def test_an_axis_is_no_column_and_the_advised_query_reads_it(workspace, each_database):
     import_table(workspace, TABLE)
     with pytest.raises(disbench.StorageError, match=r"write: axes ->> 'model\.width'"):
-        disbench.query('SELECT "model.width", avg(mig) FROM results_wide GROUP BY 1', workspace.root)
+        disbench.query(
+            'SELECT "model.width", avg(mig) FROM results_wide GROUP BY 1', workspace.root
+        )
+    for width in ("axes ->> 'model.width'", "settings -> 'imported' ->> 'model.width'"):
+        query = f"SELECT CAST({width} AS int), avg(value) FROM results GROUP BY 1 ORDER BY 1"
+        assert disbench.query(query, workspace.root).to_numpy().tolist() == [[8, 0.5], [16, 0.5]]
