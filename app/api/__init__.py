@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from disbench.studies.doctor import examine
     from disbench.studies.launch import launch
     from disbench.studies.planning.claims import resolve_claims
+    from disbench.studies.planning.edits import warn_if_edited
     from disbench.studies.planning.planner import Plan, plan_study
     from disbench.studies.planning.study_file import StudyFile, write_starter_files
     from disbench.studies.planning.study_file import load_study as read_study

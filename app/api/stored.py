@@ -14,10 +14,11 @@ from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.run_history import RunHistory, find_run, run_history
 from disbench.storage.index.sql import run_query
 from disbench.storage.index.study_view import StudyView, study_names
+from disbench.storage.text import study_name
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import Status, study_status
-from disbench.studies.yaml_file import read_mapping
+from disbench.studies.planning.study_file import name_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,8 +58,8 @@ def read_history(workspace: Workspace, prefix: str) -> RunHistory:
 def stored_name(study: str) -> str:
     """If `study` is a file, the name that it gives. Otherwise `study` is the name."""
     if not os.path.isfile(study):  # noqa: PTH113  (False for a name that is too long)
-        return study
-    return str(read_mapping(Path(study)).get("name", study))
+        return study_name(study)
+    return name_in(Path(study)) or study
 
 
 def study_statuses(workspace: Workspace, name: str | None) -> list[Status]:

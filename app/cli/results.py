@@ -68,7 +68,9 @@ def report(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's HTML and PDF report from what is stored so far."""
-    print(api.write_study_report(api.Workspace.locate(workspace), api.stored_name(study), out))
+    place, name = api.Workspace.locate(workspace), api.stored_name(study)
+    api.warn_if_edited(place, study, name)
+    print(api.write_study_report(place, name, out))
 
 
 def show(

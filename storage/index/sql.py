@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import statistics
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
@@ -90,9 +90,10 @@ def _on_sqlite(db: Connection, query: str) -> Answer:
     try:
         if '"' not in query and "->" not in query:
             return _answer(connection.execute(query))
-        query = sqlite_names.with_whole_keys(query)
         warnings = sqlite_names.check_quoted_names(connection, query)
-        return replace(_answer(connection.execute(query)), warnings=warnings)
+        answer = _answer(connection.execute(sqlite_names.with_whole_keys(query)))
+        titles = [sqlite_names.as_typed(title, query) for title in answer.columns]
+        return Answer(titles, answer.rows, warnings)
     finally:
         connection.set_authorizer(None)
 

@@ -11,7 +11,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from disbench.storage.index.views import quoted
 
@@ -31,6 +31,11 @@ def with_whole_keys(query: str) -> str:
         and re.fullmatch(r'[^$"]*\.[^"]*', key.text)
     }
     return _replaced(query, paths)
+
+
+def as_typed(title: str, query: str) -> str:
+    """A column without an alias is named after its expression, which `with_whole_keys` changed."""
+    return title if title in query else re.sub(r"""'\$\."(.*?)"'""", r"'\1'", title)
 
 
 def check_quoted_names(connection: sqlite3.Connection, query: str) -> list[str]:

@@ -88,6 +88,12 @@ def test_known_names_comments_and_text_are_left_alone(ask):
         assert ask(query).to_dict("records") == [{'max("é `x`")': 0.75, 'a"b': '"mgi"'}]
 
 
+def test_a_column_is_named_as_it_was_typed(ask):
+    titles = ["axes ->> 'model.width'", "axes ->> '$.\"model.width\"'"]
+    answer = ask(f"SELECT {', '.join(titles)} FROM results WHERE method = 'b'")
+    assert answer.to_dict("list") == {title: [8] for title in titles}
+
+
 def test_an_axis_is_no_column_and_the_advised_query_reads_it(workspace, each_database):
     import_table(workspace, TABLE)
     with pytest.raises(disbench.StorageError, match=r"write: axes ->> 'model\.width'"):
