@@ -1,6 +1,7 @@
 """A run as a value: everything that decides its weights, and nothing else."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from disbench.benchmark.components import Neutral, Settings, is_shipped
+from disbench.benchmark.components import Neutral, NoEffect, Settings, is_shipped
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Build, Method, Model, declared_grouping
@@ -23,6 +24,10 @@ ENGINE_VERSION = 1
 STANDARD_NORMAL = Normal()
 M = TypeVar("M", bound=nn.Module)
 Precision = Literal["float32", "tf32", "bfloat16"]
+_ONLY_WARM_UP = NoEffect(
+    "while warmup_steps is no less than steps", lambda own: own.warmup_steps >= own.steps
+)
+Schedule = Literal["constant", "cosine", "linear"]
 
 
 class Training(Settings):
@@ -32,6 +37,25 @@ class Training(Settings):
     beta1: Annotated[float, Neutral(0.9)] = Field(0.9, ge=0, lt=1)  # Adam's
     amsgrad: Annotated[bool, Neutral(False)] = False
     precision: Precision = "float32"
+    schedule: Annotated[Schedule, Neutral("constant"), _ONLY_WARM_UP] = "constant"
+    warmup_steps: Annotated[int, Neutral(0)] = Field(0, ge=0, le=10**9)
+    clip_norm: Annotated[float | None, Neutral(None)] = Field(None, gt=0)
+    clip_value: Annotated[float | None, Neutral(None)] = Field(None, gt=0)
+    weight_decay: Annotated[float, Neutral(0.0)] = Field(0.0, ge=0)
+
+    @property
+    def depends_on_length(self) -> bool:
+        """Whether runs that differ only in `steps` differ before the shorter one ends."""
+        return self.schedule != "constant"
+
+    def rate_factor(self, step: int) -> float:
+        """What the learning rates are multiplied by in the update that follows `step` others."""
+        if step < self.warmup_steps:
+            return (step + 1) / self.warmup_steps
+        if not self.depends_on_length:
+            return 1.0
+        done = (step - self.warmup_steps) / (self.steps - self.warmup_steps)
+        return 1 - done if self.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
 
 
 @dataclass(frozen=True)
@@ -71,9 +95,16 @@ class RunSpec:
                 f"{name} has a setting named weight_decay, which hides Method.weight_decay(). "
                 "Give the setting another name, and return it from that method."
             )
-        if not 0 <= (decay := self.method.weight_decay()) * rate < 1:
+        own, general = self.method.weight_decay(), self.training.weight_decay
+        if own and general:
             raise InputError(
-                f"{name} has a weight decay of {decay:g}, but each step multiplies the weights by "
+                f"training.weight_decay is {general:g}, but {name} has a weight decay of its own, "
+                f"{own:g}. Remove training.weight_decay, or put {name} in another study."
+            )
+        if not 0 <= (own or general) * rate < 1:
+            given = f"{name} has a weight decay of" if own else "training.weight_decay is"
+            raise InputError(
+                f"{given} {own or general:g}, but each step multiplies the weights by "
                 f"1 − learning_rate·decay. Make it at least 0 and below {1 / rate:g}."
             )
 
@@ -86,6 +117,13 @@ class RunSpec:
         plugins = [type(part) for part in self.parts if not is_shipped(part)]
         # A setting of that name, which a plug-in may have from before, declares nothing.
         return all("replayable" not in p.model_fields and p.replayable is True for p in plugins)
+
+    def has_frozen_weights(self, shape: ImageShape) -> bool:
+        """Neither the seed nor the strength decides it, so one model answers for all."""
+        method = self.method.model_copy(update={self.method.strength: 1.0})
+        return _has_frozen_weights(
+            RunSpec(method, self.architecture, Training(), 0, self.prior), shape
+        )
 
     def initial_model(self, shape: ImageShape) -> Model:
         """Each network's weights depend on the seed and its own name alone."""
@@ -110,6 +148,11 @@ class RunSpec:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stable_hash("weights", self.seed, name) % 2**63)
             return build()
+
+
+@functools.cache
+def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
+    return not all(weight.requires_grad for weight in run.initial_model(shape).parameters())
 
 
 @functools.cache

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from disbench.benchmark.components import C, Registry
-from disbench.benchmark.datasets.base import Dataset
+from disbench.benchmark.components import C, Registry, is_shipped
+from disbench.benchmark.datasets.base import Dataset, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Method, declared_grouping
@@ -19,12 +19,19 @@ from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.files import digest
 
+# The first release trained frozen weights. This key gives the runs that have any a new id.
+FROZEN = "frozen_weights"
 
-def describe(dataset: Dataset, fingerprint: str, run: RunSpec) -> dict[str, Any]:
+
+def describe(
+    dataset: Dataset, fingerprint: str, run: RunSpec, shape: ImageShape | None = None
+) -> dict[str, Any]:
     """Everything but the seed. The standard normal prior goes without saying."""
     method, model, prior = run.method, run.architecture, run.prior
     own_prior = {"prior": {"name": prior.name, "version": prior.version, **prior.identity()}}
+    frozen = {FROZEN: True} if shape and _has_frozen_weights(run, shape) else {}
     return ({} if prior == STANDARD_NORMAL else own_prior) | {
+        **frozen,
         "dataset": {
             "name": dataset.name,
             "version": dataset.version,
@@ -36,6 +43,16 @@ def describe(dataset: Dataset, fingerprint: str, run: RunSpec) -> dict[str, Any]
         "training": run.training.identity(),
         "engine": ENGINE_VERSION,
     }
+
+
+def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
+    if all(map(is_shipped, run.parts)):
+        return False
+    try:
+        run.check(shape)
+    except InputError:
+        return False  # the planner refuses the run, unless the study excludes it
+    return run.has_frozen_weights(shape)
 
 
 def run_id(settings: Mapping[str, Any]) -> str:

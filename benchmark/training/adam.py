@@ -1,4 +1,4 @@
-"""Adam as TensorFlow 1 computes it, and the weight decay that turns it into AdamW."""
+"""Adam as TensorFlow 1 computes it, with gradient clipping and AdamW's weight decay."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 from torch.optim.adam import adam
 
-from disbench.benchmark.run import RunSpec
+from disbench.benchmark.run import RunSpec, Training
 
 _EPSILON = 1e-8
 
@@ -32,10 +33,12 @@ class ProtocolAdam(torch.optim.Optimizer):
                     self.state[weight]["largest_square"] = torch.zeros_like(weight)
 
     @torch.no_grad()
-    def update(self, number: int) -> None:
+    def update(self, number: int, rate_factor: float = 1.0) -> None:
         """Make update `number`, counted from 1, and clear the gradients."""
         for group in self.param_groups:
             weights = [weight for weight in group["params"] if weight.grad is not None]
+            if not weights:
+                continue
             states = [self.state[weight] for weight in weights]
             beta1, beta2 = group["betas"]
             adam(
@@ -49,7 +52,7 @@ class ProtocolAdam(torch.optim.Optimizer):
                 amsgrad=group.get("amsgrad", False),
                 beta1=beta1,
                 beta2=beta2,
-                lr=group["lr"],
+                lr=group["lr"] * rate_factor,
                 weight_decay=0,
                 eps=_EPSILON / math.sqrt(1 - beta2**number),
                 maximize=False,
@@ -71,17 +74,45 @@ class WeightDecay:
     def __init__(
         self, runs: Sequence[RunSpec], weights: Mapping[str, Tensor], device: torch.device
     ) -> None:
-        rates = [run.training.learning_rate * run.method.weight_decay() for run in runs]
-        kept = torch.tensor([1 - rate for rate in rates], device=device)  # [runs]
-        self._factors = [
-            (weight, kept.view(-1, *[1] * (weight.ndim - 1)))
-            for name, weight in weights.items()
-            if any(rates)
-            and name.startswith(("encoder.", "decoder."))
-            and not name.endswith(".bias")
-        ]
+        decays = [run.method.weight_decay() or run.training.weight_decay for run in runs]
+        rates = [runs[0].training.learning_rate * decay for decay in decays]
+        self._rates = torch.tensor(rates, dtype=torch.float64, device=device)  # [runs]
+        is_decayed = _in_any_network if runs[0].training.weight_decay else _in_the_autoencoder
+        self._weights = [w for name, w in weights.items() if any(rates) and is_decayed(name)]
 
     @torch.no_grad()
-    def apply(self) -> None:
-        for weight, kept in self._factors:
-            weight.mul_(kept)
+    def apply(self, rate_factor: float) -> None:
+        if self._weights:
+            kept = (1 - rate_factor * self._rates).float()
+            for weight in self._weights:
+                weight.mul_(_by_run(kept, weight))
+
+
+def _in_the_autoencoder(name: str) -> bool:
+    """What a method's own decay acts on. Stored runs depend on this very rule."""
+    return name.startswith(("encoder.", "decoder.")) and not name.endswith(".bias")
+
+
+def _in_any_network(name: str) -> bool:
+    """PyTorch's layers also have biases named like in_proj_bias and bias_hh_l0."""
+    return not name.startswith(("prior.", "auxiliary.")) and "bias" not in name.rpartition(".")[2]
+
+
+def clipped(gradients: dict[str, Tensor], training: Training) -> dict[str, Tensor]:
+    """One loss's gradients, each [runs, ...], as clip_grad_norm_ and clip_grad_value_ leave them.
+
+    Nothing is changed in place, since autograd may give two weights the same tensor.
+    """
+    if training.clip_norm and gradients:
+        norms = [
+            vector_norm(g[..., None], dim=tuple(range(1, g.ndim + 1))) for g in gradients.values()
+        ]
+        scale = (training.clip_norm / (vector_norm(torch.stack(norms), dim=0) + 1e-6)).clamp(max=1)
+        gradients = {name: each * _by_run(scale, each) for name, each in gradients.items()}
+    if limit := training.clip_value:
+        gradients = {name: each.clamp(-limit, limit) for name, each in gradients.items()}
+    return gradients
+
+
+def _by_run(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.ndim - 1))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import time
 from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,9 +16,10 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import Batch, Method, Model
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
-from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay
+from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay, clipped
 from disbench.benchmark.training.history import History
 from disbench.benchmark.training.precision import arithmetic, compute_in_bfloat16
+from disbench.benchmark.training.tensors import laid_out_like, stacked, tensors_of, written_by
 from disbench.benchmark.training.ways import (
     Batchable,
     Layout,
@@ -47,6 +47,10 @@ class _Draw(NamedTuple):
     key: Tensor  # [runs]
     images: Tensor  # [runs, B, C, H, W]
     observed: dict[str, Tensor]
+
+    def of_run(self, index: int) -> "_Draw":
+        observed = {name: tensor[index] for name, tensor in self.observed.items()}
+        return _Draw(self.step, self.key[index], self.images[index], observed)
 
 
 class _Objective(nn.Module):
@@ -91,35 +95,58 @@ class Stack(LightningModule):
         method.check_data(data)
         self._observe = method.model_copy(update={method.strength: self._strengths}).observe
 
-        models = [run.initial_model(data.shape) for run in runs]
-        # A run that is alone gains nothing from vmap.
-        self.stacking = (stacking or default_stacking(models[0])) if runs[1:] else "sequential"
         self.layout = layout or default_layout(runs[0], data.device)
-        for model in models:
-            model.prior.adapt_to(data)
-            if self.layout:
-                lay_out(model, self.layout)
-            if is_shipped(method) and is_shipped(runs[0].architecture):
-                fuse_layers(model)
-        self.weights = {
-            name: nn.Parameter(_stacked([each.get_parameter(name) for each in models], data.device))
-            for name, _ in models[0].named_parameters()
-        }
-        # Untrained, though a forward pass may change them, as batch normalisation does.
-        self.statistics = {
-            name: _stacked([each.get_buffer(name) for each in models], data.device)
-            for name, _ in models[0].named_buffers()
-        }
-        self._kept = [name for name in models[0].state_dict() if not name.startswith(_AUXILIARY)]
-        self._parameters_for_lightning = nn.ParameterList(self.weights.values())
         # In a list, so that their weightless skeletons are not taken for parts of this module.
-        self._objectives = [_Objective(model.to("meta"), method) for model in models]
-        if self.settings.precision == "bfloat16":
-            for model in models:
-                compute_in_bfloat16(model)
+        self._objectives: list[_Objective] = []
+        of_runs: list[Tensors] = []
+        for run in runs:
+            model = self._initial_model(run)
+            of_runs.append(tensors_of(model, of_runs[0] if of_runs else {}))
+            self._objectives.append(_Objective(model.to("meta"), method))
+        # A run that is alone gains nothing from vmap.
+        self.stacking = (stacking or default_stacking(model)) if runs[1:] else "sequential"
+        self._kept = [name for name in model.state_dict() if not name.startswith(_AUXILIARY)]
+        self.shared = self._shared_weights(of_runs)  # these have no axis of runs
+        self.weights: dict[str, nn.Parameter] = {}
+        # Untrained, though a forward pass may change them, as batch normalisation does.
+        self.statistics: Tensors = {}
+        for name in (name for name in of_runs[0] if name not in self.shared):
+            tensor = stacked([each[name] for each in of_runs], data.device)
+            if isinstance(first := of_runs[0][name], nn.Parameter) and first.requires_grad:
+                self.weights[name] = nn.Parameter(tensor)
+            else:
+                self.statistics[name] = tensor
+        self._parameters_for_lightning = nn.ParameterList(self.weights.values())
         self._replayed: Pass | None = None
         self._adam = ProtocolAdam(self._parameter_groups())
         self._decay = WeightDecay(runs, self.weights, data.device)
+
+    def _initial_model(self, run: RunSpec) -> Model:
+        model = run.initial_model(self._data.shape)
+        model.prior.adapt_to(self._data)
+        if self.layout:
+            lay_out(model, self.layout)
+        if is_shipped(run.method) and is_shipped(run.architecture):
+            fuse_layers(model)
+        if self.settings.precision == "bfloat16":
+            compute_in_bfloat16(model)
+        return model
+
+    def _shared_weights(self, of_runs: Sequence[Tensors]) -> Tensors:
+        """The frozen weights that are equal in all runs, and that no forward pass writes to."""
+        first, device = of_runs[0], self._data.device
+        equal = [
+            name
+            for name, tensor in first.items()
+            if isinstance(tensor, nn.Parameter) and all(each[name] is tensor for each in of_runs)
+            if of_runs[1:] and not tensor.requires_grad
+        ]
+        if not equal:
+            return {}
+        copies = {name: tensor.to(device, copy=True) for name, tensor in first.items()}
+        draw = self._draw(0).of_run(0)
+        written = written_by(lambda: self._objective(0, copies, self._strengths[0], draw), copies)
+        return {name: first[name].detach().to(device) for name in equal if name not in written}
 
     def _parameter_groups(self) -> list[dict[str, object]]:
         """One group per loss: all that a finished run keeps, then each auxiliary network."""
@@ -172,19 +199,17 @@ class Stack(LightningModule):
         return terms
 
     def _batched_losses(self, draw: _Draw) -> Tensors:
-        def one_run(*given: Any) -> Tensors:
+        def one_run(tensors: Tensors, *given: Any) -> Tensors:
             with nullcontext() if all(map(is_shipped, self.runs[0].parts)) else Batchable():
-                return self._objective(0, *given)
+                return self._objective(0, tensors | self.shared, *given)
 
         mapped = torch.vmap(one_run, in_dims=(0, 0, _Draw(None, 0, 0, 0)))  # type: ignore[arg-type]
-        return dict(mapped(self._model_tensors(), self._strengths, draw))
+        return dict(mapped({**self.weights, **self.statistics}, self._strengths, draw))
 
     def _run_losses(self, index: int, draw: _Draw) -> tuple[Tensors, Tensors]:
         """One run's terms, and the slices of the stack's tensors that they come from."""
         tensors = {name: tensor[index] for name, tensor in self._model_tensors().items()}
-        observed = {name: tensor[index] for name, tensor in draw.observed.items()}
-        own = _Draw(draw.step, draw.key[index], draw.images[index], observed)
-        return self._objective(index, tensors, self._strengths[index], own), tensors
+        return self._objective(index, tensors, self._strengths[index], draw.of_run(index)), tensors
 
     def training_step(self, _: int) -> None:
         """A burst of updates, since a turn of Lightning's loop costs as much as a small one."""
@@ -197,7 +222,13 @@ class Stack(LightningModule):
         self.trainer.should_stop |= self.step == self.stop_step
 
     def _pass(self, draw: _Draw) -> tuple[Tensors, Tensors]:
-        """The terms and the gradients."""
+        """The terms, and the gradients that Adam gets."""
+        terms, gradients = self._gradients(draw)
+        for group in self._adam.param_groups:
+            gradients |= clipped({name: gradients[name] for name in group["names"]}, self.settings)
+        return terms, gradients
+
+    def _gradients(self, draw: _Draw) -> tuple[Tensors, Tensors]:
         if self.stacking == "batched":
             return self._differentiated(self._batched_losses(draw), self.weights)
         if len(self.runs) == 1:
@@ -207,7 +238,10 @@ class Stack(LightningModule):
         of_runs, gradients = [], {name: torch.empty_like(w) for name, w in self.weights.items()}
         for index in range(len(self.runs)):
             terms, found = self._differentiated(*self._run_losses(index, draw))
-            torch._foreach_copy_([gradients[name][index] for name in found], list(found.values()))
+            if found:
+                torch._foreach_copy_(
+                    [gradients[name][index] for name in found], list(found.values())
+                )
             of_runs.append(terms)
         return _joined(of_runs), gradients
 
@@ -215,7 +249,7 @@ class Stack(LightningModule):
         self, terms: Tensors, weights: Mapping[str, Tensor]
     ) -> tuple[Tensors, Tensors]:
         """All gradients come from one forward pass, and each loss reaches only its own network."""
-        groups = self._adam.param_groups
+        groups = [group for group in self._adam.param_groups if group["names"]]
         gradients: Tensors = {}
         for group in reversed(groups):
             found = torch.autograd.grad(
@@ -233,7 +267,7 @@ class Stack(LightningModule):
         with arithmetic(self.settings.precision, self._data.device):
             terms, gradients = (self._replayed or self._pass)(self._draw(self.step))
         for name, gradient in gradients.items():
-            self.weights[name].grad = _laid_out_like(self.weights[name], gradient)
+            self.weights[name].grad = laid_out_like(self.weights[name], gradient)
         return terms
 
     def start_replay(self, replay: Replay) -> bool:
@@ -250,9 +284,10 @@ class Stack(LightningModule):
 
     def update(self) -> None:
         self.history.record(self.step, self.backpropagate())
+        rate_factor = self.settings.rate_factor(self.step)
         self.step += 1
-        self._decay.apply()
-        self._adam.update(self.step)
+        self._decay.apply(rate_factor)
+        self._adam.update(self.step, rate_factor)
 
     def run_state(self, index: int) -> RunState:
         """All that one run needs to continue, in this stack or another."""
@@ -266,7 +301,8 @@ class Stack(LightningModule):
         self.history.restore(self.step, states)
         with torch.no_grad():
             for name, tensor in self._tensors().items():
-                tensor.copy_(torch.stack([state[name] for state in states]))
+                for own, state in zip(tensor, states, strict=True):
+                    own.copy_(state[name])
 
     def on_save_checkpoint(self, checkpoint: dict[str, object]) -> None:
         checkpoint["runs"] = [self.run_state(index) for index in range(len(self.runs))]
@@ -277,7 +313,8 @@ class Stack(LightningModule):
         return {name: tensors[name][index].detach() for name in self._kept}
 
     def _model_tensors(self) -> dict[str, Tensor]:
-        return {**self.weights, **self.statistics}
+        shared = {name: w.expand(len(self.runs), *w.shape) for name, w in self.shared.items()}
+        return {**self.weights, **self.statistics, **shared}
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {f"weights.{name}": tensor for name, tensor in self._model_tensors().items()}
@@ -294,21 +331,3 @@ def _shared_settings(run: RunSpec) -> RunSpec:
 
 def _joined(of_runs: Sequence[Tensors]) -> Tensors:
     return {name: torch.stack([terms[name] for terms in of_runs]) for name in of_runs[0]}
-
-
-def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
-    """Fused Adam pairs the elements of its tensors by their place in memory."""
-    strides = zip(weight.shape, weight.stride(), gradient.stride(), strict=True)
-    if all(size == 1 or ours == theirs for size, ours, theirs in strides):
-        return gradient.as_strided(weight.shape, weight.stride())
-    return torch.empty_like(weight).copy_(gradient)
-
-
-def _stacked(tensors: Sequence[Tensor], device: torch.device) -> Tensor:
-    """Like torch.stack, but each slice keeps its memory layout."""
-    # empty_like closes the gaps of a slice or a broadcast, with which the runs would overlap.
-    shape, strides = tensors[0].shape, torch.empty_like(tensors[0]).stride()
-    stacked = torch.empty_strided(
-        (len(tensors), *shape), (math.prod(shape), *strides), dtype=tensors[0].dtype, device=device
-    )
-    return stacked.copy_(torch.stack(list(tensors)).detach())

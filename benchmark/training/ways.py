@@ -27,6 +27,15 @@ Pass = Callable[[Any], Any]  # nested tensors → nested tensors
 
 _WARM_UP_PASSES = 3  # as PyTorch advises: libraries allocate their workspaces on first use
 _GPU_TOLERANCE = 1e-2  # of a tensor's largest value, since some kernels add in any order
+_AUTOGRAD: dict[Any, str] = {
+    torch.autograd.grad: "torch.autograd.grad",
+    torch.autograd.backward: "backward()",
+    Tensor.backward: "backward()",
+    Tensor.retain_grad: "retain_grad()",
+    Tensor.register_hook: "register_hook()",
+    Tensor.requires_grad_: "requires_grad_()",
+    Tensor.requires_grad.__set__: "requires_grad = True",  # type: ignore[attr-defined]
+}
 
 # batched: all runs at once, under vmap, which makes each convolution a grouped one.
 # sequential: one run after another, with ordinary operations.
@@ -83,6 +92,10 @@ def _contiguous(given: Any) -> Any:
     return given.contiguous() if isinstance(given, Tensor) else given
 
 
+class NeedsAutograd(RuntimeError):
+    """The loss takes a gradient itself, which works only where runs are computed one by one."""
+
+
 class Batchable(TorchFunctionMode):
     """Steers a plug-in's layers past PyTorch's channels-last branches, which vmap refuses.
 
@@ -96,7 +109,12 @@ class Batchable(TorchFunctionMode):
             func = _native_batch_norm
         elif func in (functional.group_norm, functional.adaptive_avg_pool2d):
             args = tuple(map(_contiguous, args))
-        return func(*args, **(kwargs or {}))
+        try:
+            return func(*args, **(kwargs or {}))
+        except RuntimeError as error:  # torch.func makes the same calls, and they succeed
+            if func not in _AUTOGRAD:
+                raise
+            raise NeedsAutograd(f"{_AUTOGRAD[func]} does not work under torch.vmap") from error
 
 
 def _native_batch_norm(

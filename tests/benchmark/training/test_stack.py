@@ -36,9 +36,9 @@ def test_factor_vae_gets_every_update(monkeypatch):
     stack = Stack([small_run("factor_vae", steps=11)], GreyImages())
     encoder, changes, update = stack.weights["encoder.1.weight"], [], ProtocolAdam.update
 
-    def watched(optimizer, number):
+    def watched(optimizer, *given):
         before = encoder.detach().clone()
-        update(optimizer, number)
+        update(optimizer, *given)
         changes.append(not torch.equal(before, encoder))
 
     monkeypatch.setattr(ProtocolAdam, "update", watched)
