@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 
 from disbench.reports.content import Block, Data, Document, Drawing, Figure, Section, Table
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
+from disbench.reports.footnotes import with_footnotes
 from disbench.reports.papers import PAPERS, claims
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.folder import write_files
@@ -27,6 +29,7 @@ from disbench.reports.sections import (
     summary,
 )
 from disbench.reports.sections.search import outcome
+from disbench.reports.sections.training import over_steps
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
 
@@ -37,6 +40,7 @@ SECTIONS = (
     *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
     comparison,
+    over_steps,
     *(module for paper in PAPERS.values() for module in paper.sections),
     example_runs,
     summary,
@@ -51,11 +55,16 @@ def write_report(results: StudyResults, out: Path) -> Path:
     """Writes a study's report under `out`, as `write_document` does."""
     study = Study(results)
     modules = SECTIONS if results.search is None else SEARCH_SECTIONS
-    sections = ((module.TITLE, module.blocks(study)) for module in modules)
+    sections = ((module.TITLE, _blocks(module, study)) for module in modules)
     document = compose(results.name, f"disbench report, revision {results.revision}", sections)
     return write_document(
         replace(document, study=results.name, declarations=results.declarations), out
     )
+
+
+def _blocks(module: ModuleType, study: Study) -> Iterable[Block | Drawing]:
+    blocks: Iterable[Block | Drawing] = module.blocks(study)
+    return blocks if module is over_steps else with_footnotes(study, blocks)
 
 
 def compose(

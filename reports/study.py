@@ -10,6 +10,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Source
+from disbench.reports.doubts import DOUBT_MARK, Doubt, constant, declared, impossible
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.declarations import ScoreKind
 
@@ -22,6 +23,7 @@ LEADING_AXES = (
     r"dataset\..+",
 )
 POOLED = "(pooled)"
+LOWER_MARK = "↓"
 SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
 
 # By a shipped method's declared place, so that it has one colour in every report. Okabe and Ito's
@@ -69,7 +71,7 @@ class Facet:
         return f"{self.title}: {text} {self.pooling}".strip()
 
     def source(self, scores: Iterable[str] = (), methods: Iterable[str] = ()) -> Source:
-        return Source([self.dataset], list(scores), list(methods))
+        return Source([self.dataset], list(scores), list(methods), facet=self.slug)
 
 
 class Study:
@@ -109,15 +111,72 @@ class Study:
         """A table whose rows each hold a facet's `place`, and then the `columns`."""
         return pd.DataFrame(rows, columns=["dataset", *self.axes, *columns])
 
+    def with_unscored(self, facet: Facet) -> pd.DataFrame:
+        """The facet's runs, and those that will join it once they have scores."""
+        runs = self.runs[self.runs["dataset"] == facet.dataset]
+        for axis, value in facet.axis_values.items():
+            if value != POOLED:
+                runs = runs[runs[axis] == value]
+        return runs
+
     def score_label(self, name: str) -> str:
         return self.declarations.score(name).label
 
     def of_kind(self, kind: ScoreKind, scores: Iterable[str]) -> list[str]:
         return [name for name in scores if self.declarations.score(name).kind == kind]
 
+    def is_own(self, score: str) -> bool:
+        """Whether the score comes from a plug-in or an import, and not from disbench."""
+        return self.declarations.score(score).place is None
+
+    def higher_is_better(self, score: str) -> bool | None:
+        """As the score declares it, or else as a search for it says."""
+        higher, search = self.declarations.score(score).higher_is_better, self.results.search
+        aims = {o.score: o.direction == "maximize" for o in search.objectives} if search else {}
+        return aims.get(score) if higher is None else higher
+
     def sign(self, score: str) -> int:
         """Times this, more is better. Higher counts as better unless declared otherwise."""
-        return -1 if self.declarations.score(score).higher_is_better is False else 1
+        return -1 if self.higher_is_better(score) is False else 1
+
+    def oriented(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Each column times its sign."""
+        return scores * np.array([self.sign(name) for name in scores])
+
+    def heading(self, score: str, facet: Facet | None = None) -> str:
+        """The label for a column or an axis, with the marks that footnotes.py explains."""
+        source = facet.source([score]) if facet else Source(scores=[score])
+        doubted = any(doubt.is_about(source) for doubt in self.doubts)
+        marks = LOWER_MARK * (self.sign(score) < 0) + DOUBT_MARK * doubted
+        return f"{self.score_label(score)} {marks}".strip()
+
+    def doubted(self, score: str, run_ids: pd.Index) -> np.ndarray:
+        """Marks the runs whose value of the score is in doubt."""
+        own = [d.run_ids.get_indexer(run_ids) >= 0 for d in self.doubts if d.score == score]
+        return np.asarray(np.any([np.zeros(len(run_ids), bool), *own], axis=0))
+
+    def stored_values(self) -> pd.DataFrame:
+        """The rows whose values must lie in their score's range."""
+        return self.scores
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        def describe(run_id: str) -> str:
+            run = self.runs.loc[run_id]
+            return f"run {run_id} ({self.describe(run, ['strength', *self.axes, 'seed'])})"
+
+        found = [
+            *declared(self.results.caveats, self.runs),
+            *impossible(self.stored_values(), self.declarations, self.runs, describe),
+        ]
+        # A count, such as that of the active latents, may well be the same for all runs.
+        table = self.score_table("mean")
+        ranked = [s for s in table if self.is_own(s) or self.higher_is_better(s) is not None]
+        for dataset, own in table[ranked].groupby(self.runs["dataset"]):
+            facets = {f.slug: (f.title, f.runs.index) for f in self.facets if f.dataset == dataset}
+            for score in ranked:
+                found += constant(score, dataset, own[score], facets)
+        return found
 
     def directions(self, scores: Iterable[str]) -> str:
         """A sentence that says which way `sign` takes these scores."""

@@ -30,8 +30,8 @@ from PIL import Image
 
 from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Source
+from disbench.reports.doubts import is_constant
 from disbench.reports.figures.fonts import printable
-from disbench.reports.statistics.descriptive import is_constant
 
 WIDTH = 7.0  # inches: the text width of the PDF
 NARROW = 4.5  # for a single panel

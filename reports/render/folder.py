@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from disbench.storage.workspace.files import writing
+from disbench.reports.render.staging import remove_leftovers, write_together
 
 # Lists what reports wrote here, in the format of sha256sum.
 MANIFEST = ".disbench-report"
@@ -17,7 +17,7 @@ Entries = set[tuple[str, str]]  # digest and relative path
 
 
 def write_files(out: Path, files: dict[str, bytes]) -> None:
-    """Replaces an earlier report's files, one whole file at a time, in the order given."""
+    """Replaces an earlier report's files in the order given, once all the new ones are written."""
     earlier = _read_manifest(out)
     ours = {name for _, name in earlier}
     for name in files:
@@ -27,16 +27,16 @@ def write_files(out: Path, files: dict[str, bytes]) -> None:
                 "Move it, or write the report to another folder."
             )
     current = {(_digest(content), name) for name, content in files.items()}
-    # Listed before they are written, so that an interruption leaves none unaccounted for.
-    _write_manifest(out, earlier | current)
-    for name, content in files.items():
-        _replace(out / name, content)
+    remove_leftovers([out, out / "figures", out / "tables"])
+    # Listed before they appear, so that an interruption leaves none unaccounted for.
+    listed = {MANIFEST: _manifest(earlier | current)} | files
+    write_together({out / name: content for name, content in listed.items()})
     for digest, name in earlier:
         path = out / name
         # A file that the user has changed since is theirs.
         if name not in files and path.is_file() and _digest(path.read_bytes()) == digest:
             path.unlink(missing_ok=True)
-    _write_manifest(out, current)
+    write_together({out / MANIFEST: _manifest(current)})
 
 
 def _digest(content: bytes) -> str:
@@ -51,10 +51,5 @@ def _read_manifest(out: Path) -> Entries:
     return {(entry[1], entry[2]) for line in lines if (entry := ENTRY.fullmatch(line))}
 
 
-def _write_manifest(out: Path, entries: Entries) -> None:
-    _replace(out / MANIFEST, "".join(f"{d}  {name}\n" for d, name in sorted(entries)).encode())
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with writing(path, durable=False) as file:
-        file.write(content)
+def _manifest(entries: Entries) -> bytes:
+    return "".join(f"{digest}  {name}\n" for digest, name in sorted(entries)).encode()

@@ -13,7 +13,7 @@ MAX_PROSE_SHARE = 0.55  # of the line's width, for all columns of prose together
 
 # pylatexenc knows more characters than these, but its commands for them need further packages.
 _PLAIN_TEX = re.compile(
-    r"(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~À-žΑ-ΡΣ-Ωα-ω⁰¹²³⁴-⁹₀-₉±·°µ§€≤≥≠≈→←↑↓∞√∈‖–—−…‘’“”]"
+    r"(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~À-žΑ-ΡΣ-Ωα-ω⁰¹²³⁴-⁹₀-₉±·°µ§€≤≥≠≈→←↑↓∞√∈‖†–—−…‘’“”]"
 )
 # `\\` would take [ and * as its own, and TeX sets - ` | " wrongly. ± and − are as people type them.
 _OVERRIDES = {

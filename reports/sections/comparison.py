@@ -10,6 +10,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.doubts import DOUBT_MARK, is_constant
 from disbench.reports.labels import number_format, plus_minus
 from disbench.reports.statistics.comparisons import (
     MAX_SEEDS,
@@ -19,13 +20,12 @@ from disbench.reports.statistics.comparisons import (
     seeds_needed,
     with_roles,
 )
-from disbench.reports.statistics.descriptive import is_constant
 from disbench.reports.statistics.intervals import NO_SPREAD, Estimate, seeds_of
 from disbench.reports.study import Facet, Study, shared_source
 
 TITLE = "Comparing methods"
 
-MAX_MEAN_COLUMNS = 4  # to fit the width of a paper
+MAX_MEAN_COLUMNS = 3  # to fit the width of a paper
 MAX_CHANCE_COLUMNS = 7
 MAX_PAIRED_METHODS = 14  # their pairs fill the rows that a table shows
 DIFFERENCES = (0.01, 0.02, 0.05, 0.1)
@@ -35,11 +35,20 @@ Rows = list[list[object]]
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    facets = [facet for facet in study.facets if facet.metrics]
+    facets = [facet for facet in study.facets if _scores(study, facet)]
     if compared := [facet for facet in facets if len(facet.methods) > 1]:
         yield from _comparisons(study, compared)
     if facets:
         yield from _seeds_needed(study, facets)
+
+
+def _scores(study: Study, facet: Facet) -> list[str]:
+    """Those of disentanglement, and the user's own of any kind."""
+    return [name for name in facet.mean if name in facet.metrics or study.is_own(name)]
+
+
+def _all_scores(study: Study, facets: Sequence[Facet]) -> list[str]:
+    return study.declarations.ordered_scores(s for f in facets for s in _scores(study, f))
 
 
 def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
@@ -48,11 +57,18 @@ def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
         "used to choose a method's strength, and only the other seeds are scored. The choice is "
         "made for each score separately. A method with one strength is scored on all seeds."
     )
+    scores = _all_scores(study, facets)
     yield Note(
-        f"Scores are those of the mean representation. {study.directions(study.metrics)} Runs "
+        f"Scores are those of the mean representation. {study.directions(scores)} Runs "
         "without a score, such as those that diverged, are left out. The intervals are not "
         "corrected for the number of comparisons."
     )
+    if others := [name for name in study.score_table("mean") if name not in scores]:
+        yield Note(
+            "These scores do not measure disentanglement, and are not compared here: "
+            f"{', '.join(map(study.score_label, others))}. The section “Summary of scores” has "
+            "their means and intervals."
+        )
     runs = with_roles(study.runs)
     means: Rows = []
     chances: Rows = []
@@ -77,22 +93,27 @@ def _comparisons(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
 def _entries(study: Study, facet: Facet, runs: pd.DataFrame) -> Entries:
     found = {}
     for method, own in runs.groupby("method"):
-        for score, values in facet.mean.loc[own.index, facet.metrics].items():
+        for score, values in facet.mean.loc[own.index, _scores(study, facet)].items():
             everything, best = entries(own, values.to_numpy(), study.sign(score))
             found[method, score, "all"], found[method, score, "best"] = everything, best
     return found
 
 
 def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
-    for suffix, scores in labels.batches(facet.metrics, MAX_MEAN_COLUMNS):
-        rows = [[study.method_label(m), study.strength_name(m)] for m in facet.methods]
+    for suffix, scores in labels.batches(_scores(study, facet), MAX_MEAN_COLUMNS):
+        rows = [[study.method_label(method)] for method in facet.methods]
         reasons, sizes = set(), set()
         for score in scores:
             best = [found[method, score, "best"] for method in facet.methods]
             spec = number_format(max(np.abs(entry.values).max(initial=0) for entry in best))
+            doubted = set(facet.runs.loc[study.doubted(score, facet.runs.index), "method"])
             for method, entry, row in zip(facet.methods, best, rows, strict=True):
                 estimate, seeds = entry.estimate(), len(set(entry.seeds))
-                row.append(_mean_cell(estimate, entry.strength, spec))
+                after = DOUBT_MARK * (method in doubted)
+                if not math.isnan(entry.strength):
+                    after += f" at {study.strength_name(method)} = {entry.strength:g}"
+                number = plus_minus(estimate.value, estimate.high, spec) + after
+                row.append(labels.UNDEFINED if math.isnan(estimate.value) else number)
                 reasons.add(estimate.reason)
                 sizes.add(seeds)
                 key = [score, method, entry.strength, seeds]
@@ -100,22 +121,15 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
         yield Table(
             facet.caption(
                 "each method at its best strength. A cell gives the mean score ± half of its 95% "
-                "interval, and the strength in brackets. The strength was chosen on other seeds "
-                f"than those scored.{_scored_seeds(sizes)}{_gaps(reasons)}"
+                "interval, and that strength. Among several strengths, it was chosen on other "
+                f"seeds than those scored.{_scored_seeds(sizes)}{_gaps(reasons)}"
             ),
-            ["Method", "Strength", *map(study.score_label, scores)],
+            ["Method", *(study.heading(score, facet) for score in scores)],
             rows,
-            text_columns=2,
+            text_columns=1,
             name=f"method_comparison-{facet.slug}{suffix}",
-            source=Source([facet.dataset], scores, facet.methods),
+            source=facet.source(scores, facet.methods),
         )
-
-
-def _mean_cell(estimate: Estimate, strength: float, spec: str) -> str:
-    if math.isnan(estimate.value):
-        return labels.UNDEFINED
-    chosen = "" if math.isnan(strength) else f" ({labels.strength_text(strength)})"
-    return plus_minus(estimate.value, estimate.high, spec) + chosen
 
 
 def _scored_seeds(sizes: set[int]) -> str:
@@ -132,7 +146,7 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
         for first, second in combinations(facet.methods, 2)
         for strengths in ("best", "all")
     ]
-    for suffix, scores in labels.batches(facet.metrics, MAX_CHANCE_COLUMNS):
+    for suffix, scores in labels.batches(_scores(study, facet), MAX_CHANCE_COLUMNS):
         rows, reasons = [], set()
         for first, second, strengths in contests:
             cells = []
@@ -156,11 +170,11 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
                 "“best” compare the held-out seeds at each method's best strength. Rows marked "
                 f"“all” compare all seeds at all strengths.{_gaps(reasons)}"
             ),
-            ["Method", "Against", "Strengths", *map(study.score_label, scores)],
+            ["Method", "Against", "Strengths", *(study.heading(score, facet) for score in scores)],
             rows,
             text_columns=3,
             name=f"probability_of_beating-{facet.slug}{suffix}",
-            source=Source([facet.dataset], scores, facet.methods),
+            source=facet.source(scores, facet.methods),
         )
 
 
@@ -188,7 +202,7 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
                 reasons.add(reason)
             else:
                 cells = [f"> {MAX_SEEDS:,}" if math.isinf(n) else f"{n:,.0f}" for n in needed]
-                rows.append([facet.title, study.score_label(score), f"{std:.3g}", *cells])
+                rows.append([facet.title, study.heading(score, facet), f"{std:.3g}", *cells])
     columns = ["metric", "seed_std", "difference", "seeds", "reason"]
     data = _data(study, facets, "seeds_needed", record, columns)
     if rows:
@@ -216,12 +230,12 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
 def _seed_deviations(study: Study, facet: Facet) -> dict[str, tuple[float, str]]:
     """Each score's pooled standard deviation between the seeds of a setting, or why it has none."""
     setting = facet.runs.groupby(["method", "strength", *study.axes], dropna=False).ngroup()
-    per_seed = facet.mean[facet.metrics].groupby([setting, seeds_of(facet.runs)]).mean()
+    per_seed = facet.mean[_scores(study, facet)].groupby([setting, seeds_of(facet.runs)]).mean()
     by_setting = per_seed.groupby(level=0)
     residuals = per_seed - by_setting.transform("mean")
     freedom = (by_setting.count() - 1).clip(lower=0).sum()
     deviations = {}
-    for score in facet.metrics:
+    for score in per_seed:
         if freedom[score] == 0:
             deviations[score] = math.nan, "no setting has the score from two seeds"
         elif is_constant(residuals[score] + per_seed[score].abs().max()):
@@ -237,5 +251,4 @@ def _gaps(reasons: set[str]) -> str:
 
 
 def _data(study: Study, facets: Sequence[Facet], name: str, rows: Rows, columns: list[str]) -> Data:
-    scores = study.declarations.ordered_scores(s for facet in facets for s in facet.metrics)
-    return Data(name, study.frame(rows, columns), shared_source(facets, scores))
+    return Data(name, study.frame(rows, columns), shared_source(facets, _all_scores(study, facets)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
+from disbench.reports.doubts import ranks_nothing
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import Sample
-from disbench.reports.statistics.descriptive import is_constant
 from disbench.reports.study import Facet, Study
 
 TITLE = "Score distributions"
@@ -68,8 +68,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             )
             yield Note(text, source=facet.source())
             continue
-        defined = facet.mean.loc[:, facet.mean.count() > 1]
-        if constant := [score for score in defined if is_constant(defined[score])]:
+        if constant := [score for score in facet.mean if ranks_nothing(facet.mean[score])]:
             names = ", ".join(map(study.score_label, constant))
             text = f"{facet.title}: these scores are constant over all runs: {names}."
             yield Note(text, source=facet.source(constant))
@@ -92,7 +91,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 def _leading(study: Study, facet: Facet, scores: Sequence[str], limit: int) -> list[str]:
     """Two of a user's own scores and the HEADLINES come first; the order is kept."""
-    own = [score for score in scores if study.declarations.score(score).place is None]
+    own = [score for score in scores if study.is_own(score)]
     ranked = dict.fromkeys([*own[:2], *HEADLINES, *own, *facet.metrics, *MODEL_SCORES, *scores])
     kept = [score for score in ranked if score in scores][:limit]
     return [score for score in scores if score in kept]
@@ -145,7 +144,7 @@ def _panels(
             for position, (_, method, runs) in enumerate(groups)
         ]
         plotting.draw_distributions(ax, samples, width=0.8)
-        ax.set_title(plotting.fit(study.score_label(scores[index]), 22))
+        ax.set_title(plotting.fit(study.heading(scores[index], facet), 22))
         ax.set_xlim(-0.6, len(groups) - 0.4)
         ax.set_xticks(range(0, len(groups), step), names, rotation=90 if crowded else 0)
         ax.tick_params(labelbottom=index + columns >= len(scores))  # the lowest of its column
@@ -180,7 +179,7 @@ def _by_strength(
     for ax, score in zip(axes, scores, strict=True):
         samples = [Sample(position, colour, values[score]) for position, colour, values in cells]
         plotting.draw_distributions(ax, samples, width=0.85 * step)
-        ax.set_ylabel(plotting.fit(study.score_label(score), 16))
+        ax.set_ylabel(plotting.fit(study.heading(score, facet), 16))
         ax.set_xlim(0, len(methods))
         ax.set_xticks([])
         for boundary in range(1, len(methods)):

@@ -11,10 +11,11 @@ from PIL import Image
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.doubts import DOUBT_MARK, ranks_nothing
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit, render_png
 from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
-from disbench.reports.study import FURTHER_COLOURS, Study
+from disbench.reports.study import FURTHER_COLOURS, LOWER_MARK, Study
 from disbench.storage.workspace.arrays import Sheet
 
 TITLE = "Example runs"
@@ -44,25 +45,31 @@ class _Example:
 def blocks(study: Study) -> Iterator[Block | Drawing]:
     drawings: list[Drawing] = []
     rows = []
-    # A dataset's runs are ranked by the first of these that they have.
-    shipped = [name for name in study.metrics if study.declarations.score(name).place]
-    rankings = dict.fromkeys([*PREFERRED_SCORES, *shipped, "elbo", *study.metrics])
+    gaps: list[Note] = []
+    # A dataset's runs are ranked by the first of these that tells them apart.
+    shipped = [name for name in study.metrics if not study.is_own(name)]
+    own = filter(study.is_own, study.score_table("mean"))
+    rankings = dict.fromkeys([*PREFERRED_SCORES, *shipped, "elbo", *study.metrics, *own])
     for dataset, runs in study.runs.groupby("dataset"):
-        candidates = ((name, study.score(name).loc[runs.index].dropna()) for name in rankings)
-        score, values = next((each for each in candidates if len(each[1])), ("", None))
-        if values is None:
+        scored = {name: study.score(name).loc[runs.index].dropna() for name in rankings}
+        candidates = [(name, values) for name, values in scored.items() if len(values)]
+        if not candidates:
             continue
+        score, values = min(candidates, key=lambda each: ranks_nothing(each[1]))
         ranked = values.sort_values(ascending=study.sign(score) < 0, kind="stable")
         places = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"}
         examples = [
             _example(study, places[place], ranked.index[place], ranked.iloc[place])
             for place in sorted(places)
         ]
+        if not study.results.imported:
+            gaps += _gaps(dataset, examples)
         if not any(each.curves is not None or each.sheets for each in examples):
             continue
         rows += [[dataset, e.rank.lower(), e.run_id, score, e.value] for e in examples]
         if len(drawings) < MAX_DATASETS:
             drawings.append(partial(_figure, study, dataset, score, len(ranked), examples))
+    yield from gaps
     if not drawings:
         return
     frame = pd.DataFrame(rows, columns=["dataset", "rank", "run_id", "metric", "value"])
@@ -74,6 +81,20 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     )
     yield from drawings
     yield Data("example_runs", frame, Source(run_ids=list(frame["run_id"])))
+
+
+def _gaps(dataset: str, examples: Sequence[_Example]) -> Iterator[Note]:
+    lacking = {
+        "training curves": [each.run_id for each in examples if each.curves is None],
+        "pictures": [each.run_id for each in examples if not each.sheets],
+    }
+    for part, run_ids in lacking.items():
+        if run_ids:
+            yield Note(
+                f"{dataset}: the {part} of these runs are not in the workspace, so they are not "
+                f"shown: {', '.join(run_ids)}. The scores are not affected.",
+                source=Source([dataset]),
+            )
 
 
 def _example(study: Study, rank: str, run_id: str, value: float) -> _Example:
@@ -95,17 +116,19 @@ def _example(study: Study, rank: str, run_id: str, value: float) -> _Example:
 def _figure(
     study: Study, dataset: str, score: str, total: int, examples: Sequence[_Example]
 ) -> Figure:
-    label = study.score_label(score)
+    label, arrow = study.score_label(score), f" {LOWER_MARK}" * (study.sign(score) < 0)
+    doubted = study.doubted(score, pd.Index([each.run_id for each in examples]))
     shapes = {name: sheet.tiles.shape for each in examples for name, sheet in each.sheets.items()}
     shown = [name for name in ROWS if name in shapes]
     # Inches, in a column that is about two wide.
     heights = [1.0, *(2.0 * shapes[name][0] / shapes[name][1] for name in shown)]
     width = max(3.6, plotting.WIDTH * len(examples) / 3)
-    figure = plotting.new_figure(f"{dataset}: runs by {label}", sum(heights) + 1.5, width)
+    figure = plotting.new_figure(f"{dataset}: runs by {label}{arrow}", sum(heights) + 1.5, width)
     grid = figure.subplots(len(heights), len(examples), squeeze=False, height_ratios=heights)
     _draw_curves(grid[0], examples)
     for column, each in enumerate(examples):
-        lines = [f"{each.rank}: {label} {each.value:.4g}", each.setting]
+        mark = DOUBT_MARK * bool(doubted[column])
+        lines = [f"{each.rank}: {label} {each.value:.4g}{mark}", each.setting]
         grid[0, column].set_title("\n".join(fit(line, 34, lines=1) for line in lines), size=8)
         for ax, name in zip(grid[1:, column], shown, strict=True):
             if sheet := each.sheets.get(name):
@@ -113,10 +136,7 @@ def _figure(
                 if name != "traversals":
                     ax.set_yticks([])
             else:
-                ax.set_xticks([])
-                ax.set_yticks([])
-                ax.spines[:].set_visible(False)
-                ax.text(0.5, 0.5, "not stored", transform=ax.transAxes, ha="center")
+                _mark_not_stored(ax)
             if column == 0:
                 ax.set_ylabel(ROWS[name], size=7)
 
@@ -133,6 +153,12 @@ def _figure(
     return replace(drawn, png=_smaller(drawn.png), gif=gif)
 
 
+def _mark_not_stored(ax: Axes) -> None:
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+    ax.text(0.5, 0.5, "not stored", transform=ax.transAxes, ha="center")
+
+
 def _smaller(png: bytes) -> bytes:
     """The HTML page embeds every figure, and photographs compress badly. The PDF stays exact."""
     if len(png) <= LARGE_PNG_BYTES:
@@ -143,15 +169,15 @@ def _smaller(png: bytes) -> bytes:
 def _draw_curves(axes: Sequence[Axes], examples: Sequence[_Example]) -> None:
     colours: dict[str, str] = {}
     for ax, each in zip(axes, examples, strict=True):
-        ax.set_xlabel("Step")
         if each.curves is None:
-            plotting.mark_empty(ax)
+            _mark_not_stored(ax)
             continue
         terms = [name for name in each.curves if name != "step"]
         terms = [name for name in ("reconstruction_loss", "kl") if name in terms] or terms[:2]
         for term in terms:
             colours.setdefault(term, FURTHER_COLOURS[(1 + len(colours)) % len(FURTHER_COLOURS)])
             draw_curve(ax, each.curves, term, colours[term])
+        plotting.step_axis(ax, each.curves["step"])
         values = each.curves[terms].to_numpy()
         if values.size and 0 < 30 * values.min() < values.max():
             ax.set_yscale("log")

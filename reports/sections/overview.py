@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.doubts import DOUBT_MARK
+from disbench.reports.footnotes import grouped
 from disbench.reports.labels import count
 from disbench.reports.study import POOLED, Study
 from disbench.storage.workspace.declarations import DLIB_MATRICES
@@ -25,6 +27,7 @@ def blocks(study: Study) -> Iterator[Block]:
         return
     yield _extent(study)
     yield from _warnings(study)
+    yield from _doubts(study)
     yield from _supervision(study)
     yield from _matrix_key(study)
     yield from _run_counts(study)
@@ -40,6 +43,19 @@ def _extent(study: Study) -> Note:
         f"This study has {count(len(runs), 'run')}, of which {done:,} "
         f"{'is' if done == 1 else 'are'} done. It covers {sizes}.{axes}"
     )
+
+
+def _doubts(study: Study) -> Iterator[Block]:
+    if not study.doubts:
+        return
+    scores = study.declarations.ordered_scores(doubt.score for doubt in study.doubts)
+    yield Note(
+        f"Some scores may not mean what they seem to: {', '.join(map(study.score_label, scores))}. "
+        f"Figures and tables mark them with {DOUBT_MARK}.",
+        warning=True,
+    )
+    header, rows = ["Scores", "Dataset", "Caveat"], grouped(study, study.doubts)
+    yield Table("Why these scores need care.", header, rows, 3, "caveats", Source(rows=None))
 
 
 def _supervision(study: Study) -> Iterator[Note]:

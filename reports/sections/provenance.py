@@ -59,10 +59,7 @@ def _own_scores(study: Study) -> Iterator[Table]:
         if score.place is None
     ]
     if rows:
-        caption = (
-            "The scores that plug-ins add, as the plug-ins describe them. Only scores of the kind "
-            "disentanglement are used to compare methods."
-        )
+        caption = "The scores that plug-ins add, as the plug-ins describe them."
         header = ["Score", "Label", "Kind", "Better", "Lowest", "Highest"]
         yield Table(caption, header, rows, 4, "plugin_scores", Source(rows=None))
 

@@ -33,11 +33,11 @@ def blocks(study: Study) -> Iterator[Block]:
         Column("Seed", "setting", texts["seed"]),
         Column("Status", "setting", runs["status"]),
         *(
-            Column(study.score_label(s), "score", mean[s], s, study.sign(s))
+            Column(study.heading(s), "score", mean[s], s, study.sign(s))
             for s in without_repeated_kl(mean)
         ),
         *(
-            Column(f"{study.score_label(s)}, sampled", "score", sampled[s], s, study.sign(s))
+            Column(f"{study.heading(s)}, sampled", "score", sampled[s], s, study.sign(s))
             for s in sampled
             if s == "gaussian_tc" or s not in mean
         ),

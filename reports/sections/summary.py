@@ -7,9 +7,10 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.doubts import DOUBT_MARK
 from disbench.reports.labels import number_format, plus_minus
 from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
-from disbench.reports.study import POOLED, Facet, Study
+from disbench.reports.study import Facet, Study
 
 TITLE = "Summary of scores"
 
@@ -43,20 +44,12 @@ def blocks(study: Study) -> Iterator[Block]:
         yield Note("No run has scores.")
     elsewhere = study.runs
     for facet in study.facets:
-        runs = _with_unscored(study, facet)
+        runs = study.with_unscored(facet)
         elsewhere = elsewhere.drop(runs.index)
         yield from _facet_tables(study, facet, runs)
     if not elsewhere.empty:
         yield _unscored_table(study, elsewhere)
     yield Data("summary", summary)
-
-
-def _with_unscored(study: Study, facet: Facet) -> pd.DataFrame:
-    runs = study.runs[study.runs["dataset"] == facet.dataset]
-    for axis, value in facet.axis_values.items():
-        if value != POOLED:
-            runs = runs[runs[axis] == value]
-    return runs
 
 
 def _counts(runs: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
@@ -67,9 +60,11 @@ def _counts(runs: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
 def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Table]:
     # The CSV file has every sampled score; here, those that say something new.
     sampled = [s for s in facet.sampled if s == "gaussian_tc" or s not in facet.mean]
-    metrics = [(study.score_label(s), facet.mean[s]) for s in facet.metrics]
-    others = [(study.score_label(s), facet.mean[s]) for s in facet.mean if s not in facet.metrics]
-    others += [(f"{study.score_label(s)}, sampled", facet.sampled[s]) for s in sampled]
+    metrics = [(study.heading(s, facet), facet.mean[s]) for s in facet.metrics]
+    others = [
+        (study.heading(s, facet), facet.mean[s]) for s in facet.mean if s not in facet.metrics
+    ]
+    others += [(f"{study.heading(s, facet)}, sampled", facet.sampled[s]) for s in sampled]
 
     runs = runs.reset_index()  # numbers align faster than ids
     keys = [runs["method"].map(study.methods.index), runs["strength"]]
@@ -85,14 +80,14 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
         parts = labels.batches(columns, MAX_COLUMNS)
         for number, (suffix, part) in enumerate(parts, 1):
             which = f" ({number} of {len(parts)})" if len(parts) > 1 else ""
-            cells = [_cells(values, runs, keys, counts["done"]) for _, values in part]
+            cells = [_cells(study, values, runs, keys, counts["done"]) for _, values in part]
             yield Table(
                 facet.caption(f"{kind} scores{which} by method and strength."),
                 ["Method", "Strength", COUNTS_HEADER, *(name for name, _ in part)],
                 [[*lead, *row] for lead, *row in zip(leading, *cells, strict=True)],
                 text_columns=2,
                 name=f"summary-{kind}-{facet.slug}{suffix}",
-                source=Source([facet.dataset], [str(values.name) for _, values in part]),
+                source=facet.source(str(values.name) for _, values in part),
             )
 
 
@@ -102,15 +97,18 @@ def _setting(study: Study, method: str, strength: float) -> list[str]:
 
 
 def _cells(
-    score: pd.Series, runs: pd.DataFrame, keys: list[pd.Series], done: Sequence[int]
+    study: Study, score: pd.Series, runs: pd.DataFrame, keys: list[pd.Series], done: Sequence[int]
 ) -> list[str]:
     values = score.reindex(runs["run_id"]).set_axis(runs.index)
     table = over_seeds_by(values, keys, seeds_of(runs))
     spec = number_format(table["mean"].abs().max())
     scored = values.groupby(keys, dropna=False).count()
+    doubted = values.notna() & study.doubted(str(score.name), pd.Index(runs["run_id"]))
+    marks = [DOUBT_MARK * each for each in doubted.groupby(keys, dropna=False).any()]
+    cells = zip(table["mean"], table["high"], marks, scored, done, strict=True)
     return [
-        plus_minus(mean, high, spec) + (f" ({n})" if n < size else "") if n else labels.UNDEFINED
-        for mean, high, n, size in zip(table["mean"], table["high"], scored, done, strict=True)
+        plus_minus(mean, high, spec) + mark + f" ({n})" * (n < size) if n else labels.UNDEFINED
+        for mean, high, mark, n, size in cells
     ]
 
 

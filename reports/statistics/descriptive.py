@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
+from disbench.reports.doubts import is_constant
 from disbench.reports.statistics.intervals import LEVEL
 
 MIN_CORRELATED_RUNS = 3  # two runs always give ±1
@@ -22,11 +23,6 @@ class VarianceExplained:
     low: float = math.nan
     high: float = math.nan
     reason: str = ""  # why it is undefined
-
-
-def is_constant(values: pd.Series | np.ndarray) -> bool:
-    """Whether the values differ by no more than rounding."""
-    return bool(values.max() - values.min() <= 1e-12 * abs(values).max())
 
 
 def variance_explained(

@@ -48,10 +48,10 @@ def test_two_studies_label_one_name_differently():
 
 
 @pytest.mark.parametrize("kind", ["disentanglement", "informativeness", "diagnostic"])
-def test_only_disentanglement_scores_compare_methods(kind):
-    results = declaring(make_results(scores=("mig", "mine")), kind=kind)
-    compared = set(data(blocks(comparison, results), "method_comparison")["metric"])
-    assert compared == ({"mig", "mine"} if kind == "disentanglement" else {"mig"})
+def test_own_scores_of_any_kind_compare_methods_and_the_others_are_named(kind):
+    shown = blocks(comparison, declaring(make_results(scores=("mig", "mine", "elbo")), kind=kind))
+    assert set(data(shown, "method_comparison")["metric"]) == {"mig", "mine"}
+    assert "are not compared here: ELBO." in words(shown)
 
 
 def test_variants_of_other_scores_do_not_count_as_disentanglement():

@@ -56,8 +56,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     runs = runs[runs["dataset"] == dataset]
     methods = study.declarations.ordered_methods(runs["method"])
     kept = sorted(methods, key=lambda method: method not in PAPERS_METHODS)[:MAX_METHODS]
-    found = (_typical(study, runs[runs["method"] == m]) for m in methods if m in kept)
-    examples = [example for example in found if example]
+    found = {m: _typical(study, runs[runs["method"] == m]) for m in methods if m in kept}
+    examples = [example for example in found.values() if example]
     if not examples:
         yield Note("Not shown: these results hold no representation tables.")
         return
@@ -73,6 +73,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         text += " The other datasets are not shown."
     if len(methods) > MAX_METHODS:
         text += f" Only {MAX_METHODS} of {len(methods)} methods are shown."
+    if lacking := [study.method_label(m) for m, example in found.items() if not example]:
+        text += f" Not shown, because the run's table is not stored: {', '.join(lacking)}."
     yield Note(text, source=Source(datasets=[dataset]))
     paired = any(len(example.active) > 1 for example in examples)
     if not paired:

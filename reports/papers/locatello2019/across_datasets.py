@@ -53,7 +53,7 @@ def _figure(study: Study, rho: pd.DataFrame, suffix: str) -> Figure:
         width=min(plotting.WIDTH, 4.0 + 0.5 * rho.shape[1]),
     )
     names = [" and ".join(plotting.fit(name, 18, lines=1) for name in pair) for pair in rho.index]
-    correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
+    correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.heading, rho))
     caption = (
         "Spearman rank correlation between the scores on two datasets, over the settings that "
         "both datasets have. Scores are those of the mean representation, averaged over each "

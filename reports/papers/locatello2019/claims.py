@@ -23,6 +23,7 @@ WEIGHTED_METHODS = ("beta_vae", "factor_vae", "beta_tc_vae", "dip_vae_i", "dip_v
 UNSUPERVISED = ["reconstruction_loss", "gaussian_tc", "kl", "elbo"]  # UDR came later
 METHOD_SHARE = 0.5
 SEED_SHARE = 0.25
+NO_TRIALS = "no two seeds share two scored settings, or the scores are constant"
 TOO_FEW = Estimate(reason=NO_VARIATION)
 
 
@@ -60,7 +61,7 @@ def _metrics_agree(study: Study, claim: Claim) -> Iterator[Finding]:
         if len(metrics) < 2:
             continue
         seeds = seeds_of(facet.runs).to_numpy()
-        rho = effects.correlations(facet.mean[metrics].to_numpy(), seeds, seeds)
+        rho = effects.correlations(study.oriented(facet.mean[metrics]).to_numpy(), seeds, seeds)
         pair, estimate = effects.weakest_pair(rho) or ((), TOO_FEW)
         names = " and ".join(study.score_label(metrics[index]) for index in pair)
         effect = "Spearman's ρ of the least correlated pair of metrics"
@@ -97,7 +98,7 @@ def _unsupervised_scores_fail(study: Study, claim: Claim) -> Iterator[Finding]:
         return
     seeds = np.concatenate([seeds_of(facet.runs).to_numpy() for facet in facets])
     scores = [unsupervised(facet).reindex(columns=UNSUPERVISED) for facet in facets]
-    rho = [_against_metrics(*each, seeds) for each in zip(facets, scores, strict=True)]
+    rho = [_against_metrics(study, *each, seeds) for each in zip(facets, scores, strict=True)]
     row, estimate = effects.strongest_row(np.dstack(rho), either_sign=True) or (None, TOO_FEW)
     best = "" if row is None else f" ({study.score_label(UNSUPERVISED[row])})"
     effect = (
@@ -114,7 +115,7 @@ def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
         return
     metrics = [name for name in study.metrics if name in METRICS]
     found = transfer.transfers(transfer.score_grid(study, metrics)).get(kind)
-    estimate = found.gain if found else Estimate(reason="no two seeds share two scored settings")
+    estimate = found.gain if found else Estimate(reason=NO_TRIALS)
     verdict = above(estimate) if kind == "seed" else _no_gain(estimate, _margin(claim))
     datasets = {facet.dataset for facet in study.facets}
     yield Finding(
@@ -133,7 +134,7 @@ def _no_sample_efficiency_gain(study: Study, claim: Claim) -> Iterator[Finding]:
     for facet in _sweeps(study):
         if not (tasks := [name for name in EFFICIENCIES if name in facet.mean]):
             continue
-        rho = _against_metrics(facet, facet.mean[tasks], seeds_of(facet.runs).to_numpy())
+        rho = _against_metrics(study, facet, facet.mean[tasks], seeds_of(facet.runs).to_numpy())
         row, estimate = effects.strongest_row(rho, either_sign=False) or (None, TOO_FEW)
         yield Finding(
             facet.dataset,
@@ -180,9 +181,11 @@ def _mean_r2(facets: Sequence[Facet], groups: pd.Series) -> Estimate:
     return effects.mean_r2(parts)
 
 
-def _against_metrics(facet: Facet, scores: pd.DataFrame, all_seeds: np.ndarray) -> np.ndarray:
+def _against_metrics(
+    study: Study, facet: Facet, scores: pd.DataFrame, all_seeds: np.ndarray
+) -> np.ndarray:
     """[1 + folds, scores, metrics]."""
-    both = scores.join(facet.mean[_metrics(facet)]).to_numpy(dtype=float)
+    both = scores.join(study.oriented(facet.mean[_metrics(facet)])).to_numpy(dtype=float)
     rho = effects.correlations(both, seeds_of(facet.runs).to_numpy(), all_seeds)
     return rho[:, : scores.shape[1], scores.shape[1] :]
 

@@ -21,7 +21,7 @@ def against_metrics(
     matrices, rows = [], []
     for facet in facets:
         scores = scores_of(facet)
-        rho, runs = rank_correlations(scores.join(facet.mean[facet.metrics]))
+        rho, runs = rank_correlations(scores.join(study.oriented(facet.mean[facet.metrics])))
         matrices.append(rho.loc[list(scores), facet.metrics])
         pairs = product(scores, facet.metrics)
         rows += [[*facet.place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
@@ -45,6 +45,12 @@ def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str
 def not_shown(facet: Facet, scores: Iterable[str]) -> Note:
     text = f"{facet.title}: not shown, because a correlation needs {NEEDS}."
     return Note(text, source=facet.source(scores))
+
+
+def reversal(study: Study, metrics: Iterable[str]) -> str:
+    """A caption's sentence on what `Study.oriented` has changed, if anything."""
+    lower = ", ".join(study.score_label(name) for name in metrics if study.sign(name) < 0)
+    return f" The sign of {lower} is reversed first, so that more is better." * bool(lower)
 
 
 def dashes(rho: pd.DataFrame, needs: str = NEEDS) -> str:

@@ -51,12 +51,13 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame) -> Figure:
         heights.append(2.1 + 0.18 * -(-len(colours) // 4))
     figure = plotting.new_figure(f"Downstream tasks against metrics: {facet.title}", sum(heights))
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    rows, columns = (list(map(study.score_label, names)) for names in rho.axes)
+    rows, columns = ([study.heading(name, facet) for name in names] for names in rho.axes)
     correlation_matrix.draw(parts[0].add_subplot(), rho, rows, columns)
     caption = (
         "Spearman rank correlation between downstream scores (rows) and disentanglement metrics "
         "(columns). Both are computed on the mean representation. The runs of all methods, "
         f"strengths and seeds are used.{correlation_matrix.dashes(rho)}"
+        f"{correlation_matrix.reversal(study, rho)}"
     )
     if efficiencies:
         metric = "factor_vae_score" if "factor_vae_score" in defined else defined.columns[0]
@@ -83,6 +84,6 @@ def _scatter(study: Study, ax: Axes, points: pd.DataFrame, colours: list[str]) -
     size = 4 if many else 14
     ax.scatter(points[metric], points[efficiency], size, colours, linewidths=0, rasterized=many)
     ax.set_title(study.score_label(efficiency).removesuffix(" (efficiency)"), weight="bold")
-    ax.set_xlabel(plotting.fit(study.score_label(metric), 40, lines=1))
+    ax.set_xlabel(plotting.fit(study.heading(metric), 40, lines=1))
     ax.set_ylabel("Efficiency (ratio)")
     ax.locator_params(nbins=5)

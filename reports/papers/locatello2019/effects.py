@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from disbench.reports.doubts import is_constant
 from disbench.reports.statistics import jackknife
 from disbench.reports.statistics.descriptive import (
     RankedScores,
     VarianceExplained,
-    is_constant,
     variance_explained,
 )
 from disbench.reports.statistics.intervals import Estimate, over_seeds

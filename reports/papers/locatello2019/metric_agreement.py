@@ -22,14 +22,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "If two metrics put the runs in the same order, their rank correlation is near 1. If it "
         "is near 0, the choice of metric decides which run looks best."
     )
-    if any(study.sign(name) < 0 for name in study.metrics):
-        yield Note(
-            f"{study.directions(study.metrics)} Metrics of opposite directions agree if their "
-            "correlation is near −1."
-        )
     rows = []
     for facet in study.facets:
-        rho, runs = rank_correlations(facet.mean[facet.metrics])
+        rho, runs = rank_correlations(study.oriented(facet.mean[facet.metrics]))
         pairs = list(combinations(facet.metrics, 2))
         rows += [[*facet.place, a, b, rho.loc[a, b], runs.loc[a, b]] for a, b in pairs]
         if counts := [runs.loc[pair] for pair in pairs if pd.notna(rho.loc[pair])]:
@@ -44,12 +39,14 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame, fewest: int, most: in
     figure = plotting.new_figure(
         f"Rank correlation between metrics: {facet.title}", side, max(side + 1.2, 4.5)
     )
-    names = [plotting.fit(study.score_label(name), 24, lines=1) for name in rho]
-    correlation_matrix.draw(figure.add_subplot(), rho, names, map(study.score_label, rho))
+    headings = [study.heading(name, facet) for name in rho]
+    names = [plotting.fit(heading, 24, lines=1) for heading in headings]
+    correlation_matrix.draw(figure.add_subplot(), rho, names, headings)
     runs = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     caption = (
         f"Spearman rank correlation between scores of the mean representation, over {runs} runs "
         f"of all methods and strengths.{correlation_matrix.dashes(rho)}"
+        f"{correlation_matrix.reversal(study, rho)}"
     )
     name = f"rank_correlation-{facet.slug}"
     return plotting.finish(figure, name, facet.caption(caption), facet.source(rho.columns))

@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import stats
 
 from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.doubts import ranks_nothing
 from disbench.reports.papers.locatello2019 import published
 from disbench.reports.statistics import jackknife
 from disbench.reports.statistics.intervals import Estimate
@@ -59,7 +60,10 @@ class Transfer:
 
 
 def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
-    """[dataset, metric, setting, seed], NaN where there is no score. Higher is better in it."""
+    """[dataset, metric, setting, seed], NaN where there is no score. Higher is better in it.
+
+    A metric has no scores where it is constant: every trial would be a tie, and so a success.
+    """
     runs = study.runs.assign(setting=setting_numbers(study)).dropna(subset="seed")
     # Nothing can be selected on a seed that one setting has to itself.
     runs = runs[runs.groupby(["dataset", "seed"])["setting"].transform("nunique") > 1]
@@ -71,9 +75,11 @@ def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     datasets, settings, seeds = (runs[name].nunique() for name in ("dataset", "setting", "seed"))
     grid = np.full((datasets, len(metrics), settings, seeds), np.nan)
     for number, metric in enumerate(metrics):
-        grid[dataset, number, setting, seed] = (
-            study.sign(metric) * study.score(metric).loc[runs.index]
-        )
+        values = (study.sign(metric) * study.score(metric)).loc[runs.index]
+        for _, own in values.groupby(runs["dataset"]):
+            if ranks_nothing(own):
+                values = values.mask(values.index.isin(own.index))
+        grid[dataset, number, setting, seed] = values
     return grid
 
 
@@ -143,15 +149,15 @@ def _summarise(tally: np.ndarray) -> Transfer:
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    own = study.metrics
-    if not own or setting_numbers(study).nunique() < 2:
+    if not study.metrics or setting_numbers(study).nunique() < 2:
         return
+    own = [name for name in study.metrics if not np.isnan(score_grid(study, [name])).all()]
     # Variants of one metric would pass for a change of metric, so the paper's six come first.
     papers = [name for name in own if name in published.METRICS]
     metrics = papers or own
-    found = transfers(score_grid(study, metrics))
+    found = transfers(score_grid(study, metrics)) if metrics else {}
     if not found:
-        yield Note(f"Not shown: measuring transfer needs {NEEDS['seed']}.")
+        yield Note(f"Not shown: measuring transfer needs {NEEDS['seed']}, and scores that vary.")
         return
     yield Note(
         "Does a setting that wins once do well elsewhere? The best setting is first selected with "
@@ -174,7 +180,8 @@ def blocks(study: Study) -> Iterator[Block]:
     sentences = [
         "How often the selected setting succeeds. Brackets give 95% jackknife intervals over "
         "seeds. The rates are pooled over datasets, and over these scores of the mean "
-        f"representation: {', '.join(map(study.score_label, metrics))}.",
+        f"representation: {', '.join(map(study.heading, metrics))}.",
+        "A score is left out on a dataset where it is constant.",
         setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "
         "datasets and six metrics.",

@@ -51,8 +51,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield data
 
 
-def _names(study: Study, scores: pd.Index) -> list[str]:
-    return [study.score_label(name) + " (sampled)" * (name == "gaussian_tc") for name in scores]
+def _names(study: Study, scores: pd.Index, facet: Facet | None = None) -> list[str]:
+    return [study.heading(name, facet) + " (sampled)" * (name == "gaussian_tc") for name in scores]
 
 
 def _one_metric_figure(
@@ -64,7 +64,7 @@ def _one_metric_figure(
     titles = [plotting.fit(facet.title, 40, lines=4) for facet in facets]
     row_height = max(0.12 * (title.count("\n") + 2.5) for title in titles)
     figure = plotting.new_figure(
-        f"Unsupervised scores against {study.score_label(metric)}",
+        f"Unsupervised scores against {study.heading(metric)}",
         height=0.9 + max(row_height * len(facets), 0.9),
         width=min(plotting.WIDTH, 4.0 + 0.6 * rho.shape[1]),
     )
@@ -73,7 +73,8 @@ def _one_metric_figure(
         facets,
         "Spearman rank correlation between scores that use no labels (columns) and "
         f"{study.score_label(metric)} of the mean representation. Each row uses its runs of all "
-        f"methods and strengths.{correlation_matrix.dashes(rho)}",
+        f"methods and strengths.{correlation_matrix.dashes(rho)}"
+        f"{correlation_matrix.reversal(study, [metric])}",
     )
     return plotting.finish(figure, name, caption, shared_source(facets, [*rho.columns, metric]))
 
@@ -84,14 +85,15 @@ def _figure(study: Study, facet: Facet, rho: pd.DataFrame) -> Figure:
         height=0.9 + 0.3 * max(len(rho), 3),
         width=min(plotting.WIDTH, max(4.5, 2.6 + 0.5 * rho.shape[1])),
     )
-    correlation_matrix.draw(
-        figure.add_subplot(), rho, _names(study, rho.index), map(study.score_label, rho)
-    )
+    rows, columns = (_names(study, names, facet) for names in rho.axes)
+    correlation_matrix.draw(figure.add_subplot(), rho, rows, columns)
     caption = (
         "Spearman rank correlation between scores that use no labels (rows) and disentanglement "
         "metrics of the mean representation (columns). The runs of all methods and strengths are "
         "used."
     )
-    caption = facet.caption(caption + correlation_matrix.dashes(rho))
+    caption = facet.caption(
+        caption + correlation_matrix.dashes(rho) + correlation_matrix.reversal(study, rho)
+    )
     source = facet.source([*rho.index, *rho.columns])
     return plotting.finish(figure, f"unsupervised_scores-{facet.slug}", caption, source)

@@ -107,7 +107,7 @@ def _table(
         fit = fits[key]
         interval = "none: one seed" if math.isnan(fit.low) else f"{fit.low:.0%} to {fit.high:.0%}"
         shares = [f"{fit.r2:.0%}", f"{fit.r2_adjusted:z.0%}", interval]
-        rows.append([facet.title, study.score_label(metric), *shares, f"{p_values[key]:.3f}"])
+        rows.append([facet.title, study.heading(metric, facet), *shares, f"{p_values[key]:.3f}"])
     sentences = [
         f"Variance explained by {_words(predictors)}, for the mean representation. The interval "
         "is for the R² that infinitely many seeds would give. It comes from the noncentral F "
@@ -174,7 +174,7 @@ def _figure(
             np.array([[fit.r2 for fit in row] for row in grid]),
             [[f"{fit.r2:.0%}\n({fit.r2_adjusted:z.0%})" for fit in row] for row in grid],
             titles,
-            [plotting.fit(study.score_label(metric), 24, lines=1) for metric in metrics],
+            [plotting.fit(study.heading(metric), 24, lines=1) for metric in metrics],
             signed=False,
             percent=True,
             scale_label="R²",

@@ -65,6 +65,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             text = f"{part.title}: not shown, because no run has stored means and variances."
             yield Note(text, source=source_of(study, [part], []))
             continue
+        if lacking := ", ".join(part.runs.index.difference(list(panels))):
+            text = f"{part.title}: these runs have no stored means and variances: {lacking}."
+            yield Note(text, source=source_of(study, [part], []))
         runs = part.runs.loc[list(panels)]
         drawn.append(replace(part, runs=runs))
         grid = {(runs.at[run, "alpha"], runs.at[run, "beta"]): panels[run] for run in panels}

@@ -93,7 +93,7 @@ def _tables(study: Study, runs: pd.DataFrame, scores: list[str]) -> Iterator[Blo
                 estimate, base = over_seeds(changes), before[score][changes.index].mean()
                 measured = {"rho": rho, "metric": score, "seeds": len(changes), "at_zero": base}
                 records.append(dict(zip(keys, key, strict=True)) | measured | asdict(estimate))
-                words = [_title(own), setting, study.score_label(score), f"{rho:g}"]
+                words = [_title(own), setting, study.heading(score), f"{rho:g}"]
                 numbers = [number_text(base), number_text(estimate.value), interval_text(estimate)]
                 rows.append([*words, str(len(changes)), *numbers])
     if not rows:
@@ -119,7 +119,7 @@ def _figure(
     study: Study, panels: Sequence[pd.DataFrame], score: str, columns: int, name: str
 ) -> Figure:
     title, narrow = (
-        f"{study.score_label(score)} by noise correlation",
+        f"{study.heading(score)} by noise correlation",
         len(panels) == 1 and columns > 1,
     )
     figure, axes = plotting.panel_figure(title, len(panels), columns, 1.9, extra=0.4, narrow=narrow)

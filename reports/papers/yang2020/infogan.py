@@ -66,9 +66,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         for kind, shown, draw in (("codes", pictured, _grids), ("curves", curved, _curves)):
             if shown:
                 yield partial(draw, shown, columns, title, f"infogan_{kind}-{number}", source)
-            else:
+            if lacking := ", ".join(each.run_id for each in examples if each not in shown):
                 missing = "pictures" if kind == "codes" else kind
-                yield Note(f"{title}: no {missing} are stored.", source=source)
+                yield Note(f"{title}: no {missing} are stored for {lacking}.", source=source)
         if (count := group["rho"].nunique()) > MAX_RHOS:
             yield Note(f"{title}: only {MAX_RHOS} of {count} values of ρ are shown.", source=source)
     if len(groups) > MAX_SETTINGS:
@@ -128,8 +128,9 @@ def _curves(
             ax.plot(curves["step"], curves[curve], label=curve.replace("_", " "), lw=1.1, **style)
         if ax is not axes[0]:
             ax.sharey(axes[0])
-        ax.set(title=example.title, xlabel="Step", ylabel="Loss (nats)")
-        ax.locator_params(nbins=4)
+        ax.set(title=example.title, ylabel="Loss (nats)")
+        plotting.step_axis(ax, curves["step"])
+        ax.locator_params(axis="y", nbins=4)
         ax.grid(axis="y")
     axes[0].autoscale(axis="y")
     plotting.legend_below(figure, *axes[0].get_legend_handles_labels(), ncols=3)

@@ -90,7 +90,7 @@ def _winners(study: Study, trials: Trials) -> Iterator[Block]:
         for objective, value, fresh in zip(
             objectives, trials.values[row], trials.fresh[row], strict=True
         ):
-            estimate, label = fresh.estimate, trials.label(objective)
+            estimate, label = fresh.estimate, trials.heading(objective)
             spec = _format([value, estimate.value])
             cells = [number_text(value, spec), *_cells(estimate, spec)]
             cells += [
@@ -146,7 +146,7 @@ def _other_scores(study: Study, trials: Trials) -> Iterator[Block]:
                 fresh = on_fresh_seeds(study, trial, score, "mean")
                 cells = _cells(fresh.estimate, _format([fresh.estimate.value]))
                 seeds = f"{fresh.seeds} of {fresh.planned}"
-                rows.append([str(trial.number), study.score_label(score), *cells, seeds])
+                rows.append([str(trial.number), study.heading(score), *cells, seeds])
                 about = {"trial": trial.number, "metric": score, "seeds": fresh.seeds}
                 records.append(about | asdict(fresh.estimate))
     if rows:
@@ -196,7 +196,7 @@ def _trial_tables(trials: Trials, source: Source) -> Iterator[Block]:
         state += f": {trial.reason}" if trial.reason else ""
         values = map(number_text, trials.values[row], specs)
         rows.append([str(trial.number), state, _settings_text(trial, exact=False), *values])
-    header = ["Trial", "State", "Settings", *map(trials.label, objectives)]
+    header = ["Trial", "State", "Settings", *map(trials.heading, objectives)]
     caption = "Every trial. The settings are rounded to four digits."
     yield Table(caption, header, rows, 3, "search_trials", source)
 

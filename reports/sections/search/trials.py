@@ -26,7 +26,7 @@ class Fresh:
 
 class Trials:
     def __init__(self, study: Study, search: SearchSummary) -> None:
-        self.search, self.declarations = search, study.declarations
+        self.search, self.declarations, self._study = search, study.declarations, study
         self.rows = sorted(search.trials, key=lambda trial: trial.number)
         self.numbers = np.array([trial.number for trial in self.rows], dtype=np.int64)
         self.columns = [  # of the objectives, named as in runs.csv
@@ -50,6 +50,10 @@ class Trials:
     def label(self, objective: Objective) -> str:
         sampled = ", sampled" if objective.representation == "sampled" else ""
         return self.declarations.score(objective.score).label + sampled
+
+    def heading(self, objective: Objective) -> str:
+        sampled = ", sampled" if objective.representation == "sampled" else ""
+        return self._study.heading(objective.score) + sampled
 
     def in_state(self, state: str) -> NDArray[np.bool_]:
         return np.array([trial.state == state for trial in self.rows], dtype=bool)

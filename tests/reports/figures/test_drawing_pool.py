@@ -53,3 +53,14 @@ def test_nothing_is_forked_beside_another_thread():
     finally:
         finished.set()
         thread.join()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_end_with_a_killed_report():
+    script = SCRIPT.partition("def draw")[0] + (
+        "draw_all([lambda: (print('drawing', flush=True), time.sleep(600))] * 8)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as report:
+        assert report.stdout.readline().startswith(b"drawing")
+        report.kill()
+        report.communicate(timeout=120)  # returns once no worker holds the pipe

@@ -141,8 +141,8 @@ def test_the_tables_match_a_plain_calculation():
         values = held_out[row.method] = own.query(f"seed % 2 == 0 and strength == {best}")["value"]
         expected = (best, 4, values.mean(), *t_interval(values))
         assert (row.strength, row.seeds, row.mean, row.low, row.high) == pytest.approx(expected)
-    cell = f"{row.mean:.3f} ± {row.high - row.mean:.3f} ({best:g})"
-    assert table(shown, "method_comparison-sprites").rows[1][:3] == ["FactorVAE", "gamma", cell]
+    cell = f"{row.mean:.3f} ± {row.high - row.mean:.3f} at gamma = {best:g}"
+    assert table(shown, "method_comparison-sprites").rows[1][:2] == ["FactorVAE", cell]
 
     chances = data(shown, "probability_of_beating").query("metric == 'mig'").set_index("strengths")
     everything = dict(list(rows.groupby("method")["value"]))

@@ -231,7 +231,7 @@ def test_many_scores_are_drawn_by_kind_and_none_is_lost(figures):
         name: [ax.get_title().replace("\n", " ") for ax in figure.axes]
         for name, figure in figures.items()
     }
-    assert [title for each in titles.values() for title in each] == [
+    assert [title.removesuffix(" ↓") for each in titles.values() for title in each] == [
         each.label for each in first_release().scores.values()
     ]
     assert max(map(len, titles.values())) <= distributions.MAX_PANELS

@@ -58,7 +58,7 @@ def test_an_animation_goes_there_and_back():
 
 def test_examples_are_the_best_median_and_worst():
     results = make_results(methods=("<script>$_",), strengths=3, scores=("sap", "mig"))
-    assert not list(example_runs.blocks(Study(results)))  # as if imported
+    assert not list(example_runs.blocks(Study(replace(results, imported=True))))
     shown = drawn(example_runs.blocks(Study(replace(results, files=Files()))))
     mig = results.scores.query("metric == 'mig' and representation == 'mean'").set_index("run_id")
     chosen, values = data(shown, "example_runs"), mig["value"]
