@@ -69,8 +69,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         rows += [[dataset, e.rank.lower(), e.run_id, score, e.value] for e in examples]
         if len(drawings) < MAX_DATASETS:
             drawings.append(partial(_figure, study, dataset, score, len(ranked), examples))
-    yield from gaps
     if not drawings:
+        yield from gaps
         return
     frame = pd.DataFrame(rows, columns=["dataset", "rank", "run_id", "metric", "value"])
     more = frame["dataset"].nunique() > MAX_DATASETS
@@ -80,6 +80,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         + (f" Only the first {MAX_DATASETS} datasets are drawn." if more else "")
     )
     yield from drawings
+    yield from gaps
     yield Data("example_runs", frame, Source(run_ids=list(frame["run_id"])))
 
 

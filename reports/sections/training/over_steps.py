@@ -99,8 +99,8 @@ def _rankings(
             source=facet.source(scores),
         )
     drawn = [score for score, each in rankings.items() if each.correlations["spearman"].count()]
-    for suffix, scores in labels.batches(drawn, MAX_PANELS):
-        own = {score: rankings[score] for score in scores}
+    for suffix, part in labels.batches(drawn, MAX_PANELS):
+        own = {score: rankings[score] for score in part}
         yield partial(
             figures.early_rankings, study, facet, own, f"early_ranking-{facet.slug}{suffix}"
         )
