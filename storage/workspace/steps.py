@@ -3,18 +3,20 @@
 While the run trains, each snapshot is a file beside its checkpoints. Its result packs them in one.
 """
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.files import read_header, read_parquet, visible_names
+from disbench.storage.workspace.files import read_header, read_parquet, visible_names, write_parquet
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import SNAPSHOTS
+from disbench.storage.workspace.results import SNAPSHOTS, drop_checkpoints
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
     from disbench.storage.workspace import arrays
 else:
+    pa = lazy_import("pyarrow")
     arrays = lazy_import("disbench.storage.workspace.arrays")
 
 _SNAPSHOT = "snapshot-"
@@ -37,6 +40,17 @@ class LiveCurves:
 
 def live_curves_path(workspace: Workspace, run_id: str) -> Path:
     return workspace.root / "live" / f"{run_id}.parquet"
+
+
+def write_live_curves(
+    workspace: Workspace,
+    run_id: str,
+    curves: Mapping[str, "NDArray[Any]"],
+    step: int,
+    diverged_step: int | None,
+) -> None:
+    header = {"step": step, "diverged_step": diverged_step, "time": time.time()}
+    write_parquet(live_curves_path(workspace, run_id), pa.table(curves), header, durable=False)
 
 
 def live_ids(workspace: Workspace) -> list[str]:
@@ -85,6 +99,18 @@ def read_snapshot(workspace: Workspace, run_id: str, step: int) -> dict[str, "ND
     with suppress(FileNotFoundError):
         return arrays.read_tensors(loose_snapshot_path(workspace, run_id, step))[0]
     return arrays.read_packed_tensors(workspace.run(run_id) / SNAPSHOTS, step)
+
+
+def pack_snapshots(workspace: Workspace, run_id: str, folder: Path) -> None:
+    """Into the folder that becomes the run's result."""
+    if steps := snapshot_steps(workspace, run_id):
+        arrays.pack_tensors(folder / SNAPSHOTS, steps, partial(read_snapshot, workspace, run_id))
+
+
+def drop_training_files(workspace: Workspace, run_id: str) -> None:
+    """Once the run has a result."""
+    drop_checkpoints(workspace, run_id)
+    live_curves_path(workspace, run_id).unlink(missing_ok=True)
 
 
 def _steps_in(names: Iterable[str], prefix: str) -> list[int]:

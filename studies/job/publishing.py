@@ -1,10 +1,8 @@
 """Turns one run of a finished stack into its folder under runs/: weights, table and pictures."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,21 +13,24 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.methods.base import Model
 from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
-from disbench.benchmark.scoring.representation import CONSTANTS, Representation
+from disbench.benchmark.scoring.representation import Representation
 from disbench.benchmark.training.stack import Stack
 from disbench.storage.workspace.arrays import Sheet, write_pictures, write_tensors
 from disbench.storage.workspace.files import write_parquet
 from disbench.storage.workspace.results import (
     CURVES,
+    OPTIMIZER,
     PICTURES,
     REPRESENTATION,
     WEIGHTS,
     Result,
     RunRow,
-    drop_checkpoints,
     publish,
 )
+from disbench.storage.workspace.steps import drop_training_files, pack_snapshots
 from disbench.studies.job.attempt import Attempt
+from disbench.studies.job.checkpoints import as_arrays
+from disbench.studies.job.scoring import write_table
 
 _COLUMNS = 8
 _FRAMES = 9
@@ -42,7 +43,7 @@ def publish_run(
     attempt: Attempt, run: RunRow, stack: Stack, index: int, data: ImageSet
 ) -> Inference | None:
     """Returns the model with what it has encoded, if this attempt's weights were kept."""
-    weights = {name: weight.cpu().numpy() for name, weight in stack.final_weights(index).items()}
+    weights = as_arrays(stack.final_weights(index))
     diverged_step = stack.history.diverged_at(stack.step)[index]
     inference = table = None
     if diverged_step is None:
@@ -54,12 +55,15 @@ def publish_run(
             diverged_step = stack.step
 
     def write_files(folder: Path) -> None:
-        _write_columns(folder / CURVES, stack.history.curves(index))
+        write_parquet(folder / CURVES, pa.table(stack.history.curves(index)), use_dictionary=False)
+        pack_snapshots(attempt.workspace, run.run_id, folder)
         if table is not None:
             assert inference and isinstance(inference.model, Model)
             write_tensors(folder / WEIGHTS, weights)
+            if "optimizer" in attempt.spec.keep:
+                write_tensors(folder / OPTIMIZER, as_arrays(stack.run_state(index)))
             factors = {"factor_names": data.factor_names, "factor_sizes": data.factor_sizes}
-            _write_columns(folder / REPRESENTATION, table.to_columns(), factors)
+            write_table(folder / REPRESENTATION, table, factors)
             if sheets := draw_pictures(inference.model, data, table):
                 write_pictures(folder / PICTURES, sheets)
 
@@ -70,17 +74,10 @@ def publish_run(
         attempt_id=attempt.id,
     )
     first = publish(attempt.workspace, result, write_files)
-    drop_checkpoints(attempt.workspace, run.run_id)
+    drop_training_files(attempt.workspace, run.run_id)
     attempt.saved()
     _log.info("Run %s: %s.", run.run_id, result.status if first else "another job was first")
     return inference if first else None
-
-
-def _write_columns(
-    path: Path, columns: Mapping[str, Any], header: Mapping[str, Any] | None = None
-) -> None:
-    repetitive = [name for name in columns if columns[name].dtype.kind != "f" or name in CONSTANTS]
-    write_parquet(path, pa.table(dict(columns)), header, use_dictionary=repetitive)
 
 
 @torch.inference_mode()

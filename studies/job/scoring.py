@@ -3,23 +3,21 @@
 import functools
 import logging
 import math
-import multiprocessing
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import Metric, NamedMatrix, Score
-from disbench.benchmark.scoring.representation import Representation
-from disbench.storage.errors import StorageError
+from disbench.benchmark.scoring.representation import CONSTANTS, Representation
 from disbench.storage.workspace.arrays import read_tensors
-from disbench.storage.workspace.files import read_parquet
+from disbench.storage.workspace.files import read_parquet, write_parquet
 from disbench.storage.workspace.job_folder import Scored
 from disbench.storage.workspace.records import (
     Failure,
@@ -30,14 +28,11 @@ from disbench.storage.workspace.records import (
     write_work,
 )
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, read_result
+from disbench.storage.workspace.steps import drop_waiting_table
 from disbench.studies.identity import restore_metric, restore_run, with_declared_grouping
-from disbench.studies.job.attempt import Attempt, cause, failure_of
-from disbench.studies.job.faults import NodeFault, is_fault
-from disbench.studies.job.stopping import Stopped
+from disbench.studies.job.attempt import Attempt, failure_of
+from disbench.studies.job.faults import is_fault
 
-# A fork has the libraries and plug-ins at once, and shares their memory. No GPU is in use here.
-_FORK = multiprocessing.get_context("fork")
-_POLL_SECONDS = 0.2
 _log = logging.getLogger(__name__)
 
 
@@ -46,9 +41,9 @@ class Evaluation:
     """What one metric gave for one run."""
 
     run_id: str
-    variant: str
-    rows: list[ScoreRow]
-    failure: Failure | None
+    variant: str  # before the last step, followed by "@" and the step
+    rows: Sequence[ScoreRow | IntermediateRow]
+    failure: Failure | None = None
 
 
 class Scorer:
@@ -59,16 +54,19 @@ class Scorer:
         self._data = data
         self._metrics = [(variant, restore_metric(variant)) for variant in attempt.spec.metrics]
         earlier = attempt.folder.read_scored()
-        self._tried = self._flushed = earlier.variants
+        self._tried = earlier.variants
         attempt.failures += earlier.failures
-        self._rows: list[ScoreRow] = []
-        self._intermediate: list[IntermediateRow] = []
+        self._unsaved: list[Evaluation] = []
+        self._spent_tables: list[tuple[str, int]] = []  # (run id, step)
         self._last_flush = time.monotonic()
         self._tables = functools.lru_cache(maxsize=1)(self._read_group)
 
+    def has_tried(self, run_id: str, variant: str) -> bool:
+        return variant in self._tried.get(run_id, ())
+
     def is_scored(self, run_id: str) -> bool:
-        group, tried = self._peers_of(run_id)[0], self._tried.get(run_id, set())
-        return all(chosen.for_group(group) in tried for chosen, _ in self._metrics)
+        group = self._peers_of(run_id)[0]
+        return all(self.has_tried(run_id, each.for_group(group)) for each, _ in self._metrics)
 
     def score(self, run_id: str, inference: Inference | None = None) -> None:
         self._attempt.progress(run_id, 0)
@@ -77,48 +75,22 @@ class Scorer:
         self.finish(run_id)
 
     def keep(self, evaluation: Evaluation) -> None:
-        run_id = evaluation.run_id
-        self._tried = self._tried | {run_id: self._tried.get(run_id, set()) | {evaluation.variant}}
-        self._rows += evaluation.rows
-        self._attempt.failures += filter(None, [evaluation.failure])
+        if not self.has_tried(evaluation.run_id, evaluation.variant):
+            self._tried.setdefault(evaluation.run_id, set()).add(evaluation.variant)
+            self._unsaved.append(evaluation)
+            self._attempt.failures += filter(None, [evaluation.failure])
 
-    def finish(self, run_id: str) -> None:
-        self._attempt.progress(run_id, 1)
-        self._flush_if_due()
+    def finish(self, run_id: str, step: int | None = None) -> None:
+        """An earlier step's table is removed, but only once its scores are stored."""
+        if step is None:
+            self._attempt.progress(run_id, 1)
+        else:
+            self._spent_tables.append((run_id, step))
+        self.flush_if_due()
 
-    def score_paused(self, run_id: str, step: int, inference: Inference) -> None:
-        """A metric that fails leaves the score undefined: only the final one can fail the run."""
-        assert self._attempt.spec.pause
-        chosen = self._attempt.spec.pause.metric
-        mark, tried = f"{chosen.variant}@{step}", self._tried.get(run_id, set())
-        if mark in tried:
-            return
-        metric = restore_metric(chosen)
-        try:
-            scores = metric.evaluate(MetricInputs(inference.table(), lambda: inference))
-        except Exception as error:
-            if is_fault(error):
-                raise
-            _log.exception("The metric %s failed on run %s at step %d.", metric.name, run_id, step)
-            scores = _undefined(metric, cause(error))
-        self._tried = self._tried | {run_id: tried | {mark}}
-        self._intermediate += [
-            IntermediateRow(
-                run_id=run_id,
-                step=step,
-                variant=chosen.variant,
-                representation=score.representation,
-                metric=score.name,
-                value=score.value,
-                reason=score.reason,
-            )
-            for score in scores
-        ]
-        _log.info("Run %s: paused at step %d.", run_id, step)
-        self._flush_if_due()
-
-    def _flush_if_due(self) -> None:
-        if time.monotonic() - self._last_flush > self._attempt.spec.resources.checkpoint_seconds:
+    def flush_if_due(self, seconds: float = math.inf) -> None:
+        seconds = min(seconds, self._attempt.spec.resources.checkpoint_seconds)
+        if time.monotonic() - self._last_flush > seconds:
             self.flush()
 
     def evaluate(self, run_id: str, inference: Inference | None = None) -> Iterator[Evaluation]:
@@ -128,7 +100,9 @@ class Scorer:
         """
         if self.is_scored(run_id):
             return
-        result = read_result(self._attempt.workspace, run_id, checksums=True)
+        needs_weights = inference is None and any(each.needs_model for each, _ in self._metrics)
+        files = (REPRESENTATION, WEIGHTS) if needs_weights else (REPRESENTATION,)
+        result = read_result(self._attempt.workspace, run_id, checksums=True, only=files)
         if result.status != "done":
             return
         group, peers = self._peers_of(run_id)
@@ -139,13 +113,13 @@ class Scorer:
         )
         for chosen, metric in self._metrics:
             variant, failure = chosen.for_group(group), None
-            if variant in self._tried.get(run_id, ()):
+            if self.has_tried(run_id, variant):
                 continue
             self._attempt.stop.check()
             try:
                 scores = metric.evaluate(inputs)
             except NonFiniteRepresentation as error:  # on an image that the table does not hold
-                scores = _undefined(metric, str(error))
+                scores = undefined(metric, str(error))
             except Exception as error:
                 if is_fault(error):
                     raise
@@ -178,14 +152,15 @@ class Scorer:
     def _read_group(self, group: str) -> dict[str, Representation]:
         """Diverged seeds have no table."""
         workspace, run_ids = self._attempt.workspace, self._attempt.spec.peers.get(group, [])
-        done = [each for each in run_ids if read_result(workspace, each).status == "done"]
+        done = [
+            each
+            for each in run_ids
+            if read_result(workspace, each, only=[REPRESENTATION]).status == "done"
+        ]
         return {run_id: self._read_table(run_id) for run_id in done}
 
     def _read_table(self, run_id: str) -> Representation:
-        table, _ = read_parquet(self._attempt.workspace.run(run_id) / REPRESENTATION)
-        return Representation.from_columns(
-            {name: table[name].to_numpy() for name in table.column_names}
-        )
+        return read_table(self._attempt.workspace.run(run_id) / REPRESENTATION)
 
     def _load(self, result: Result) -> Inference:
         data = self._data()
@@ -195,21 +170,22 @@ class Scorer:
     def flush(self) -> None:
         attempt = self._attempt
         self._last_flush = time.monotonic()
-        if self._tried == self._flushed:
-            return
-        if self._rows:
-            write_work(attempt.workspace, Scores(attempt_id=attempt.id, rows=self._rows))
-        if self._intermediate:
-            record = IntermediateScores(attempt_id=attempt.id, rows=self._intermediate)
-            write_work(attempt.workspace, record)
-        self._rows, self._intermediate, self._flushed = [], [], self._tried
-        attempt.saved()
-        if attempt.folder.is_open():
-            failures = [failure for failure in attempt.failures if failure.variant]
-            attempt.folder.write_scored(Scored(variants=self._tried, failures=failures))
+        if self._unsaved:
+            rows = [row for evaluation in self._unsaved for row in evaluation.rows]
+            if final := [row for row in rows if isinstance(row, ScoreRow)]:
+                write_work(attempt.workspace, Scores(attempt_id=attempt.id, rows=final))
+            if early := [row for row in rows if isinstance(row, IntermediateRow)]:
+                write_work(attempt.workspace, IntermediateScores(attempt_id=attempt.id, rows=early))
+            self._unsaved = []
+            attempt.saved()
+            if attempt.folder.is_open():
+                failures = [failure for failure in attempt.failures if failure.variant]
+                attempt.folder.write_scored(Scored(variants=self._tried, failures=failures))
+        while self._spent_tables:
+            drop_waiting_table(attempt.workspace, *self._spent_tables.pop())
 
 
-def _undefined(metric: Metric, reason: str) -> list[Score]:
+def undefined(metric: Metric, reason: str) -> list[Score]:
     return [Score(kind, name, None, reason) for kind in metric.kinds for name in metric.scores]
 
 
@@ -218,79 +194,14 @@ def _entries(matrix: NamedMatrix) -> list[list[float | None]]:
     return [[float(f"{x:.7g}") if math.isfinite(x) else None for x in row] for row in matrix.values]
 
 
-def score_in_parallel(
-    attempt: Attempt, scorer: Scorer, run_ids: Sequence[str], cores: Callable[[], int]
-) -> None:
-    """Scores several runs at once, in processes, since a metric need not be thread-safe.
-
-    `cores` is called again and again, since more cores come free as training ends.
-    A run stays in one process, where its metrics share their classifiers.
-    """
-    try:
-        return _score(attempt, scorer, run_ids, cores)
-    except NodeFault as fault:  # most often the workers together need too much memory
-        _log.warning("Scoring goes on with one process, after this failure: %s", fault)
-    _score(attempt, scorer, run_ids, lambda: 1)
+def write_table(path: Path, table: Representation, header: Mapping[str, Any] | None = None) -> None:
+    columns = table.to_columns()
+    repetitive = [name for name in columns if columns[name].dtype.kind != "f" or name in CONSTANTS]
+    write_parquet(path, pa.table(columns), header, use_dictionary=repetitive)
 
 
-def _score(
-    attempt: Attempt, scorer: Scorer, run_ids: Sequence[str], cores: Callable[[], int]
-) -> None:
-    waiting = deque(run_ids)
-    processes: list[BaseProcess] = []
-    idle: list[Connection] = []  # a process is used again, since metrics are slow to load
-    busy: dict[Connection, str] = {}
-    try:
-        while waiting or busy:
-            attempt.stop.check()
-            while waiting and len(busy) < cores():
-                pipe = idle.pop() if idle else _start(scorer, processes)
-                busy[pipe] = waiting.popleft()
-                pipe.send(busy[pipe])
-                _log.info("Scoring run %s, as one of %d at once.", busy[pipe], len(busy))
-            ready = wait(list(busy), _POLL_SECONDS)
-            for pipe in [pipe for pipe in busy if pipe in ready]:
-                if evaluation := _receive(attempt, pipe):
-                    scorer.keep(evaluation)
-                else:
-                    scorer.finish(busy.pop(pipe))
-                    idle.append(pipe)
-    finally:
-        for process in processes:
-            process.kill()
-            process.join()
-
-
-def _start(scorer: Scorer, processes: list[BaseProcess]) -> Connection:
-    ours, theirs = _FORK.Pipe()
-    with theirs:
-        process = _FORK.Process(target=_serve, args=(scorer, theirs, ours))
-        process.start()
-    processes.append(process)
-    return ours
-
-
-def _serve(scorer: Scorer, pipe: Connection, parents_end: Connection) -> None:
-    """For each run id, send each metric as it ends, and then None. A stop loses only one metric."""
-    parents_end.close()  # so that it ends if its parent is killed
-    try:
-        while run_id := pipe.recv():
-            for evaluation in scorer.evaluate(run_id):
-                pipe.send(evaluation)
-            pipe.send(None)
-    except (Stopped, InputError, StorageError) as error:
-        pipe.send(error)
-    except Exception as error:  # not every exception survives pickling
-        _log.exception("Scoring failed.")
-        pipe.send(NodeFault(cause(error)))
-
-
-def _receive(attempt: Attempt, pipe: Connection) -> Evaluation | None:
-    try:
-        message: Evaluation | Exception | None = pipe.recv()
-    except (EOFError, ConnectionError):
-        attempt.stop.check()
-        raise NodeFault("a scoring process was killed, perhaps for lack of memory") from None
-    if isinstance(message, Exception):
-        raise message
-    return message
+def read_table(path: Path) -> Representation:
+    table, _ = read_parquet(path)
+    return Representation.from_columns(
+        {name: table[name].to_numpy() for name in table.column_names}
+    )

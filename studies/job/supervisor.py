@@ -14,6 +14,8 @@ import sys
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any, get_args
@@ -30,6 +32,7 @@ from disbench.storage.workspace.records import (
     write_work,
 )
 from disbench.storage.workspace.results import is_published
+from disbench.storage.workspace.steps import waiting_steps
 from disbench.studies.job.stopping import WARNING, StopRequest, requeue
 
 # A fork keeps the signal handlers, so no process is ever without them.
@@ -47,15 +50,25 @@ class _Job:
 
     @property
     def has_table_metrics(self) -> bool:
-        return not all(metric.needs_model for metric in self.spec.metrics)
+        metrics = [*self.spec.metrics, *self.spec.evaluations.metrics]
+        return not all(metric.needs_model for metric in metrics)
 
-    @property
+    @cached_property
     def needs_model(self) -> bool:
-        return self.spec.trains or any(metric.needs_model for metric in self.spec.metrics)
+        if self.spec.trains or any(metric.needs_model for metric in self.spec.metrics):
+            return True
+        wanted = self.spec.evaluations
+        of_model = {metric.variant for metric in wanted.metrics if metric.needs_model}
+        return any(
+            of_model.intersection(chain(*steps.values()))
+            or steps.keys() - waiting_steps(self.folder.workspace, run_id)
+            for run_id, steps in wanted.due.items()
+        )
 
     def on_gpu(self, gpu: str) -> JobSpec:
         metrics = [metric for metric in self.spec.metrics if metric.needs_model]
-        return self._part({"gpu": gpu}, metrics=metrics, stage="training")
+        wanted = self.spec.evaluations.model_copy(update={"leaves_tables": True})
+        return self._part({"gpu": gpu}, metrics=metrics, evaluations=wanted, stage="training")
 
     def on_cpus(self) -> JobSpec:
         resources = {"gpu": "", "allocated_gpus": 0, "device": "cpu", "threads": 1}
@@ -181,8 +194,10 @@ class Supervisor:
             job.folder.write_state(JobState(stage="over", exit_code=None if outcome else code))
 
     def _has_tables_to_score(self, job: _Job) -> bool:
-        published = (is_published(self._workspace, run.run_id) for run in job.spec.runs)
-        return job.has_table_metrics and any(published)
+        return job.has_table_metrics and any(
+            is_published(self._workspace, run.run_id) or waiting_steps(self._workspace, run.run_id)
+            for run in job.spec.runs
+        )
 
     def _pass_on(self, number: signal.Signals) -> None:
         """Pass a signal on to the jobs, since some sites signal only a task's first process."""

@@ -18,11 +18,13 @@ from disbench.storage.errors import StorageError
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software, library_changes
 from disbench.storage.workspace.records import AttemptEnd
-from disbench.storage.workspace.results import drop_checkpoints, is_published
+from disbench.storage.workspace.results import is_published, list_checkpoints
+from disbench.storage.workspace.steps import drop_training_files
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
+from disbench.studies.job.evaluations import Evaluator
 from disbench.studies.job.faults import NodeFault, check_device, is_out_of_memory
-from disbench.studies.job.scoring import Scorer, score_in_parallel
+from disbench.studies.job.scoring_pool import Table
 from disbench.studies.job.stopping import Stopped, StopRequest
 from disbench.studies.plugins.versions import activate_stored
 
@@ -66,8 +68,6 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
         _check_software(spec.software, workspace)
     if spec.plugins:
         activate_stored(workspace, spec.plugins)
-    precision = spec.runs[0].settings["training"]["precision"]
-    check_device(spec.resources.device, precision if spec.trains else "float32")
 
     @functools.cache
     def data() -> ImageSet:
@@ -78,21 +78,33 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
         except InputError as error:  # it was there at the launch, so another node may see it
             raise NodeFault(f"the node cannot use the data: {error}") from error
 
-    scorer = Scorer(attempt, data)
-    untrained = {run.run_id: run for run in spec.runs if not is_published(workspace, run.run_id)}
-    published = [run.run_id for run in spec.runs if run.run_id not in untrained]
+    evaluator = Evaluator(attempt, data, cores)
+    scorer = evaluator.scorer
+    untrained = [run for run in spec.runs if not is_published(workspace, run.run_id)]
+    published = [run.run_id for run in spec.runs if run not in untrained]
     for run_id in published:
-        drop_checkpoints(workspace, run_id)
+        drop_training_files(workspace, run_id)
         attempt.progress(run_id, 1 if scorer.is_scored(run_id) else TRAINING_SHARE * spec.trains)
     try:
-        if cores:
-            score_in_parallel(attempt, scorer, published, cores)
-        else:
-            for run_id in published:
-                scorer.score(run_id)
         if spec.trains and untrained:
-            training.finish_runs(attempt, list(untrained.values()), data(), scorer)
+            evaluator.start_side_processes()
+        precision = spec.runs[0].settings["training"]["precision"]
+        check_device(spec.resources.device, precision if spec.trains else "float32")
+        for run_id in published:
+            if cores:
+                evaluator.pool.add(Table(run_id))
+            else:
+                scorer.score(run_id)
+            evaluator.catch_up(run_id)
+        if spec.trains and untrained:
+            training.finish_runs(attempt, untrained, data(), evaluator)
+        else:
+            for run in untrained:  # a search has paused it
+                saved = list_checkpoints(workspace, run.run_id)
+                evaluator.catch_up(run.run_id, before=saved[-1].step + 1 if saved else 0)
+        evaluator.finish()
     finally:
+        evaluator.pool.close()
         scorer.flush()
 
 

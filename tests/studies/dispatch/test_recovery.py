@@ -15,7 +15,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, list_checkpoints
 from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.job_plans import _even_parts
-from disbench.studies.job import publishing, training
+from disbench.studies.job import checkpoints, publishing, training
 from disbench.studies.job.stopping import StopRequest
 from disbench.studies.launch import launch
 from support.studies import Inline, Killed, all_weights, do_job, rows, run_inline, tiny_plan
@@ -65,11 +65,11 @@ def killed_job(workspace, monkeypatch, owner, name, call):
     ("owner", "name", "call", "updates_left"),
     [
         (stack.Stack, "update", 4, 3),
-        (training, "write_tensors", 3, 6),  # within the first save of four runs
-        (training, "write_tensors", 11, 4),  # within the third
-        (training, "drop_checkpoints_before", 10, 3),
+        (checkpoints, "write_tensors", 3, 6),  # within the first save of four runs
+        (checkpoints, "write_tensors", 11, 4),  # within the third
+        (checkpoints, "drop_checkpoints_before", 10, 3),
         (publishing, "publish", 3, 0),
-        (publishing, "drop_checkpoints", 4, 0),
+        (publishing, "drop_training_files", 4, 0),
     ],
 )
 def test_a_killed_job_resumes(workspace, undisturbed, monkeypatch, owner, name, call, updates_left):
@@ -95,7 +95,7 @@ def test_a_damaged_checkpoint_costs_only_its_own_run(workspace, monkeypatch):
     run_ids = killed_job(workspace, monkeypatch, stack.Stack, "update", 4)
     (checkpoint,) = list_checkpoints(workspace, run_ids[1])
     checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-20])
-    points = training.resume_points(workspace, run_ids)
+    points = checkpoints.resume_points(workspace, run_ids)
     assert points == {3: [run_ids[0], *run_ids[2:]], 0: [run_ids[1]]}
     assert run_inline(workspace)[0].counts["done"] == 4
 
@@ -133,7 +133,7 @@ def test_a_full_disk_fails_visibly_and_keeps_the_checkpoint(workspace, undisturb
     )  # the first job got somewhere, so it is not counted
     ((cause, run_ids),) = status.failures.items()
     assert "No space left on device" in cause and status.counts["failed"] == 4
-    assert list(training.resume_points(workspace, run_ids)) == [2]
+    assert list(checkpoints.resume_points(workspace, run_ids)) == [2]
     run_inline(workspace)
     assert all_weights(workspace) == undisturbed
 
