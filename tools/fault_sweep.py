@@ -10,6 +10,7 @@ of a whole node, and are compared with a sweep of one stack to a job.
 
 import argparse
 import json
+import math
 import os
 import random
 import re
@@ -39,6 +40,10 @@ import disbench
 
 WORKSPACE = Path("workspace")
 SCORES = "SELECT run_id, representation, metric, value FROM scores ORDER BY 1, 2, 3"
+EVALUATIONS = (
+    "SELECT run_id, step, representation, metric, value FROM evaluations WHERE study = '{}'"
+)
+_EVALUATED_STEPS = 4  # of each run, the last included
 
 
 class Sweep:
@@ -189,11 +194,17 @@ def check_finished(first_seen: dict[str, str], steps: int) -> None:
     require(first_seen.keys() == set(done.run_id), "no finished run is lost")
 
 
-def weight_checksums(workspace: str) -> dict[str, str]:
+def weight_checksums(workspace: str) -> dict[tuple[str, str], str]:
     return {
-        path.parent.name: json.loads(path.read_text())["files"]["checkpoint.parquet"]["sha256"]
+        (path.parent.name, name): json.loads(path.read_text())["files"][name]["sha256"]
         for path in Path(workspace).glob("runs/*/*/run.json")
+        for name in ("checkpoint.parquet", "snapshots.parquet")
     }
+
+
+def evaluations(workspace: str | Path, studies: list[str]) -> list[list[object]]:
+    tables = (disbench.query(EVALUATIONS.format(Path(each).stem), workspace) for each in studies)
+    return sorted(row for table in tables for row in table.to_numpy().tolist())
 
 
 def main() -> None:
@@ -216,12 +227,15 @@ def main() -> None:
     whole = {"gpus": arguments.gpus, "cpus": arguments.gpus, "scoring": False}
     profile = write_profile(partition=partition, **plain | (whole if arguments.gpus > 1 else {}))
 
+    every = math.ceil(arguments.steps / _EVALUATED_STEPS)
+    along = {"evaluate": {"every": every}, "keep": ["snapshots"]}
+
     studies: list[str] = []
     first_seen: dict[str, str] = {}
     hit: Counter[str] = Counter()
     while schedule:
         studies.append(
-            write_study(f"faults-{len(studies)}", arguments.steps, [len(studies)], methods)
+            write_study(f"faults-{len(studies)}", arguments.steps, [len(studies)], methods, **along)
         )
         sweep = Sweep(studies[-1], profile, partition, chance)
         try:
@@ -242,19 +256,22 @@ def main() -> None:
     runs = 6 * len(methods) * len(studies)
     audit(str(WORKSPACE), runs, arguments.steps)
     disturbed = disbench.query(SCORES, WORKSPACE)
+    early = evaluations(WORKSPACE, studies)
+    require(len(early) == 6 * _EVALUATED_STEPS * runs, "no evaluation is lost or doubled")
     attempts = disbench.query("SELECT outcome FROM attempts", WORKSPACE).outcome
 
     del os.environ["DISBENCH_DB"]
     profile = write_profile(**plain)
-    calm = write_study("calm", arguments.steps, len(studies), methods)
+    calm = write_study("calm", arguments.steps, len(studies), methods, **along)
     for study in studies:  # one by one, so that the stacks are the same
         output(*COMMAND, "submit", study, "--cluster", profile, "--workspace", "calm")
     output(*COMMAND, "run", calm, "--cluster", profile, "--workspace", "calm")
     same = disturbed.sort_values(list(disturbed)[:3]).to_numpy().tolist()
     require(same == disbench.query(SCORES, "calm").to_numpy().tolist(), "the scores are equal")
+    require(early == evaluations("calm", [calm]), "the evaluations are equal")
     require(weight_checksums("calm") == weight_checksums(str(WORKSPACE)), "the weights are equal")
     print(f"{hit.total()} faults: {dict(hit)}\nAttempts: {dict(Counter(attempts))}")
-    print(f"{runs} runs: none lost, doubled or done early; scores and weights equal bit for bit.")
+    print(f"{runs} runs: none lost, doubled or done early; scores, evaluations and weights equal.")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def enter(folder: Path) -> None:
         os.environ.pop(name, None)
 
 
-def write_study(name: str, steps: int, seeds: object, methods: object) -> str:
+def write_study(name: str, steps: int, seeds: object, methods: object, **keys: object) -> str:
     study = {
         "name": name,
         "datasets": {"sprites": {"resolution": 8, "scales": 2, "orientations": 2, "positions": 4}},
@@ -49,7 +49,7 @@ def write_study(name: str, steps: int, seeds: object, methods: object) -> str:
         "training": {"steps": steps, "batch_size": 8, "learning_rate": 1e-3},
         "metrics": {"mig": {"num_train": 200}, "elbo": {"num_images": 100}},
     }
-    Path(f"{name}.yaml").write_text(json.dumps(study))
+    Path(f"{name}.yaml").write_text(json.dumps(study | keys))
     return f"{name}.yaml"
 
 

@@ -59,7 +59,7 @@ class Scorer:
         self._unsaved: list[Evaluation] = []
         self._spent_tables: list[tuple[str, int]] = []  # (run id, step)
         self._last_flush = time.monotonic()
-        self._tables = functools.lru_cache(maxsize=1)(self._read_group)
+        self._group = functools.lru_cache(maxsize=1)(self._read_group)
 
     def has_tried(self, run_id: str, variant: str) -> bool:
         return variant in self._tried.get(run_id, ())
@@ -69,7 +69,6 @@ class Scorer:
         return all(self.has_tried(run_id, each.for_group(group)) for each, _ in self._metrics)
 
     def score(self, run_id: str, inference: Inference | None = None) -> None:
-        self._attempt.progress(run_id, 0)
         for evaluation in self.evaluate(run_id, inference):
             self.keep(evaluation)
         self.finish(run_id)
@@ -109,7 +108,7 @@ class Scorer:
         inputs = MetricInputs(
             with_declared_grouping(self._read_table(run_id), result.run.settings),
             lambda: inference or self._load(result),
-            lambda: [table for key, table in self._tables(group).items() if key != run_id],
+            lambda: [table for _, table in map(self._group(group).__getitem__, peers) if table],
         )
         for chosen, metric in self._metrics:
             variant, failure = chosen.for_group(group), None
@@ -125,10 +124,12 @@ class Scorer:
                     raise
                 _log.exception("The metric %s failed on run %s.", metric.name, run_id)
                 scores, failure = [], failure_of(run_id, variant, error)
+            compared = [self._group(group)[each][0] for each in peers if chosen.needs_peers]
             rows = [
                 ScoreRow(
                     run_id=run_id,
                     result_attempt_id=result.attempt_id,
+                    peer_attempt_ids=compared,
                     variant=variant,
                     version=chosen.version,
                     settings=chosen.settings | ({"peers": peers} if chosen.needs_peers else {}),
@@ -149,15 +150,14 @@ class Scorer:
                 return group, [each for each in run_ids if each != run_id]
         return "", []
 
-    def _read_group(self, group: str) -> dict[str, Representation]:
-        """Diverged seeds have no table."""
-        workspace, run_ids = self._attempt.workspace, self._attempt.spec.peers.get(group, [])
-        done = [
-            each
-            for each in run_ids
-            if read_result(workspace, each, only=[REPRESENTATION]).status == "done"
-        ]
-        return {run_id: self._read_table(run_id) for run_id in done}
+    def _read_group(self, group: str) -> dict[str, tuple[str, Representation | None]]:
+        """Run id → the attempt that published it, and its table unless it diverged."""
+        found = {}
+        for run_id in self._attempt.spec.peers.get(group, []):
+            result = read_result(self._attempt.workspace, run_id, only=[REPRESENTATION])
+            table = self._read_table(run_id) if result.status == "done" else None
+            found[run_id] = result.attempt_id, table
+        return found
 
     def _read_table(self, run_id: str) -> Representation:
         return read_table(self._attempt.workspace.run(run_id) / REPRESENTATION)

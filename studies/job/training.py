@@ -36,7 +36,7 @@ from disbench.studies.job.stopping import Stopped
 
 _LOOK_SECONDS = 0.5
 _MAX_SAVING_SHARE = 0.05
-_CURVES_SECONDS = 30  # between two writes of the live curves; the first ones come sooner
+_FIRST_CURVES_SECONDS, _CURVES_SECONDS = 2, 30  # the time between live curves doubles up to that
 _log = logging.getLogger(__name__)
 
 
@@ -135,7 +135,7 @@ class _SaveAndStop(Callback):
         self.checkpoints = checkpoints
         self.evaluator = evaluator
         self._began = time.monotonic()
-        self._next_curves = self._began + 2
+        self._next_curves = self._began + _FIRST_CURVES_SECONDS
         self._interval = attempt.spec.resources.checkpoint_seconds
         self._next_look = 0.0
         self._next_save = time.monotonic() + self._interval
