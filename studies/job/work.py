@@ -23,7 +23,12 @@ from disbench.storage.workspace.steps import drop_training_files
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.evaluations import Evaluator
-from disbench.studies.job.faults import NodeFault, check_device, is_out_of_memory
+from disbench.studies.job.faults import (
+    NodeFault,
+    check_device,
+    is_out_of_memory,
+    refuse_superseded_dataset,
+)
 from disbench.studies.job.scoring_pool import Table
 from disbench.studies.job.stopping import Stopped, StopRequest
 from disbench.studies.plugins.versions import activate_stored
@@ -71,6 +76,7 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
 
     @functools.cache
     def data() -> ImageSet:
+        refuse_superseded_dataset(spec.runs[0].settings)
         folder = Path(spec.data_folder)
         try:
             dataset = restore_dataset(spec.runs[0].settings, folder)

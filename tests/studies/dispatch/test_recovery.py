@@ -126,7 +126,7 @@ def test_a_closed_job_stops_by_itself(workspace):
 def test_a_full_disk_fails_visibly_and_keeps_the_checkpoint(workspace, undisturbed, monkeypatch):
     with monkeypatch.context() as patch:
         full = OSError(errno.ENOSPC, "No space left on device")
-        break_call(patch, training, "write_tensors", full, range(10, 1000))
+        break_call(patch, checkpoints, "write_tensors", full, range(10, 1000))
         status, specs = run_inline(workspace)
     assert (
         len(specs) == 1 + MAX_FAILURES_IN_A_ROW
