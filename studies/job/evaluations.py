@@ -14,6 +14,7 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import Score
+from disbench.storage.errors import DamagedFile
 from disbench.storage.workspace.arrays import Arrays, write_tensors
 from disbench.storage.workspace.records import Failure, IntermediateRow
 from disbench.storage.workspace.results import is_published, read_result
@@ -145,7 +146,11 @@ class Evaluator:
         if step is None:
             yield from self.scorer.evaluate(run_id)
         elif lacking := self._lacking(run_id, step, needs_model=False):
-            stored = read_table(waiting_table_path(self._workspace, run_id, step))
+            try:
+                stored = read_table(waiting_table_path(self._workspace, run_id, step))
+            except DamagedFile as damage:  # it is removed, so the driver finds another way
+                _log.warning("%s.", damage)
+                return
             inputs = MetricInputs(stored, _no_model)
             yield from (self._evaluate(run_id, step, variant, inputs) for variant in lacking)
 

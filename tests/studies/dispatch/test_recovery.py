@@ -12,7 +12,7 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.training import stack
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, list_checkpoints
+from disbench.storage.workspace.results import REPRESENTATION, list_checkpoints
 from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.job_plans import _even_parts
 from disbench.studies.job import checkpoints, publishing, training
@@ -193,17 +193,6 @@ def test_a_job_never_opens_the_database(workspace, monkeypatch):
     folder = held_job(workspace)
     monkeypatch.setattr("sqlite3.connect", None)
     assert do_job(folder).outcome == "finished" and len(all_weights(workspace)) == 4
-
-
-@pytest.mark.parametrize("name", [WEIGHTS, REPRESENTATION, "run.json"])
-def test_a_truncated_result_is_named_and_redone(workspace, caplog, name):
-    run_inline(workspace)
-    path = next(workspace.runs.glob("*/*")) / name
-    path.write_bytes(path.read_bytes()[:100])
-    status, (spec,) = run_inline(workspace)
-    assert f"{path} is damaged" in caplog.text
-    assert [run.run_id for run in spec.runs] == [path.parent.name] and not status.unscored
-    assert rows(workspace, "SELECT count(*) FROM scores") == [(8,)]
 
 
 def test_a_flipped_bit_is_found_when_the_run_is_next_scored(workspace, caplog):

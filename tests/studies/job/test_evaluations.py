@@ -238,3 +238,15 @@ def test_kills_lose_no_evaluation(workspace, plain, expected, updates, monkeypat
     assert all_weights(plain[6]).items() <= all_weights(workspace).items()
     assert Counter(updates)[0] == 1
     assert all(steps.snapshot_steps(workspace, each) == [2, 4] for each in all_weights(plain[6]))
+
+
+def test_a_damaged_waiting_table_is_made_again_from_a_snapshot(workspace, expected, monkeypatch):
+    real, calls = evaluations.write_table, itertools.count()
+    monkeypatch.setattr(
+        evaluations,
+        "write_table",
+        lambda path, table: (real(path, table), next(calls) == 1 and path.write_text("no table")),
+    )
+    first, second = finished(workspace, keep=["snapshots"], **EVALUATE)
+    assert first.trains and not second.trains
+    assert rows(workspace, EVALUATIONS) == expected and not leftovers(workspace)
