@@ -93,7 +93,7 @@ def test_a_score_at_a_step_is_that_of_a_run_of_that_length(workspace, plain, exp
     assert rows(workspace, EVALUATIONS) == expected
     assert all_weights(workspace) == all_weights(plain[6])
     assert all_curves(workspace) == all_curves(plain[6])
-    results = "SELECT * FROM results ORDER BY run_id, representation, metric"
+    results = "SELECT run_id, representation, metric, value FROM results ORDER BY 1, 2, 3"
     assert rows(workspace, results) == rows(plain[6], results)
     assert not leftovers(workspace)
 
