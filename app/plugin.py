@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from disbench.benchmark.components import Component, Neutral
+from disbench.benchmark.components import Component, Neutral, NoEffect
 from disbench.benchmark.datasets.generated.base import ArrayDataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Batch, Method, Model
@@ -24,6 +24,7 @@ __all__ = [
     "Method",
     "Model",
     "Neutral",
+    "NoEffect",
     "Prior",
     "Streams",
     "TableMetric",

@@ -18,9 +18,7 @@ from disbench.benchmark.scoring.metric import METRICS, Metric
 from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.files import digest
-
-# The first release trained frozen weights. This key gives the runs that have any a new id.
-FROZEN = "frozen_weights"
+from disbench.storage.workspace.frozen import FROZEN
 
 
 def describe(

@@ -1,10 +1,11 @@
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Autoencoded, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
@@ -12,6 +13,7 @@ from disbench.benchmark.priors.base import LOG_TWO_PI, MATHIEU, Prior
 from disbench.benchmark.priors.student_t import StudentT
 
 _KERNEL_SCALES = (0.1, 0.2, 0.5, 1, 2, 5)  # as in the metric `mmd`
+_NO_DIVERGENCE = NoEffect("on the model while alpha is 0", lambda own: own.alpha == 0)
 
 
 @METHODS.register
@@ -29,8 +31,9 @@ class AlphaBetaVae(Method):
     # The authors add α·Div once per image to a loss summed over the batch: the same α as here.
     alpha: float = Field(1, ge=0)
     beta: float = Field(1, ge=0)
-    divergence: Literal["inclusive_kl", "mmd"] = "inclusive_kl"
-    per_latent: bool = True  # MMD summed over latents, as in the authors' code, or one joint kernel
+    divergence: Annotated[Literal["inclusive_kl", "mmd"], _NO_DIVERGENCE] = "inclusive_kl"
+    # MMD summed over latents, as in the authors' code, or one joint kernel
+    per_latent: Annotated[bool, _NO_DIVERGENCE] = True
 
     def check(self, architecture: Architecture, prior: Prior) -> None:
         if self.divergence == "mmd":

@@ -1,14 +1,18 @@
 from abc import abstractmethod
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Autoencoded, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.priors.normal import Normal
+
+_NO_PENALTY = NoEffect("while lambda_od is 0", lambda own: own.lambda_od == 0)
 
 
 class DipVae(Method):
@@ -57,7 +61,7 @@ class DipVaeI(DipVae):
     supervision = "none"
     place = 40
 
-    lambda_d_factor: float = Field(10, ge=0)
+    lambda_d_factor: Annotated[float, _NO_PENALTY] = Field(10, ge=0)
 
     def covariance(self, vae: Autoencoded) -> Tensor:
         return _covariance_of_means(vae)
@@ -72,7 +76,7 @@ class DipVaeII(DipVae):
     supervision = "none"
     place = 50
 
-    lambda_d_factor: float = Field(1, ge=0)
+    lambda_d_factor: Annotated[float, _NO_PENALTY] = Field(1, ge=0)
 
     def covariance(self, vae: Autoencoded) -> Tensor:
         return _covariance_of_means(vae) + torch.diag_embed(vae.logvar.exp().mean(0))

@@ -1,12 +1,13 @@
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Auxiliary, Batch, Build, Method, Model
@@ -16,6 +17,8 @@ from disbench.benchmark.posterior_noise import kl_offset
 from disbench.benchmark.priors.base import LOG_TWO_PI, Density, Prior
 from disbench.benchmark.priors.normal import Normal
 from disbench.benchmark.randomness import Streams
+
+_ONE_CATEGORY = NoEffect("while categories is 1", lambda own: own.categories == 1)
 
 
 @METHODS.register
@@ -31,7 +34,7 @@ class InfoGan(Method):
 
     # Positive, since nothing else trains Q, which gives the representation.
     info_weight: float = Field(0.1, gt=0)  # on the continuous codes
-    category_weight: float = Field(1.0, ge=0)
+    category_weight: Annotated[float, _ONE_CATEGORY] = Field(1.0, ge=0)
     categories: int = Field(10, ge=1, le=1024)
     noise_dim: int = Field(62, ge=0, le=1024)
     codes: Literal["normal", "uniform"] = "normal"  # uniform is on (−1, 1)

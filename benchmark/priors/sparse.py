@@ -1,11 +1,16 @@
 import math
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.priors.base import LOG_TWO_PI, MATHIEU, PRIORS, Density, Prior
 from disbench.benchmark.randomness import Streams
+
+_EQUAL_SCALES = NoEffect("while scale is 1", lambda own: own.scale == 1)
+_NEVER_OFF = NoEffect("while gamma is 0", lambda own: own.gamma == 0)
 
 
 @PRIORS.register
@@ -15,8 +20,8 @@ class Sparse(Prior):
     name = "sparse"
     citation = MATHIEU
 
-    gamma: float = Field(0.9, ge=0, le=1)  # how often a latent is off
-    scale: float = Field(0.05, gt=0, le=1)  # σ₀, a standard deviation
+    gamma: Annotated[float, _EQUAL_SCALES] = Field(0.9, ge=0, le=1)  # how often a latent is off
+    scale: Annotated[float, _NEVER_OFF] = Field(0.05, gt=0, le=1)  # σ₀, a standard deviation
 
     def density(self, latent_dim: int) -> Density:
         return _SpikeAndSlab(self.gamma, self.scale, latent_dim)

@@ -47,8 +47,8 @@ class History:
     def record(self, step: int, terms: Mapping[str, Tensor]) -> None:
         if not self.sums:
             self.sums = {name: self._zeros() for name in terms}
-        for name, term in terms.items():
-            self.sums[name][:, _window(step) - self._first].add_(term)
+        for name, sums in self.sums.items():  # a term that a checkpoint lacks gets no curve
+            sums[:, _window(step) - self._first].add_(terms[name])
         finite = torch.stack(list(terms.values())).isfinite().all(0)
         self.finite_steps += finite & (self.finite_steps == step)
         self._made = step + 1
@@ -86,7 +86,8 @@ class History:
     def restore(self, step: int, states: Sequence[Mapping[str, Tensor]]) -> None:
         self._made, self._first = step, _window(step)
         self.finite_steps.copy_(torch.stack([state["finite_steps"] for state in states]))
-        terms = [name.removeprefix(_CURVES) for name in states[0] if name.startswith(_CURVES)]
+        common = [name for name in states[0] if all(name in state for state in states)]
+        terms = [name.removeprefix(_CURVES) for name in common if name.startswith(_CURVES)]
         self.sums = {name: self._zeros() for name in terms}
         width = math.ceil(self._steps / _RELEASED_WINDOWS)
         for index, state in enumerate(states):

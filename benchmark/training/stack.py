@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
@@ -13,13 +13,19 @@ from torch import Tensor, nn
 
 from disbench.benchmark.components import is_shipped
 from disbench.benchmark.datasets.base import ImageSet
-from disbench.benchmark.methods.base import Batch, Method, Model
+from disbench.benchmark.methods.base import Model
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import RunSpec
 from disbench.benchmark.training.adam import ProtocolAdam, WeightDecay, clipped
 from disbench.benchmark.training.history import History
+from disbench.benchmark.training.objective import AUXILIARY, Draw, Objective
 from disbench.benchmark.training.precision import arithmetic, compute_in_bfloat16
-from disbench.benchmark.training.tensors import laid_out_like, stacked, tensors_of, written_by
+from disbench.benchmark.training.tensors import (
+    laid_out_like,
+    stacked,
+    tensors_of,
+    written_by,
+)
 from disbench.benchmark.training.ways import (
     Batchable,
     Layout,
@@ -36,34 +42,7 @@ from disbench.benchmark.training.ways import (
 Tensors = dict[str, Tensor]
 RunState = Tensors
 _BURST_SECONDS = 0.1
-_AUXILIARY = "auxiliary."
 _log = logging.getLogger(__name__)
-
-
-class _Draw(NamedTuple):
-    """All that changes from one step to the next, but for the model."""
-
-    step: Tensor
-    key: Tensor  # [runs]
-    images: Tensor  # [runs, B, C, H, W]
-    observed: dict[str, Tensor]
-
-    def of_run(self, index: int) -> "_Draw":
-        observed = {name: tensor[index] for name, tensor in self.observed.items()}
-        return _Draw(self.step, self.key[index], self.images[index], observed)
-
-
-class _Objective(nn.Module):
-    """One run's losses as a module, so that functional_call can swap its weights."""
-
-    def __init__(self, model: Model, method: Method) -> None:
-        super().__init__()
-        self.model = model
-        self.method = method
-
-    def forward(self, strength: Tensor, batch: Batch) -> dict[str, Tensor]:
-        method = self.method.model_copy(update={self.method.strength: strength})
-        return method.losses(self.model, batch)
 
 
 class Stack(LightningModule):
@@ -97,15 +76,14 @@ class Stack(LightningModule):
 
         self.layout = layout or default_layout(runs[0], data.device)
         # In a list, so that their weightless skeletons are not taken for parts of this module.
-        self._objectives: list[_Objective] = []
+        self._objectives: list[Objective] = []
         of_runs: list[Tensors] = []
         for run in runs:
             model = self._initial_model(run)
             of_runs.append(tensors_of(model, of_runs[0] if of_runs else {}))
-            self._objectives.append(_Objective(model.to("meta"), method))
+            self._objectives.append(Objective(model, method, len(data)))
         # A run that is alone gains nothing from vmap.
         self.stacking = (stacking or default_stacking(model)) if runs[1:] else "sequential"
-        self._kept = [name for name in model.state_dict() if not name.startswith(_AUXILIARY)]
         self.shared = self._shared_weights(of_runs)  # these have no axis of runs
         self.weights: dict[str, nn.Parameter] = {}
         # Untrained, though a forward pass may change them, as batch normalisation does.
@@ -145,7 +123,9 @@ class Stack(LightningModule):
             return {}
         copies = {name: tensor.to(device, copy=True) for name, tensor in first.items()}
         draw = self._draw(0).of_run(0)
-        written = written_by(lambda: self._objective(0, copies, self._strengths[0], draw), copies)
+        written = written_by(
+            lambda: self._objectives[0].terms(copies, self._strengths[0], draw), copies
+        )
         return {name: first[name].detach().to(device) for name in equal if name not in written}
 
     def _parameter_groups(self) -> list[dict[str, object]]:
@@ -157,7 +137,7 @@ class Stack(LightningModule):
 
         main = {
             "loss": "loss",
-            **members([name for name in self.weights if not name.startswith(_AUXILIARY)]),
+            **members([name for name in self.weights if not name.startswith(AUXILIARY)]),
             "lr": self.settings.learning_rate,
             "betas": (self.settings.beta1, 0.999),
             "amsgrad": self.settings.amsgrad,
@@ -165,7 +145,7 @@ class Stack(LightningModule):
         return [main] + [
             {
                 "loss": f"{owner}_loss",
-                **members([n for n in self.weights if n.startswith(f"{_AUXILIARY}{owner}.")]),
+                **members([n for n in self.weights if n.startswith(f"{AUXILIARY}{owner}.")]),
                 "lr": network.learning_rate,
                 "betas": network.betas,
             }
@@ -182,34 +162,27 @@ class Stack(LightningModule):
             return self._batched_losses(draw)
         return _joined([self._run_losses(index, draw)[0] for index in range(len(self.runs))])
 
-    def _draw(self, step: int) -> _Draw:
+    def _draw(self, step: int) -> Draw:
         random = self._random.after(step)
         rows = random.integers("batch", (self.settings.batch_size,), len(self._data))
         images = self._data.images(rows, random)
         observed = self._observe(self._data, rows, random)
-        return _Draw(torch.full((), step, device=rows.device), random.key, images, observed)
+        return Draw(torch.full((), step, device=rows.device), random.key, images, observed)
 
-    def _objective(self, index: int, tensors: Tensors, strength: Tensor, draw: _Draw) -> Tensors:
-        """All arguments are one run's."""
-        batch = Batch(draw.images, draw.step, Streams(draw.key), len(self._data), draw.observed)
-        named = {f"model.{name}": tensor for name, tensor in tensors.items()}
-        terms: Tensors = torch.func.functional_call(
-            self._objectives[index], named, (strength, batch), tie_weights=False
-        )
-        return terms
-
-    def _batched_losses(self, draw: _Draw) -> Tensors:
+    def _batched_losses(self, draw: Draw) -> Tensors:
         def one_run(tensors: Tensors, *given: Any) -> Tensors:
             with nullcontext() if all(map(is_shipped, self.runs[0].parts)) else Batchable():
-                return self._objective(0, tensors | self.shared, *given)
+                return self._objectives[0].terms(tensors | self.shared, *given)
 
-        mapped = torch.vmap(one_run, in_dims=(0, 0, _Draw(None, 0, 0, 0)))  # type: ignore[arg-type]
+        mapped = torch.vmap(one_run, in_dims=(0, 0, Draw(None, 0, 0, 0)))  # type: ignore[arg-type]
         return dict(mapped({**self.weights, **self.statistics}, self._strengths, draw))
 
-    def _run_losses(self, index: int, draw: _Draw) -> tuple[Tensors, Tensors]:
+    def _run_losses(self, index: int, draw: Draw) -> tuple[Tensors, Tensors]:
         """One run's terms, and the slices of the stack's tensors that they come from."""
         tensors = {name: tensor[index] for name, tensor in self._model_tensors().items()}
-        return self._objective(index, tensors, self._strengths[index], draw.of_run(index)), tensors
+        return self._objectives[index].terms(
+            tensors, self._strengths[index], draw.of_run(index)
+        ), tensors
 
     def training_step(self, _: int) -> None:
         """A burst of updates, since a turn of Lightning's loop costs as much as a small one."""
@@ -221,14 +194,14 @@ class Stack(LightningModule):
             self.update()
         self.trainer.should_stop |= self.step == self.stop_step
 
-    def _pass(self, draw: _Draw) -> tuple[Tensors, Tensors]:
+    def _pass(self, draw: Draw) -> tuple[Tensors, Tensors]:
         """The terms, and the gradients that Adam gets."""
         terms, gradients = self._gradients(draw)
         for group in self._adam.param_groups:
             gradients |= clipped({name: gradients[name] for name in group["names"]}, self.settings)
         return terms, gradients
 
-    def _gradients(self, draw: _Draw) -> tuple[Tensors, Tensors]:
+    def _gradients(self, draw: Draw) -> tuple[Tensors, Tensors]:
         if self.stacking == "batched":
             return self._differentiated(self._batched_losses(draw), self.weights)
         if len(self.runs) == 1:
@@ -310,7 +283,8 @@ class Stack(LightningModule):
     def final_weights(self, index: int) -> dict[str, Tensor]:
         """One run's model, without its auxiliary networks."""
         tensors = self._model_tensors()
-        return {name: tensors[name][index].detach() for name in self._kept}
+        kept = self._objectives[index].kept
+        return {name: tensors[first][index].detach() for name, first in kept.items()}
 
     def _model_tensors(self) -> dict[str, Tensor]:
         shared = {name: w.expand(len(self.runs), *w.shape) for name, w in self.shared.items()}

@@ -37,6 +37,16 @@ def tensors_of(model: nn.Module, first: Mapping[str, Tensor]) -> dict[str, Tenso
     return tensors | dict(model.named_buffers())
 
 
+def first_names(model: nn.Module) -> dict[str, str]:
+    """For each name of a weight or a buffer, its first name. A tied weight has several."""
+    first: dict[int, str] = {}
+    named = (
+        *model.named_parameters(remove_duplicate=False),
+        *model.named_buffers(remove_duplicate=False),
+    )
+    return {name: first.setdefault(id(tensor), name) for name, tensor in named}
+
+
 def written_by(call: Callable[[], object], tensors: Mapping[str, Tensor]) -> set[str]:
     """Those that `call` writes to, even if their values stay the same."""
     with _Writes() as writes:

@@ -1,6 +1,7 @@
 """One real step of each plug-in at a study's own settings, before anything is queued."""
 
 import dataclasses
+import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -15,12 +16,13 @@ from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import registry_of
 from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
-from disbench.benchmark.scoring.metric import TableMetric
+from disbench.benchmark.scoring.metric import Metric, TableMetric
 from disbench.studies.identity import restore_metric
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Configuration
-from disbench.studies.plugins.contracts import forward, metrics
+from disbench.studies.plugins.contracts import declared, forward, metrics
 from disbench.studies.plugins.contracts.suite import suspects
+from disbench.studies.plugins.declarations import missing_directions
 from disbench.studies.plugins.loading import origin
 from disbench.studies.plugins.tracebacks import explain
 
@@ -30,6 +32,7 @@ _MAX_WEIGHTS = 30_000_000
 _MAX_BATCH_PIXELS = 2**22
 _CPU = torch.device("cpu")
 _passed: set[Hashable] = set()
+_log = logging.getLogger(__name__)
 
 
 class _Trial(NamedTuple):
@@ -40,6 +43,9 @@ class _Trial(NamedTuple):
 
 def try_plugins(plan: Plan, folder: Path) -> None:
     """Raises an InputError that names the plug-in's line. The data must be prepared."""
+    for kind in dict.fromkeys(map(type, _scorers(plan))):
+        for warning in missing_directions(kind):
+            _log.warning("%s", warning)
     trials = dict(_trials(plan, folder))
     tried = Counter[type[Component]]()
     for key in _varied_first(trials):
@@ -60,6 +66,11 @@ def try_plugins(plan: Plan, folder: Path) -> None:
         _passed.add(key)
 
 
+def _scorers(plan: Plan) -> list[Metric]:
+    along = plan.definition.evaluate.metrics if plan.definition.evaluate else []
+    return [restore_metric(variant) for variant in (*plan.definition.metrics, *along)]
+
+
 def _varied_first(trials: dict[Hashable, _Trial]) -> list[Hashable]:
     """Each pairing of datasets and components comes once before any comes twice."""
     seen, rank = Counter[Hashable](), {}
@@ -74,7 +85,7 @@ def _trials(plan: Plan, folder: Path) -> Iterator[tuple[Hashable, _Trial]]:
     strengths = defaultdict(set)
     for member in (each for each in plan.runs if not each.pruned):
         strengths[member.stack_key].add(member.strength or 0.0)
-    scorers = [restore_metric(variant) for variant in plan.definition.metrics]
+    scorers = _scorers(plan)
     for stack_key, setting in ((key, plan.stacks[key]) for key in strengths):
         run = setting.run
         parts: list[Component] = list(run.parts)
@@ -104,6 +115,7 @@ def _step(setting: Configuration, strengths: tuple[float, float], folder: Path) 
     if origin(type(run.prior)):
         forward.prior_has_its_shapes(run, data)
     forward.terms_are_scalars(run, data)
+    declared.nothing_is_ignored(run, data)
     if model_weights(*parts) + auxiliary_weights(*parts) <= _MAX_WEIGHTS:
         forward.draws_only_from_streams(run, data)
         methods = [run.method.model_copy(update={run.method.strength: s}) for s in strengths]
@@ -113,12 +125,13 @@ def _step(setting: Configuration, strengths: tuple[float, float], folder: Path) 
 
 
 def _stacked_step(runs: list[RunSpec], data: ImageSet) -> None:
-    """A method has to follow vmap's rules. A network that cannot is trained run by run."""
+    """A method has to follow vmap's rules. A network that cannot is trained run by run,
+    and so is a loss that uses torch.autograd.
+    """
     try:
         forward.one_step_is_the_same_stacked(runs, data, "batched")
     except Exception:
-        is_plugin = origin(type(runs[0].architecture))
-        if not is_plugin or forward.stacking_of(runs[0], data) == "batched":
+        if forward.stacking_of(runs[0], data) == "batched":
             raise
         forward.one_step_is_the_same_stacked(runs, data, "sequential")
 

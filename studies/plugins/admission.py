@@ -20,6 +20,7 @@ from disbench.studies.plugins.declarations import declaration_problems
 _ADDED_LATER = {
     *("replayable", "label", "place", "supervision", "kind", "higher_is_better", "range"),
     *("reads_factors", "needs_decoder", "numeric_factors", "skipped_factors", "latent_grouping"),
+    "reads_posterior",
 }
 
 

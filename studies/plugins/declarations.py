@@ -134,6 +134,18 @@ def idle_declarations(component: type[Component]) -> Iterator[str]:
         )
 
 
+def missing_directions(component: type[Component]) -> Iterator[str]:
+    """A warning for each score of a plug-in's metric that does not say which way is better."""
+    if is_shipped(component):
+        return
+    for name, score in declarations_of([component]).scores.items():
+        if score.higher_is_better is None:
+            yield (
+                f"The score {name} declares no direction, so reports assume that higher is better. "
+                f"Write `higher_is_better = True` or `False` in the class {component.__name__}."
+            )
+
+
 def plain_declarations(component: type[Component]) -> Attributes:
     """The declarations in its file that have no type. They are no part of a fingerprint."""
     module = sys.modules.get(component.__module__)

@@ -1,5 +1,6 @@
 """plugins/ in the workspace: each plug-in's source, and the code that each version stands for."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -11,10 +12,13 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.registries import REGISTRIES, registry_of
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import open_index, reading
-from disbench.storage.workspace.definition import PluginUse
+from disbench.storage.workspace.definition import Member, PluginUse
 from disbench.storage.workspace.files import read_json, write_json, writing
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import checkpointed_ids
+from disbench.storage.workspace.frozen import FROZEN
+from disbench.storage.workspace.results import checkpointed_ids, is_published
+from disbench.studies.identity import run_id
+from disbench.studies.plugins.contents import use_recorded_data
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use
 
 # Where a run's stored settings name a component of each kind.
@@ -24,6 +28,7 @@ NAME_KEYS = {
     "architecture": ("model", "architecture"),
     "dataset": ("dataset", "name"),
 }
+_log = logging.getLogger(__name__)
 
 
 class _Entry(PluginUse):
@@ -118,6 +123,22 @@ def refuse_changed(workspace: Workspace, db: Connection | None, uses: Sequence[P
         raise InputError("\n".join(found))
 
 
+def warn_of_trained_frozen_weights(workspace: Workspace, runs: Iterable[Member]) -> None:
+    earlier = [
+        run_id({key: value for key, value in run.settings.items() if key != FROZEN})
+        for run in runs
+        if FROZEN in run.settings and not is_published(workspace, run.run_id)
+    ]
+    if wrong := [each for each in earlier if is_published(workspace, each)]:
+        _log.warning(
+            "An earlier version of disbench trained the frozen weights in %d of these runs, such "
+            "as %s. Those results are wrong and are not reused: the runs are trained again, under "
+            "new ids.",
+            len(wrong),
+            wrong[0],
+        )
+
+
 def _free_version(workspace: Workspace, use: PluginUse) -> int:
     while _entry_of(workspace, use):
         use = use.model_copy(update={"version": use.version + 1})
@@ -158,6 +179,7 @@ def _metric_is_used(db: Connection, use: PluginUse) -> bool:
 
 def activate_stored(workspace: Workspace, uses: Sequence[PluginUse]) -> None:
     """Register the code that was planned, whatever has become of the user's files since."""
+    use_recorded_data(workspace)
     digests = dict.fromkeys(use.source for use in uses if not use.installed)
     files = [PluginFile.read(source_path(workspace, digest)) for digest in digests]
     for digest, file in zip(digests, files, strict=True):

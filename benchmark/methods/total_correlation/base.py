@@ -1,11 +1,12 @@
 """What the methods that penalise total correlation share: estimators, groups and refusals."""
 
 from abc import abstractmethod
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from torch import Tensor, nn
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import (
@@ -26,6 +27,9 @@ from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 
 TcEstimator = Literal[MinibatchEstimator, "density_ratio"]
+_NO_DISCRIMINATOR = NoEffect(
+    "unless tc_estimator is density_ratio", lambda own: own.tc_estimator != "density_ratio"
+)
 
 
 class TcMethod(Method):
@@ -34,9 +38,9 @@ class TcMethod(Method):
     min_batch_size = 2
 
     tc_estimator: TcEstimator
-    discriminator_width: int = Field(1000, ge=1, le=16384)
-    discriminator_depth: int = Field(6, ge=1, le=64)
-    discriminator_learning_rate: float = Field(1e-4, gt=0)
+    discriminator_width: Annotated[int, _NO_DISCRIMINATOR] = Field(1000, ge=1, le=16384)
+    discriminator_depth: Annotated[int, _NO_DISCRIMINATOR] = Field(6, ge=1, le=64)
+    discriminator_learning_rate: Annotated[float, _NO_DISCRIMINATOR] = Field(1e-4, gt=0)
 
     @model_serializer(mode="wrap")
     def _without_idle_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -1,6 +1,9 @@
+from typing import Annotated
+
 from pydantic import Field
 from torch import Tensor
 
+from disbench.benchmark.components import NoEffect
 from disbench.benchmark.methods.base import METHODS, Autoencoded
 from disbench.benchmark.methods.total_correlation.base import GroupedTcMethod
 
@@ -38,7 +41,9 @@ class HfVae(GroupedTcMethod):
     strength = "beta"
 
     beta: float = Field(6, ge=0)
-    gamma: float = Field(1, ge=0)
+    gamma: Annotated[float, NoEffect("while group_size is 1", lambda own: own.group_size == 1)] = (
+        Field(1, ge=0)
+    )
 
     def penalty(self, vae: Autoencoded, tc: Tensor, between_groups: Tensor) -> Tensor:
         return (self.beta - 1) * between_groups + (self.gamma - 1) * (tc - between_groups)

@@ -1,5 +1,6 @@
 """Small data and runs, and the contracts on one forward pass, which are cheap at any size."""
 
+import dataclasses
 import functools
 import itertools
 import logging
@@ -23,7 +24,7 @@ from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import STANDARD_NORMAL, RunSpec, Training
 from disbench.benchmark.training.stack import Stack
-from disbench.benchmark.training.ways import Stacking
+from disbench.benchmark.training.ways import NeedsAutograd, Stacking
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 SHAPES = ((1, 16, 16), (3, 32, 32), (1, 64, 64), (3, 64, 64), (1, 28, 28), (1, 1, 4), (1, 1, 2))
@@ -32,6 +33,11 @@ _ROWS = 7  # unlike any likely number of latents or channels
 _USE_STREAMS = (
     "which a resumed run cannot repeat. In a method, draw with batch.random.normal or "
     ".uniform. A network cannot draw at all: leave out dropout, or mask in `losses`."
+)
+_USE_TORCH_FUNC = (
+    "To stack them, which is faster, use torch.func. For example, in place of "
+    "`torch.autograd.grad(model.decode(z), z, v, create_graph=True)`, write "
+    "`torch.func.vjp(model.decode, z)[1](v)`."
 )
 _log = logging.getLogger(__name__)
 
@@ -123,10 +129,9 @@ def prior_has_its_shapes(run: RunSpec, data: ImageSet) -> None:
     require_shape(f"`kl` {what}", kl, [_ROWS], density.kl)
 
 
-def terms_are_scalars(run: RunSpec, data: ImageSet) -> dict[str, Tensor]:
-    method, model, size = run.method, run.initial_model(data.shape), run.training.batch_size
-    method.check_data(data)
-    model.prior.adapt_to(data)
+def plain_terms(run: RunSpec, model: Model, data: ImageSet) -> dict[str, Tensor]:
+    """One forward pass through an ordinary module, without the engine."""
+    method, size = run.method, run.training.batch_size
     strength = torch.tensor([getattr(method, method.strength)])
     rows, streams = torch.arange(size)[None] % len(data), Streams.of([0])
     observed = method.model_copy(update={method.strength: strength}).observe(data, rows, streams)
@@ -137,8 +142,19 @@ def terms_are_scalars(run: RunSpec, data: ImageSet) -> dict[str, Tensor]:
         len(data),
         {name: tensor[0] for name, tensor in observed.items()},
     )
-    terms = method.model_copy(update={method.strength: strength[0]}).losses(model, batch)
-    needed = ["loss", *(f"{name}_loss" for name in model.auxiliary)]
+    return method.model_copy(update={method.strength: strength[0]}).losses(model, batch)
+
+
+def terms_are_scalars(run: RunSpec, data: ImageSet) -> dict[str, Tensor]:
+    method, model = run.method, run.initial_model(data.shape)
+    method.check_data(data)
+    model.prior.adapt_to(data)
+    terms = plain_terms(run, model, data)
+    needed = ["loss"] + [
+        f"{name}_loss"
+        for name, network in model.auxiliary.items()
+        if any(weight.requires_grad for weight in network.parameters())
+    ]
     if not isinstance(terms, dict) or not all(name in terms for name in needed):
         given = list(terms) if isinstance(terms, dict) else f"a {type(terms).__name__}"
         raise Broken(
@@ -221,25 +237,34 @@ def one_step_is_the_same_stacked(
 
 
 def stacking_of(run: RunSpec, data: ImageSet) -> Stacking:
-    """Warns, and gives "sequential", if vmap refuses the architecture's own networks."""
+    """Warns, and gives "sequential", if vmap refuses what is allowed to a plug-in."""
+    try:
+        Stack([run, dataclasses.replace(run, seed=run.seed + 1)], data, "batched").backpropagate()
+    except NeedsAutograd as error:
+        names = " with ".join(part.name for part in run.parts if not is_shipped(part))
+        _warn_of_no_stacks(names, f"{explain(error, advise=False)}\n{_USE_TORCH_FUNC}")
+        return "sequential"
+    except Exception:
+        # Other contracts explain a method's or a prior's failure.
+        return "batched" if is_shipped(run.architecture) else _stacking_of_networks(run, data)
+    return "batched"
+
+
+def _stacking_of_networks(run: RunSpec, data: ImageSet) -> Stacking:
     plain = [RunSpec(BetaVae(), run.architecture, run.training, seed) for seed in (0, 1)]
     Stack(plain, data, "sequential").backpropagate()
     try:
         Stack(plain, data, "batched").backpropagate()
     except Exception as error:
         reason = explain(error, run.architecture.encoder, advise=False)
-        _warn_of_no_stacks(run.architecture.name, reason)
+        _warn_of_no_stacks(f"The architecture {run.architecture.name}", reason)
         return "sequential"
     return "batched"
 
 
 @functools.cache
 def _warn_of_no_stacks(name: str, reason: str) -> None:
-    _log.warning(
-        "The architecture %s cannot be stacked, so its runs are trained one at a time.\n%s",
-        name,
-        reason,
-    )
+    _log.warning("%s cannot be stacked, so its runs are trained one at a time.\n%s", name, reason)
 
 
 def stacking_matters(what: str, run: RunSpec) -> Broken:

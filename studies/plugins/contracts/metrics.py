@@ -2,17 +2,21 @@
 
 import copy
 import dataclasses
+import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import TableMetric
+from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.tracebacks import Broken
 
 _ROWS = 1000
+_ROUNDING = 1e-6  # how far a value may pass its bound
 
 
 def sample_codes(metric: TableMetric, factors: NDArray[np.integer], latent_dim: int) -> Codes:
@@ -66,6 +70,43 @@ def is_repeatable(metric: TableMetric, codes: Codes) -> None:
 
 def copes_with_constant_codes(metric: TableMetric, codes: Codes) -> None:
     """A collapsed model gives them. NaN is stored as NULL, but an exception fails the run."""
-    constant = dataclasses.replace(codes, train=0 * codes.train, test=0 * codes.test)
     with np.errstate(all="ignore"):
-        gives_its_scores(metric, constant)
+        gives_its_scores(metric, _recoded(codes, lambda rows, _: 0 * rows))
+
+
+def ranges_of(metric: TableMetric) -> dict[str, tuple[float, float]]:
+    """Of the scores that declare a bound."""
+    ranges = {name: each.range for name, each in declarations_of([type(metric)]).scores.items()}
+    return {
+        name: (-math.inf if low is None else low, math.inf if high is None else high)
+        for name, (low, high) in ranges.items()
+        if (low, high) != (None, None)
+    }
+
+
+def stays_in_range(metric: TableMetric, codes: Codes) -> None:
+    random, ranges = np.random.RandomState(0), ranges_of(metric)
+
+    def aligned(rows: NDArray[Any], factors: NDArray[Any]) -> NDArray[Any]:
+        return 0.01 * rows + np.pad(factors, ((0, 0), (0, rows.shape[1] - factors.shape[1])))
+
+    samples = {
+        "mixtures of the factors": codes,
+        "codes that equal the factors": _recoded(codes, aligned),
+        "codes of pure noise": _recoded(codes, lambda rows, _: random.standard_normal(rows.shape)),
+    }
+    for what, sample in samples.items():
+        values = dict(zip(metric.scores, gives_its_scores(metric, sample), strict=True))
+        for name, (low, high) in ranges.items():
+            if values[name] < low - _ROUNDING or values[name] > high + _ROUNDING:
+                raise Broken(
+                    f"For {what}, {name} is {values[name]:.4g}, but its `range` is {low:g} to "
+                    f"{high:g}. Correct the score or the range.",
+                    metric.measure,
+                )
+
+
+def _recoded(codes: Codes, recode: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]) -> Codes:
+    """`recode` gets rows of codes, and their factors."""
+    train, test = recode(codes.train, codes.train_factors), recode(codes.test, codes.test_factors)
+    return dataclasses.replace(codes, train=train.astype(np.float32), test=test.astype(np.float32))

@@ -22,11 +22,11 @@ from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import TableMetric
 from disbench.benchmark.training.stack import Stack
-from disbench.studies.plugins.contracts import forward, metrics
+from disbench.studies.plugins.contracts import declared, forward, metrics
 from disbench.studies.plugins.contracts.forward import NoiseImages, small_runs
 from disbench.studies.plugins.contracts.priors import Integral
 from disbench.studies.plugins.contracts.training import Rehearsal
-from disbench.studies.plugins.declarations import idle_declarations
+from disbench.studies.plugins.declarations import idle_declarations, missing_directions
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 _MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure")
@@ -43,7 +43,7 @@ class Contract(NamedTuple):
 
 def check_component(kind: type[Component]) -> Iterator[tuple[str, str | None]]:
     """Each contract's title, and its explained failure if it has one."""
-    for warning in idle_declarations(kind):
+    for warning in (*idle_declarations(kind), *missing_directions(kind)):
         _log.warning("%s", warning)
     try:
         for contract in _contracts(kind):
@@ -89,6 +89,8 @@ def _metric_contracts(metric: TableMetric) -> Iterator[Contract]:
     given = (metric, metrics.sample_codes(metric, NoiseImages(forward.SHAPES[0]).factors, 5))
     yield Contract("gives a value for each score", partial(metrics.gives_its_scores, *given), True)
     yield Contract("gives the same values again", partial(metrics.is_repeatable, *given))
+    if metrics.ranges_of(metric):
+        yield Contract("stays within its range", partial(metrics.stays_in_range, *given))
     yield Contract(
         "copes with constant codes",
         partial(metrics.copes_with_constant_codes, *given),
@@ -117,15 +119,21 @@ def _training_contracts(component: Method | Prior | Architecture) -> Iterator[Co
     yield Contract(
         "uses no global randomness", partial(forward.draws_only_from_streams, run, data), True
     )
+    yield Contract(
+        "sets nothing that training ignores", partial(declared.nothing_is_ignored, run, data), True
+    )
     if isinstance(component, Prior):
         yield from _prior_contracts(component, data)
 
     runs = [dataclasses.replace(run, method=forward.other_strength(run.method), seed=0), run]
     # Adam magnifies rounding where a gradient is near zero, as some of a large network's are.
-    stacking = forward.stacking_of(run, data) if isinstance(component, Architecture) else "batched"
+    stacking = forward.stacking_of(run, data)
     rehearsal = Rehearsal(runs, data, 2 * run.training.learning_rate, stacking)
     yield Contract("stays finite", rehearsal.stays_finite, True)
     yield Contract("gradients reach every network", rehearsal.gradients_reach_every_network)
+    if run.has_frozen_weights(shape):
+        fixed = partial(declared.frozen_weights_stay_fixed, run, data)
+        yield Contract("frozen weights stay fixed", fixed)
     if isinstance(component, Method):
         yield Contract("the strength changes the loss", rehearsal.strength_matters)
     yield Contract("is the same alone and in a stack", rehearsal.is_the_same_stacked)

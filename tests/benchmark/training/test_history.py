@@ -27,6 +27,13 @@ def test_curves_in_mid_training_are_those_of_a_run_of_that_length(step):
     np.testing.assert_equal(curves, recorded(History(1, step, CPU), 0, step).curves(0))
 
 
+def test_a_term_that_a_checkpoint_lacks_gets_no_curve():
+    history = History(1, 5, CPU)
+    history.restore(2, [recorded(History(1, 5, CPU), 0, 2).run_state(0)])
+    history.record(2, {"loss": torch.tensor([2.0]), "capacity": torch.ones(1)})
+    np.testing.assert_equal(history.curves(0), {"step": [1, 2, 3], "loss": [0, 1, 2]})
+
+
 def test_a_long_run_has_a_few_hundred_windows():
     assert recorded(History(1, 300_000, CPU), 0, 1).sums["loss"].shape == (1, 453)
 

@@ -170,6 +170,19 @@ def test_frozen_weights_stay_fixed_and_equal_ones_are_held_once(stacking):
     }
 
 
+def test_tied_weights_and_a_layer_used_twice_stay_one():
+    class Tied(Mlp):
+        def encoder(self, shape):
+            twice, tied = nn.Linear(8, 8), nn.Linear(8, 8)
+            tied.weight = twice.weight
+            return nn.Sequential(super().encoder(shape), twice, nn.Tanh(), twice, tied)
+
+    runs = [small_run("beta_vae", seed=seed, steps=3) for seed in (0, 1)]
+    runs = [dataclasses.replace(run, architecture=Tied(latent_dim=4, width=8)) for run in runs]
+    weights = {f"weights.{name}": w for name, w in updated(runs, 3).final_weights(1).items()}
+    assert_same_state(plainly_trained(runs[1]), weights, atol=1e-5)
+
+
 def test_a_wholly_frozen_model_is_left_as_it_is():
     class Untrained(BetaVae):
         def assemble(self, *parts):

@@ -96,6 +96,28 @@ BROKEN = {
         "remove `replayable = True`",
         LOSSES,
     ),
+    "assigned buffer": (
+        "warm_up",
+        {LOSSES: FORGETFUL + LOSSES, "vae = ": "model.shift = model.shift + 1\n        vae = "},
+        "ignores",
+        "new tensor to shift",
+        LOSSES,
+    ),
+    "backward": (
+        "warm_up",
+        {"weight = ": "vae.kl.backward(retain_graph=True)\n        weight = "},
+        "ignores",
+        "calls backward()",
+        LOSSES,
+    ),
+    "gradient hook": (
+        "warm_up",
+        {"vae = ": "next(model.parameters()).register_hook(torch.neg)\n        vae = "},
+        "ignores",
+        "gradient hook",
+        LOSSES,
+    ),
+    "percent": ("correlation", {BEST: f"[100 * {BEST}[0]]"}, "range", "0 to 1", "def measure"),
     "batch-mates": ("warm_up", {LOSSES: CENTRED + LOSSES}, "stored", "other images", LOSSES),
     "host": (
         "warm_up",
@@ -207,7 +229,7 @@ def test_a_broken_component_fails_its_contract(tmp_path, case):
     "case",
     [
         *("vector", "raises", "torch draw", "branch", "shared strength", "density's shape"),
-        *("no variances", "dropout", "two values", "in place"),
+        *("no variances", "dropout", "two values", "in place", "backward"),
     ],
 )
 def test_a_broken_component_is_refused_before_anything_is_stored(tmp_path, workspace, case):

@@ -1,0 +1,31 @@
+"""Earlier versions of disbench trained the weights that a plug-in had frozen.
+
+A run with such weights now has the key FROZEN in its settings, and so a new id.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from disbench.storage.workspace.definition import Definition
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.last_launch import LastLaunch
+
+FROZEN = "frozen_weights"
+
+
+def doubt_of_frozen_weights(
+    workspace: Workspace, study: str, definition: Definition, settings: Iterable[Mapping[str, Any]]
+) -> str | None:
+    """For a study that has not been run since. Without torch, only its plug-ins' text can tell."""
+    if LastLaunch.read(workspace, study) or any(FROZEN in each for each in settings):
+        return None
+    for use in definition.plugins:
+        source = workspace.root / "plugins" / f"{use.source}.py"
+        trains = use.kind in ("method", "prior", "architecture")
+        if trains and source.is_file() and b"requires_grad" in source.read_bytes():
+            return (
+                f"The file of the {use.kind} {use.name} seems to freeze weights, and the version "
+                "of disbench that made these runs trained them all the same. Run the study again. "
+                "Only runs that have frozen weights are trained anew."
+            )
+    return None

@@ -1,0 +1,56 @@
+"""Frozen weights, gradients inside a loss, and the direction of a score, from file to result."""
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from disbench.cli import app
+from disbench.storage.workspace.folder import Workspace
+from disbench.studies.launch import launch
+from support.plugins import using, write_example
+from support.studies import Inline, rows, run_inline, tiny_plan
+
+FROZEN = {"nn.Linear(inputs, self.units)": "nn.Linear(inputs, self.units).requires_grad_(False)"}
+PENALTY = "vae.losses(weight * vae.kl, weight=weight)"
+GRADIENTS = {
+    "autograd": "torch.autograd.grad(model.decode(z), z, batch.images, create_graph=True)",
+    "func": "torch.func.vjp(model.decode, z)[1](batch.images)",
+}
+
+
+def check(path):
+    result = CliRunner().invoke(app, ["check", str(path), "--workspace", str(path.parent / "w")])
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_check_verifies_frozen_weights(tmp_path):
+    assert "frozen weights stay fixed" in check(write_example(tmp_path, "tanh_mlp", FROZEN))
+
+
+def test_autograd_in_a_loss_trains_run_by_run_as_torch_func_does_stacked(tmp_path, caplog):
+    scores = []
+    for name, call in GRADIENTS.items():
+        caplog.clear()
+        edits = {
+            "@register": "import torch\n@register",
+            "weight = ": f"z = vae.sample\n        (g,) = {call}\n        weight = ",
+            PENALTY: "vae.losses(weight * g.square().sum())",
+        }
+        path, workspace = write_example(tmp_path, "warm_up", edits), tmp_path / name
+        said = check(path) + caplog.text
+        assert ("torch.autograd.grad" in said and "torch.func.vjp" in said) == (name == "autograd")
+        assert run_inline(Workspace.locate(workspace), **using(path))[0].counts["done"] == 4
+        query = "SELECT value FROM results ORDER BY run_id, representation"
+        scores.append(rows(Workspace.locate(workspace), query))
+    np.testing.assert_allclose(*scores, rtol=1e-3)
+
+
+@pytest.mark.parametrize("declared", ["False", "None"])
+def test_check_and_run_warn_of_a_score_without_a_direction(tmp_path, workspace, caplog, declared):
+    path = write_example(tmp_path, "correlation", {"better = True": f"better = {declared}"})
+    warning = "best_correlation declares no direction"
+    assert (warning in check(path) + caplog.text) == (declared == "None")
+    caplog.clear()
+    launch(tiny_plan(**using(path)), workspace, Inline(), retry=True)
+    assert (warning in caplog.text) == (declared == "None")
