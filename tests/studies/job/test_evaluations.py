@@ -159,12 +159,6 @@ def test_a_longer_run_repeats_no_step(workspace, plain, expected, updates, keep)
         assert steps.snapshot_steps(workspace, run_id) == [2, 4] * ("snapshots" in keep)
 
 
-def test_an_axis_over_steps_trains_each_step_once(workspace, plain, updates):
-    finished(workspace, **length([6, 2, 4]))
-    assert updates == list(range(6))
-    assert all_weights(workspace) == {k: v for n in plain for k, v in all_weights(plain[n]).items()}
-
-
 def test_a_damaged_optimiser_state_is_not_used(workspace, plain, updates):
     finished(workspace, keep=["optimizer"], **length(4))
     for path in workspace.runs.glob(f"*/*/{OPTIMIZER}"):

@@ -303,3 +303,31 @@ def test_a_killed_scoring_process_keeps_what_was_scored(workspace, cluster, allo
     assert rows(workspace, "SELECT DISTINCT metric FROM scores") == [("gaussian_tc",)]
     allocate("2_0")
     assert submit(workspace, **keys).is_over and len(rows(workspace, SCORES)) == 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("from_snapshots", [False, True])
+def test_a_gpu_leaves_the_tables_of_earlier_steps_to_the_cpus(
+    workspace, cluster, allocate, monkeypatch, tmp_path, from_snapshots
+):
+    study = STUDY | {"evaluate": {"every": 2}, "keep": ["snapshots"]}
+    plain, in_pairs = Workspace.locate(tmp_path / "plain"), Inline()
+    in_pairs._stack_limit = 2
+    run_inline(plain, in_pairs, **study)
+    if from_snapshots:
+        run_inline(workspace, in_pairs, **study | {"metrics": ["active_latents"]})
+
+    def never_ends_beside_a_gpu(*_):
+        wait_until(lambda: not os.environ["CUDA_VISIBLE_DEVICES"], 60)
+
+    before(monkeypatch, GaussianTc, "evaluate", never_ends_beside_a_gpu)
+    keys = NODE | {"study": study}
+    submit(workspace, **keys)
+    allocate("1_0")
+    status = submit(workspace, **keys)
+    assert status.is_over and not status.failures and not status.setbacks
+    query = (
+        "SELECT run_id, step, representation, metric, value FROM evaluations ORDER BY 1, 2, 3, 4"
+    )
+    assert rows(workspace, query) == rows(plain, query) != []
+    assert not any(workspace.root.glob("evaluating/*"))
