@@ -26,6 +26,18 @@ def score(
             "It may also have logvar_* and split.",
         ),
     ],
+    factors: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A second file with the factors. Rows are matched by a column of ids or file "
+            "names if both files have one, and otherwise by position.",
+        ),
+    ] = None,
+    bins: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Cut each continuous factor into N equally full classes."),
+    ] = None,
     metrics: Annotated[
         list[str] | None,
         typer.Option(
@@ -51,7 +63,7 @@ def score(
 ) -> None:
     """Score a table of factors and codes, from any model. Nothing is stored."""
     names = None if metrics is None else ",".join(metrics).replace(",", " ").lower().split()
-    values = api.score_file(file, names, representation.value, settings or ())
+    values = api.score_file(file, names, representation.value, settings or (), factors, bins)
     if as_json:
         print(json.dumps(values))
     else:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from disbench.benchmark.posterior_noise import correlate
 
 Floats = NDArray[np.float32]
+Rows = NDArray[np.int64]
 
 _NOISE_BUDGET_BYTES = 300 * 2**20  # the protocol's draws take 11 MiB per latent
 _noise: OrderedDict[tuple[int, str, tuple[int, ...]], Floats] = OrderedDict()
@@ -18,6 +19,24 @@ def generator(seed: int, purpose: str) -> np.random.RandomState:
     """NumPy freezes the streams of RandomState and PCG64; a Generator's may change."""
     digest = hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=16).digest()
     return np.random.RandomState(np.random.PCG64(int.from_bytes(digest, "little")))
+
+
+def draw_rows(num_images: int, seed: int, purpose: str, count: int) -> Rows:
+    """Uniform, with replacement, and the same for every model."""
+    return generator(seed, purpose).randint(num_images, size=count, dtype=np.int64)
+
+
+def image_pools(num_images: int, seed: int, disjoint: bool) -> dict[str, Rows]:
+    """The images that each split draws from: all, or a random two thirds and the other third."""
+    if not disjoint or num_images == 1:  # one image has no factors to classify
+        return dict.fromkeys(("train", "test"), np.arange(num_images))
+    order, held_out = generator(seed, "disjoint").permutation(num_images), -(-num_images // 3)
+    return {"train": order[held_out:], "test": order[:held_out]}
+
+
+def table_rows(pool: Rows, seed: int, split: str, count: int) -> Rows:
+    """The images in one split of a table. A longer split begins with the shorter one's."""
+    return pool[draw_rows(len(pool), seed, f"table/{split}", count)]
 
 
 def sample_posteriors(

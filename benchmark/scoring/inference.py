@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
@@ -16,7 +15,7 @@ from disbench.benchmark.priors.base import Density
 from disbench.benchmark.priors.normal import StandardNormal
 from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.run import RunSpec
-from disbench.benchmark.scoring.draws import Floats, generator
+from disbench.benchmark.scoring.draws import Floats, Rows, draw_rows, image_pools, table_rows
 from disbench.benchmark.scoring.representation import (
     TABLE_SEED,
     TABLE_TEST_ROWS,
@@ -24,8 +23,6 @@ from disbench.benchmark.scoring.representation import (
     Representation,
     first_non_finite,
 )
-
-Rows = NDArray[np.int64]
 
 # Also decides which random numbers each image gets, so changing it changes scores.
 BATCH_SIZE = 512
@@ -80,14 +77,19 @@ class Inference:
         seed: int = TABLE_SEED,
         num_train: int = TABLE_TRAIN_ROWS,
         num_test: int = TABLE_TEST_ROWS,
+        disjoint: bool = False,
     ) -> Representation:
         """By default, a run's stored table. A longer split begins with the shorter one's rows."""
-        sizes = {"table/train": num_train, "table/test": num_test}
-        rows = {name: self.draw_rows(seed, name, size) for name, size in sizes.items() if size}
+        pools = image_pools(len(self.images), seed, disjoint)
+        rows = {
+            f"table/{split}": table_rows(pools[split], seed, split, size)
+            for split, size in (("train", num_train), ("test", num_test))
+            if size
+        }
         means, logvars = zip(
             *(self.posteriors(rows[name], seed, name) for name in rows), strict=True
         )
-        draws = [self.draw_prior(seed, name, sizes[name]) for name in rows]
+        draws = [self.draw_prior(seed, name, len(rows[name])) for name in rows]
         priors = [each for each in draws if each is not None]
         return Representation(
             factors=self.images.factors[np.concatenate(list(rows.values()))],
@@ -113,8 +115,7 @@ class Inference:
         return draws[:count].float().nan_to_num().cpu().numpy()  # very heavy tails overflow
 
     def draw_rows(self, seed: int, purpose: str, count: int) -> Rows:
-        """Uniform, with replacement, and the same for every model."""
-        return generator(seed, purpose).randint(len(self.images), size=count, dtype=np.int64)
+        return draw_rows(len(self.images), seed, purpose, count)
 
     def posteriors(self, rows: Rows, seed: int, purpose: str) -> tuple[Floats, Floats | None]:
         """Mean and log variance, if the model has one, each rows.shape + [latents].

@@ -63,18 +63,20 @@ class MetricInputs:
         self.peers = peers
         self.kinds = kinds  # the representations to score
         self._open_inference = inference
-        self._fresh_tables: dict[tuple[int, int, int], Representation] = {}
-        self._codes: dict[tuple[Kind, int, int, int], Codes] = {}
+        self._fresh_tables: dict[tuple[int, int, int, bool], Representation] = {}
+        self._codes: dict[tuple[Kind, int, int, int, bool], Codes] = {}
 
     @cached_property
     def inference(self) -> "Inference":
         return self._open_inference()
 
-    def codes(self, kind: Kind, seed: int, num_train: int, num_test: int) -> Codes:
+    def codes(
+        self, kind: Kind, seed: int, num_train: int, num_test: int, disjoint: bool = False
+    ) -> Codes:
         """The first rows of each split: of the table if it has them, else of a fresh one."""
-        key = (kind, seed, num_train, num_test)
+        key = (kind, seed, num_train, num_test, disjoint)
         if key not in self._codes:
-            table = self._table_with(seed, num_train, num_test)
+            table = self._table_with(seed, num_train, num_test, disjoint)
             train = np.flatnonzero(table.is_train)[:num_train]
             test = np.flatnonzero(~table.is_train)[:num_test]
             self._codes[key] = Codes(
@@ -90,11 +92,14 @@ class MetricInputs:
             )
         return self._codes[key]
 
-    def _table_with(self, seed: int, num_train: int, num_test: int) -> Representation:
+    def _table_with(
+        self, seed: int, num_train: int, num_test: int, disjoint: bool
+    ) -> Representation:
         is_train = self.table.is_train
-        if seed == TABLE_SEED and num_train <= is_train.sum() and num_test <= (~is_train).sum():
+        has_enough = num_train <= is_train.sum() and num_test <= (~is_train).sum()
+        if seed == TABLE_SEED and has_enough and not disjoint:
             return self.table
-        key = (seed, num_train, num_test)
+        key = (seed, num_train, num_test, disjoint)
         if key not in self._fresh_tables:
             self._fresh_tables[key] = self.inference.table(*key)
         return self._fresh_tables[key]

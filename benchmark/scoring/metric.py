@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from disbench.benchmark.components import Component, Registry
+from disbench.benchmark.components import Component, Neutral, Registry
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.scoring.inputs import KINDS, Codes, Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
@@ -68,6 +68,7 @@ class Metric(Component):
     kinds: ClassVar[tuple[Kind, ...]] = KINDS  # what describes the whole posterior is under "mean"
     # Read these on the class, since a plug-in may have a setting of the same name.
     reads_factors: ClassVar[bool] = True
+    reads_posterior: ClassVar[bool] = False  # a table's logvar or prior, even to score the mean
     needs_decoder: ClassVar[bool] = False
     # Set if it takes factors as numbers, not as classes: the most classes whose order is no matter.
     numeric_factors: ClassVar[int | None] = None
@@ -139,14 +140,31 @@ class TableMetric(Metric):
         return [first, *others]
 
 
-class HeldOutMetric(TableMetric):
-    """A table metric that also reads test rows."""
+class ClassifierMetric(Metric):
+    """Trains a classifier on some rows, and tests it on others."""
 
+    num_train: SampleSize = 10_000
     num_test: SampleSize = 5_000
+    disjoint: Annotated[bool, Neutral(False)] = False  # keep the test images out of training
+
+    def tested_scores(self) -> dict[str, int]:
+        """The scores that read test rows, each with how many training rows its classifier sees."""
+        return dict.fromkeys(self.scores, self.num_train)
+
+
+class HeldOutMetric(TableMetric, ClassifierMetric):
+    """A table metric that also reads test rows."""
 
     @property
     def test_rows(self) -> int:
         return self.num_test
+
+    @property
+    def needs_model(self) -> bool:
+        return self.disjoint or super().needs_model
+
+    def read(self, inputs: MetricInputs, kind: Kind) -> Codes:
+        return inputs.codes(kind, self.seed, self.num_train, self.num_test, self.disjoint)
 
 
 METRICS: Registry[Metric] = Registry("metric", "disbench.benchmark.metrics")

@@ -38,6 +38,7 @@ class MonteCarloTc(TableMetric):
     kind = "diagnostic"
     higher_is_better = False
     place = 200
+    reads_posterior = True
     reads_factors = False
     kinds = ("mean",)
     citation = (
@@ -81,6 +82,7 @@ class TcEstimates(TableMetric):
     kind = "diagnostic"
     range = {"tc_closed_form": (0, None)}
     place = 220
+    reads_posterior = True
     reads_factors = False
     kinds = ("mean",)
     citation = FactorDisintegration.citation

@@ -62,6 +62,7 @@ class MigChen(TableMetric):
     higher_is_better = True
     range = (0, 1)
     place = 60
+    reads_posterior = True
     kinds = ("mean",)
     citation = Mig.citation
 
@@ -91,7 +92,8 @@ class MigChen(TableMetric):
             / entropy(classes)
             for classes in factors
         ]
-        return [float(gaps(np.stack(shares, axis=1)).mean())]
+        # If the samples favour rare classes, the estimate of I(z; v) can exceed H(v).
+        return [min(1.0, float(gaps(np.stack(shares, axis=1)).mean()))]
 
     def _factors(self, codes: Codes) -> list[NDArray[np.intp]]:
         factors = dict(enumerate(codes.shared(factor_classes)))

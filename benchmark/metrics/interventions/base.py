@@ -11,10 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.scoring.draws import Floats, generator, sample_posteriors
+from disbench.benchmark.scoring.draws import (
+    Floats,
+    draw_rows,
+    generator,
+    image_pools,
+    sample_posteriors,
+)
 from disbench.benchmark.scoring.inputs import Codes, Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.matrices import require_two
-from disbench.benchmark.scoring.metric import HeldOutMetric, Metric, SampleSize, Score
+from disbench.benchmark.scoring.metric import ClassifierMetric, HeldOutMetric, SampleSize, Score
 
 if TYPE_CHECKING:
     from disbench.benchmark.scoring.inference import Inference
@@ -61,11 +67,8 @@ class Points:
     fixed: Integers  # [points]: which factor was held fixed
 
 
-class InterventionMetric(Metric):
+class InterventionMetric(ClassifierMetric):
     """Test accuracy on fresh draws from the dataset. Both representations see the same images."""
-
-    num_train: SampleSize = 10_000
-    num_test: SampleSize = 5_000
 
     @abstractmethod
     def draw(
@@ -88,9 +91,10 @@ class InterventionMetric(Metric):
     def evaluate(self, inputs: MetricInputs) -> list[Score]:
         inference = inputs.inference
         transform = self.transform(inference)
+        pools = image_pools(len(inference.images), self.seed, self.disjoint)
 
-        def represent(rows: Integers, purpose: str) -> Iterator[tuple[Kind, Floats]]:
-            mean, logvar = inference.posteriors(rows, self.seed, purpose)
+        def represent(split: str, rows: Integers, purpose: str) -> Iterator[tuple[Kind, Floats]]:
+            mean, logvar = inference.posteriors(pools[split][rows], self.seed, purpose)
             if "mean" in inputs.kinds:
                 yield "mean", transform(mean)
             if "sampled" in inputs.kinds and logvar is not None:
@@ -100,16 +104,22 @@ class InterventionMetric(Metric):
                 yield "sampled", transform(sample)
 
         def free(kind: Kind, purpose: str, count: int) -> Floats:
-            return dict(represent(inference.draw_rows(self.seed, purpose, count), purpose))[kind]
+            rows = draw_rows(len(pools["train"]), self.seed, purpose, count)
+            return dict(represent("train", rows, purpose))[kind]
+
+        def groups(split: str) -> FactorGroups:
+            factors = inference.images.factors[pools[split]]
+            require_two(factors.shape[1], "factors")
+            require_independent(factors, inference.images.factor_names)
+            return FactorGroups(factors)
 
         @cache
         def splits() -> tuple[dict[Kind, Points], dict[Kind, Points]]:
-            require_two(inference.images.factors.shape[1], "factors")
-            require_independent(inference.images.factors, inference.images.factor_names)
-            groups = FactorGroups(inference.images.factors)
+            train = groups("train")
+            test = groups("test") if self.disjoint else train
             return (
-                self.points(groups, represent, "train", self.num_train),
-                self.points(groups, represent, "test", self.num_test),
+                self.points(train, partial(represent, "train"), "train", self.num_train),
+                self.points(test, partial(represent, "test"), "test", self.num_test),
             )
 
         def measure(kind: Kind) -> list[float]:

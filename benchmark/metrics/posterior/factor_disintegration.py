@@ -26,7 +26,6 @@ class FactorDisintegration(ActivityMetric):
     kind = "diagnostic"
     range = (0, None)
     place = 300
-    reads_factors = False
     kinds = ("mean",)
     citation = (
         "Cheng et al. (2020), Revisiting Factorizing Aggregated Posterior in Learning Disentangled"

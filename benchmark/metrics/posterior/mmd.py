@@ -26,6 +26,7 @@ class Mmd(TableMetric):
     kind = "diagnostic"
     higher_is_better = False
     place = 260
+    reads_posterior = True
     reads_factors = False
     kinds = ("mean",)
     citation = HoyerSparsity.citation

@@ -16,6 +16,7 @@ class OmniscientLatents(TableMetric):
     kind = "diagnostic"
     range = (0, None)
     place = 290
+    reads_posterior = True
     reads_factors = False
     kinds = ("mean",)
     citation = "Chen, Wang and Zou (2022), Break The Spell of Total Correlation in β-TCVAE"

@@ -31,6 +31,7 @@ class Udr(Metric):
     higher_is_better = True
     range = (0, None)
     place = 170
+    reads_posterior = True
     reads_factors = False
     needs_peers = True
     kinds = ("mean",)

@@ -37,6 +37,9 @@ class Dci(HeldOutMetric):
         " Disentangled Representations"
     )
 
+    def tested_scores(self) -> dict[str, int]:
+        return {"dci_informativeness": self.num_train}
+
     def measure(self, codes: Codes) -> list[float | Undefined]:
         weights = importance(codes)
         accuracy = mean_accuracy([fit.predicted for fit in codes.shared(boosted_factors)], codes)

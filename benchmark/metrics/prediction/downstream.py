@@ -39,6 +39,10 @@ class DownstreamTask(HeldOutMetric):
     def predictions(self, codes: Codes, size: int) -> list[NDArray[np.integer]]:
         """[factors][test rows], from the first `size` training rows."""
 
+    def tested_scores(self) -> dict[str, int]:
+        sizes = zip(self.scores, (*_SIZES, max(_SIZES)), strict=True)
+        return {name: size for name, size in sizes if size <= self.num_train}
+
     def measure(self, codes: Codes) -> list[float | Undefined]:
         require_classes(codes, max(_SIZES))
         accuracy = {size: self._accuracy(codes, size) for size in _SIZES}

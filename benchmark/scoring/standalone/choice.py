@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.benchmark.scoring.caveats import Caveat
 from disbench.benchmark.scoring.inputs import Kind
 from disbench.benchmark.scoring.metric import (
     METRICS,
@@ -81,6 +82,11 @@ def warn_of_sample_size(num_train: int, num_test: int, warn: Warn) -> None:
                 f"The sample is {'small' if count < usual else 'large'}: {count:,} {split} rows, "
                 f"where the protocol has {usual:,}. Compare scores only at equal sizes."
             )
+
+
+def warn_of_caveats(caveats: Sequence[Caveat], warn: Warn) -> None:
+    for names, text in caveats:
+        warn(f"About {', '.join(names)}: {text}")
 
 
 def values_by_name(scores: Sequence[Score], warn: Warn) -> dict[str, float | None]:

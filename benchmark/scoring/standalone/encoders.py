@@ -13,7 +13,7 @@ from disbench.benchmark.randomness import Streams
 from disbench.benchmark.scoring.inference import BATCH_SIZE, Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs
 from disbench.benchmark.scoring.metric import Metric, Score
-from disbench.benchmark.scoring.standalone.tables import Factor
+from disbench.benchmark.scoring.standalone.factors import Factor, lacking_order, side_by_side
 
 _MAX_LATENTS = 1_024
 _ROUNDING = 1e-3  # of the largest output
@@ -23,13 +23,20 @@ def score_function(
     function: Callable[[Tensor], Any], images: ImageSet, metrics: Sequence[Metric], kind: Kind
 ) -> list[Score]:
     inference = Inference(_Encoder(function, kind), images)
+    factors = images.given if isinstance(images, OwnImages) else ()
+    scores = []
     try:
         inputs = MetricInputs(inference.table(), lambda: inference, kinds=[kind])
-        return [score for metric in metrics for score in metric.evaluate(inputs)]
+        for metric in metrics:
+            if reason := lacking_order(metric, factors):
+                scores += [Score(kind, name, None, reason) for name in metric.scores]
+            else:
+                scores += metric.evaluate(inputs)
     except NonFiniteRepresentation as error:
         raise InputError(
             f"{error}, but codes, their squares and their variances must be finite in float32."
         ) from None
+    return scores
 
 
 def usable_device(device: Any) -> torch.device:
@@ -47,7 +54,7 @@ def check_own_images(images: Any, factors: Any) -> None:
         raise InputError(f"images should be an array [rows, C, H, W], but it {found}.")
     if not any(kind in str(images.dtype) for kind in ("float", "bool", "uint8")):
         raise InputError(f"images holds {images.dtype}. Give floats, booleans or uint8.")
-    if factors is None or len(factors) != len(images):
+    if factors is not None and len(factors) != len(images):
         raise InputError(f"factors should have a row for each of the {len(images):,} images.")
 
 
@@ -55,11 +62,13 @@ class OwnImages(ImageSet):
     """A user's array. It is not copied, so a memory-mapped one is read only batch by batch."""
 
     def __init__(self, images: Any, factors: Sequence[Factor], device: torch.device) -> None:
-        for factor in factors:
-            if factor.is_text or factor.is_continuous:
-                raise InputError(f"{factor.title} should hold classes, as numbers that repeat.")
-        ranks = [np.unique(factor.classes, return_inverse=True)[1] for factor in factors]
-        self.factors = np.stack(ranks, axis=1)
+        # As in a dataset, the classes are numbered from 0. A continuous factor has none.
+        columns = [
+            each.values if each.is_continuous else np.unique(each.classes, return_inverse=True)[1]
+            for each in factors
+        ]
+        self.given = factors
+        self.factors = side_by_side(columns, len(images))
         self.factor_names = tuple(factor.title for factor in factors)
         self.factor_sizes = tuple(factor.size for factor in factors)
         self.shape = (images.shape[1], images.shape[2], images.shape[3])

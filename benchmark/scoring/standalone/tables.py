@@ -1,125 +1,37 @@
 """Scores a user's table, which has no model behind it. Nothing here imports torch."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring.draws import Floats, generator
+from disbench.benchmark.scoring.caveats import Caveat, by_text, repeated_rows, too_few_images
+from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
-from disbench.benchmark.scoring.metric import METRICS, Metric, Score, TableMetric
-from disbench.benchmark.scoring.representation import (
-    TABLE_TEST_ROWS,
-    TABLE_TRAIN_ROWS,
-    Representation,
+from disbench.benchmark.scoring.metric import ClassifierMetric, Metric, Score, TableMetric
+from disbench.benchmark.scoring.representation import Representation
+from disbench.benchmark.scoring.standalone.choice import Warn, warn_of_caveats, warn_of_sample_size
+from disbench.benchmark.scoring.standalone.factors import (
+    Factor,
+    fit_together,
+    lacking_order,
+    side_by_side,
+    takes_numbers,
 )
-from disbench.benchmark.scoring.standalone.choice import Warn, warn_of_sample_size
+from disbench.benchmark.scoring.standalone.rows import (
+    Index,
+    Request,
+    choose_rows,
+    image_numbers,
+    without_repeats,
+)
 
-Index = NDArray[np.intp]
-
-PROTOCOL_ROWS = TABLE_TRAIN_ROWS + TABLE_TEST_ROWS
-_MAX_UNASKED_FIT = 100_000  # training rows for a classifier, unless num_train says more
-_SORTED = 5  # standard errors of the correlation between neighbouring rows
 _FEWEST_ROWS_PER_VALUE = 20
-
-
-@dataclass(frozen=True)
-class Request:
-    """What decides a metric's rows. A size is None unless the user set it."""
-
-    holds_out: bool
-    seed: int
-    num_train: int | None
-    num_test: int | None
-
-
-def choose_rows(
-    factors: NDArray[np.integer], is_train: NDArray[np.bool_] | None, request: Request, warn: Warn
-) -> tuple[Index, Index]:
-    """The training and the test rows, in random order, since metrics read the first few."""
-    if is_train is None:
-        train, test = _split(len(factors), request, warn)
-    else:
-        train, test = (
-            _in_random_order(np.flatnonzero(mask), factors, request.seed, name, warn)
-            for name, mask in (("train", is_train), ("test", ~is_train))
-        )
-    for key, asked, rows in (("train", request.num_train, train), ("test", request.num_test, test)):
-        if asked and asked > len(rows):
-            raise InputError(
-                f"num_{key} is {asked:,}, but the table has {len(rows):,} {key} rows. Lower it."
-            )
-    if request.holds_out and not request.num_train and len(train) > _MAX_UNASKED_FIT:
-        raise InputError(
-            f"the table has {len(train):,} train rows, and classifiers would take very long on "
-            f"over {_MAX_UNASKED_FIT:,}. Set num_train and num_test (the protocol has "
-            f"{TABLE_TRAIN_ROWS} and {TABLE_TEST_ROWS}); on the command line, with --set."
-        )
-    return train[: request.num_train], test[: request.num_test if request.holds_out else 0]
-
-
-def _split(count: int, request: Request, warn: Warn) -> tuple[Index, Index]:
-    if count >= PROTOCOL_ROWS:
-        num_train, num_test = TABLE_TRAIN_ROWS, TABLE_TEST_ROWS
-    else:
-        num_test = count // 3 if request.holds_out else 0
-        num_train = count - num_test
-    if not request.holds_out:
-        num_train, num_test = request.num_train or num_train, 0
-    elif request.num_train:
-        num_train = request.num_train
-        num_test = request.num_test or min(TABLE_TEST_ROWS, max(0, count - num_train))
-    elif request.num_test:
-        num_train, num_test = min(num_train, max(0, count - request.num_test)), request.num_test
-    rows = generator(request.seed, "rows").permutation(count)
-    train, test = rows[:num_train], rows[num_train : num_train + num_test]
-    if request.holds_out:
-        warn(
-            f"There is no split, so a shuffle at seed {request.seed} picks {len(train):,} train "
-            f"and {len(test):,} test rows for the metrics that need both."
-        )
-    elif len(train) < count:
-        warn(
-            f"There is no split, so a shuffle at seed {request.seed} picks {len(train):,} of the "
-            f"{count:,} rows for the metrics that need no test rows."
-        )
-    return train, test
-
-
-def _in_random_order(
-    rows: Index, factors: NDArray[np.integer], seed: int, split: str, warn: Warn
-) -> Index:
-    """Rows that already look random keep their order, so a run's table gives the run's scores."""
-    if seed == 0 and not any(_is_sorted(factor) for factor in factors[rows].T):
-        return rows
-    warn(f"The {split} rows are shuffled at seed {seed}, since some metrics read the first few.")
-    return generator(seed, f"rows/{split}").permutation(rows)
-
-
-def _is_sorted(factor: NDArray[np.integer]) -> bool:
-    """Whether neighbouring rows are far more alike than chance would have them."""
-    if len(factor) < 3:
-        return False
-    ranks = np.unique(factor, return_inverse=True)[1].astype(np.float64)
-    ranks -= ranks.mean()
-    limit = min(0.5, _SORTED / np.sqrt(len(ranks)))
-    return bool(ranks[1:] @ ranks[:-1] > limit * (ranks @ ranks))
-
-
-class Factor(Protocol):
-    """One factor of a user's data, as a reader of tables gives it."""
-
-    title: str  # as the user wrote it
-    classes: NDArray[np.int64]  # [rows]
-    values: NDArray[np.float64]  # [rows], for the metrics that take factors as numbers
-    size: int  # how many distinct values
-    is_text: bool
-    is_continuous: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,27 +47,38 @@ class UserTable:
 
 
 def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: Warn) -> list[Score]:
-    factors, mean, logvar, prior = table.factors, table.mean, table.logvar, table.prior
+    mean, logvar, prior, is_train = table.mean, table.logvar, table.prior, table.is_train
     if kind == "sampled" and logvar is None:
         raise InputError(
             "the sampled representation needs a logvar for each mean. Add them, or score the mean."
         )
-    _require_classes(factors, len(mean), metrics)
-    for metric in metrics:
-        for position in type(metric).skipped_factors(metric):
-            if position < len(factors):
-                title = factors[position].title
-                warn(f"skip_factors counts from 0, so {position} leaves out {title}.")
-    classes = _stack([factor.classes for factor in factors], len(mean))
-    values = _stack([factor.values for factor in factors], len(mean))
+    factors, metrics = fit_together(table.factors, metrics, is_train, warn)
+    classes = side_by_side([factor.classes for factor in factors], len(mean))
+    values = side_by_side([factor.values for factor in factors], len(mean))
+
+    @cache
+    def rows_of(request: Request) -> tuple[Index, Index]:
+        usable = np.arange(len(mean))
+        if request.disjoint:
+            usable = without_repeats(image_numbers(mean, classes), is_train, warn)
+        split = None if is_train is None else is_train[usable]
+        train, test = choose_rows(classes[usable], split, request, warn)
+        if len(train) > 1:
+            warn_of_sample_size(len(train), len(test), warn)
+            if any(type(metric).reads_factors for metric in metrics):
+                _warn_of_rare_values(factors, len(train), warn)
+        return usable[train], usable[test]
+
+    @cache
+    def images_of(request: Request) -> list[Index]:
+        train, test = rows_of(request)
+        rows = np.concatenate([train, test])
+        return np.split(image_numbers(mean[rows], classes[rows]), [len(train)])
 
     @cache
     def inputs(request: Request, is_numeric: bool) -> MetricInputs:
-        train, test = choose_rows(classes, table.is_train, request, warn)
+        train, test = rows_of(request)
         rows = np.concatenate([train, test])
-        if len(train) > 1:
-            warn_of_sample_size(len(train), len(test), warn)
-            _warn_of_rare_values(factors, len(train), warn)
         chosen = Representation(
             (values if is_numeric else classes)[rows],
             mean[rows],
@@ -167,18 +90,25 @@ def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: W
         return _TableAlone(chosen, _no_model, kinds=[kind])
 
     # Every refusal comes before the first score is worked out.
-    given = [inputs(_request(metric), _takes_numbers(type(metric))) for metric in metrics]
-    return [
-        score
-        for metric, each in zip(metrics, given, strict=True)
-        for score in _evaluate(metric, each, factors)
-    ]
+    given = [inputs(_request(metric), takes_numbers(type(metric))) for metric in metrics]
+    scores: list[Score] = []
+    caveats: list[Caveat] = []
+    for metric, each in zip(metrics, given, strict=True):
+        train, test = images_of(_request(metric))
+        sizes = {"num_train": len(train)} | ({"num_test": len(test)} if _holds_out(metric) else {})
+        sized = metric.model_copy(update=sizes)
+        scores += _evaluate(sized, sizes, each, factors)
+        caveats += _caveats(sized, train, test)
+    warn_of_caveats(by_text(caveats), warn)
+    return scores
 
 
 class _TableAlone(MetricInputs):
     """Without a model, no fresh table can be drawn. Every seed gets the same rows."""
 
-    def _table_with(self, seed: int, num_train: int, num_test: int) -> Representation:
+    def _table_with(
+        self, seed: int, num_train: int, num_test: int, disjoint: bool
+    ) -> Representation:
         if num_train > (count := int(self.table.is_train.sum())):
             raise Undefined(f"needs {num_train:,} train rows, but the table has {count:,}")
         return self.table
@@ -188,10 +118,6 @@ def _no_model() -> NoReturn:
     raise Undefined("needs the model, not only its table")
 
 
-def _takes_numbers(metric: type[Metric]) -> bool:
-    return metric.numeric_factors is not None
-
-
 def _holds_out(metric: Metric) -> bool:
     return isinstance(metric, TableMetric) and metric.test_rows > 0
 
@@ -199,28 +125,26 @@ def _holds_out(metric: Metric) -> bool:
 def _request(metric: Metric) -> Request:
     given = metric.model_dump(exclude_unset=True)
     num_test = given.get("num_test") if _holds_out(metric) else None
-    return Request(_holds_out(metric), metric.seed, given.get("num_train"), num_test)
+    disjoint = isinstance(metric, ClassifierMetric) and metric.disjoint
+    return Request(_holds_out(metric), metric.seed, given.get("num_train"), num_test, disjoint)
 
 
-def _evaluate(metric: Metric, inputs: MetricInputs, factors: Sequence[Factor]) -> list[Score]:
-    def undefined(reason: str) -> list[Score]:
-        return [Score(inputs.kinds[0], name, None, reason) for name in metric.scores]
-
-    for factor in factors:
-        if factor.is_text and factor.size > (type(metric).numeric_factors or factor.size):
-            return undefined(
-                f"it depends on the order of a factor's values, but {factor.title} has text "
-                "labels, which have no order. Write them as numbers"
-            )
-    is_train = inputs.table.is_train
-    sizes = {"num_train": int(is_train.sum())}
-    if _holds_out(metric):
-        sizes["num_test"] = int((~is_train).sum())
+def _evaluate(
+    metric: Metric, sizes: dict[str, int], inputs: MetricInputs, factors: Sequence[Factor]
+) -> list[Score]:
+    reason = lacking_order(metric, factors)
     for key, size in sizes.items():
         if size < 2:
-            return undefined(f"needs at least two {key[4:]} rows, but has {size}")
-    scores = metric.model_copy(update=sizes).evaluate(inputs)
-    return [_with_titles(score, factors) for score in scores]
+            reason = reason or f"needs at least two {key[4:]} rows, but has {size}"
+    if reason:
+        return [Score(inputs.kinds[0], name, None, reason) for name in metric.scores]
+    return [_with_titles(score, factors) for score in metric.evaluate(inputs)]
+
+
+def _caveats(metric: Metric, train: Index, test: Index) -> Iterator[Caveat]:
+    if 2 * (distinct := len(np.unique(train))) < len(train):
+        yield from too_few_images(metric, distinct, len(train))
+    yield from repeated_rows(metric, train, test)
 
 
 def _with_titles(score: Score, factors: Sequence[Factor]) -> Score:
@@ -232,18 +156,6 @@ def _with_titles(score: Score, factors: Sequence[Factor]) -> Score:
     return replace(score, reason=reason)
 
 
-def _require_classes(factors: Sequence[Factor], rows: int, metrics: Sequence[Metric]) -> None:
-    others = [metric for metric in metrics if not _takes_numbers(type(metric))]
-    numeric = sorted(name for name, each in METRICS.all().items() if _takes_numbers(each))
-    for factor in factors:
-        if factor.is_continuous and others:
-            raise InputError(
-                f"{factor.title} has {factor.size:,} distinct values in {rows:,} rows, so it looks "
-                f"continuous, and only {' and '.join(numeric)} accept that. Ask for those "
-                "metrics alone, cut it into numbered classes (pandas.qcut), or remove it."
-            )
-
-
 def _warn_of_rare_values(factors: Sequence[Factor], rows: int, warn: Warn) -> None:
     largest = max(factors, key=lambda factor: factor.size, default=None)
     if largest and not largest.is_continuous and rows < _FEWEST_ROWS_PER_VALUE * largest.size:
@@ -251,7 +163,3 @@ def _warn_of_rare_values(factors: Sequence[Factor], rows: int, warn: Warn) -> No
             f"The sample is too small for {largest.title}: its {largest.size:,} values have fewer "
             f"than {_FEWEST_ROWS_PER_VALUE} train rows each, so chance may dominate the scores."
         )
-
-
-def _stack(columns: Sequence[NDArray[Any]], rows: int) -> NDArray[Any]:
-    return np.stack(columns, axis=1) if columns else np.empty((rows, 0), np.int64)

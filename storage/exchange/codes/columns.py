@@ -33,7 +33,7 @@ MAX_LATENTS = 1_024
 
 _PREFIXES = ("factor", "mean", "logvar", "prior")
 _NAME = re.compile(r"(factor|mean|logvar|prior)(?:_(.+)|(\d+))")
-_BLOCKS = {"factors": "factor", "codes": "mean"} | {name: name for name in _PREFIXES[1:]}
+BLOCKS = {"factors": "factor", "codes": "mean"} | {name: name for name in _PREFIXES[1:]}
 PANDAS_INDEXES = ("unnamed_0", "index_level_0", "index")
 _EXPECTED = "factor_0, factor_1, …, mean_0, mean_1, … and optionally logvar_0, … and split"
 
@@ -77,15 +77,19 @@ def is_scored(name: str, constants: Collection[str]) -> bool:
     return name in ("split", *constants) or bool(_NAME.fullmatch(name))
 
 
+def is_factor(name: str) -> bool:
+    return name.startswith("factor") and bool(_NAME.fullmatch(name))
+
+
 def read_columns(path: Path, constants: Collection[str], warn: Warn) -> Columns:
-    table = read_table(path, lambda name: is_scored(name, constants), _BLOCKS)
+    table = read_table(path, lambda name: is_scored(name, constants), BLOCKS)
     for note in table.notes:
         warn(note)
     return sort_columns(table, constants, warn)
 
 
 def sort_columns(table: Table, constants: Collection[str], warn: Warn) -> Columns:
-    factors, means, logvars, priors = (_family(table, prefix, warn) for prefix in _PREFIXES)
+    means, logvars, priors = (_family(table, prefix, warn) for prefix in _PREFIXES[1:])
     if not means:
         titles = [*(column.title for column in table.columns), *table.others]
         raise StorageError(
@@ -93,12 +97,7 @@ def sort_columns(table: Table, constants: Collection[str], warn: Warn) -> Column
             f"named {_EXPECTED}; an npz file may hold the arrays factors, mean and logvar instead."
         )
     _account_for_others(table, constants, warn)
-    for family, limit, what in ((factors, MAX_FACTORS, "factors"), (means, MAX_LATENTS, "latents")):
-        if len(family) > limit:
-            raise StorageError(
-                f"{table.source} has {len(family):,} {what}, over the limit of {limit:,}. "
-                "Is it transposed? Each row should be one image."
-            )
+    _check_limit(table, means, MAX_LATENTS, "latents")
     named = [column for suffix, column in means.items() if not suffix.isdecimal()]
     if 0 < len(named) < len(means):
         raise StorageError(
@@ -114,13 +113,29 @@ def sort_columns(table: Table, constants: Collection[str], warn: Warn) -> Column
             )
     split = next((column for column in table.columns if column.name == "split"), None)
     return Columns(
-        factors=[*factors.values()],
+        factors=factor_columns(table, warn),
         means=[*means.values()],
         logvars=[*logvars.values()],
         split=split,
         priors=[*priors.values()],
         constants=[column for column in table.columns if column.name in constants],
     )
+
+
+def factor_columns(table: Table, warn: Warn) -> list[Column]:
+    factors = _family(table, "factor", warn)
+    _check_limit(table, factors, MAX_FACTORS, "factors")
+    return [*factors.values()]
+
+
+def _check_limit(table: Table, family: Collection[str], limit: int, what: str) -> None:
+    if len(family) > limit:
+        rows = len(table.columns[0])
+        hint = f" It has only {rows:,} rows, and each should be one image: is it transposed?"
+        raise StorageError(
+            f"{table.source} has {len(family):,} {what}, over the limit of {limit:,}. "
+            f"Score fewer of them.{hint if rows < min(len(family), limit) else ''}"
+        )
 
 
 def natural_order(text: str) -> tuple[list[str], str]:

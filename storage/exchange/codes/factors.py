@@ -1,24 +1,14 @@
-"""A factor's column as classes and as numbers, and the factors of a user's own images."""
+"""A factor's column as classes and as numbers."""
 
-import os
 import re
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.codes.columns import MAX_FACTORS, PANDAS_INDEXES, Warn, natural_order
-from disbench.storage.exchange.tables.reading import read_table
-from disbench.storage.exchange.tables.table import Column, Table, array_column, plain_name
-
-Factors = dict[str, NDArray[Any]]
-
-_FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
+from disbench.storage.exchange.codes.columns import Warn, natural_order
+from disbench.storage.exchange.tables.table import Column
 
 MAX_CLASSES = 1_000
 
@@ -119,108 +109,3 @@ def _warn_of_slips(column: Column, labels: list[str], counts: NDArray[np.intp], 
         if twin != label:
             warn(f"{column.title} has both {twin!r:.60} and {label!r:.60}, as different classes.")
             return
-
-
-def factors_from_array(source: Path, values: NDArray[Any], names: list[str], warn: Warn) -> Factors:
-    """`values` is [rows, names]."""
-    if len(names) > 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
-        warn(f"The factors of {source} look one-hot. If they are one factor, save its argmax.")
-    columns = [
-        array_column(str(source), name, plain_name(name) or f"factor_{index}", values[:, index])
-        for index, name in enumerate(names)
-    ]
-    return _classes(Table(str(source), columns).columns, warn)
-
-
-def factors_from_table(path: Path, folder: Path, files: Sequence[Path], warn: Warn) -> Factors:
-    """In the order of `files`. Every column but the file names is a factor."""
-    # The column of file names shows which line is the header; that line names the rest.
-    table = read_table(path, _FILE_COLUMNS.__contains__)
-    if len(table.columns) != 1:
-        titles = [*(column.title for column in table.columns), *table.others]
-        raise StorageError(
-            f"{path} should have one column of file names, called {' or '.join(_FILE_COLUMNS)}, "
-            f"but its columns are {titles!r:.200}. Name them in its first line: file,shape,size"
-        )
-    key = table.columns[0].name
-    names = {key, *map(plain_name, table.others)} - {"", *PANDAS_INDEXES}
-    table = read_table(path, names.__contains__)
-    for note in table.notes:
-        warn(note)
-    if table.others:
-        warn(f"These columns of {path} are ignored: {list(table.others)!r:.200}.")
-    columns = {column.name: column for column in table.columns}
-    rows = _row_of_each_file(columns.pop(key), folder, files)
-    if not columns:
-        raise StorageError(f"{path} has only file names. Add a column for each factor.")
-    return {name: values[rows] for name, values in _classes([*columns.values()], warn).items()}
-
-
-def _classes(columns: Sequence[Column], warn: Warn) -> Factors:
-    if len(columns) > MAX_FACTORS:
-        raise StorageError(
-            f"{columns[0].source} has {len(columns):,} factors, over the limit of {MAX_FACTORS}. "
-            "Remove some."
-        )
-    factors = {}
-    for column in columns:
-        factor = read_factor(column, warn)
-        if factor.is_continuous:
-            raise StorageError(
-                f"{column.source}: {column.title} has {factor.size:,} different values in "
-                f"{len(column):,} rows, too many to be classes. Bin it into whole numbers that "
-                "repeat, or remove it."
-            )
-        if factor.size == 1:
-            warn(f"{column.title} is the same for every image, so it is left out.")
-            continue
-        if factor.is_text:
-            labels, index = column.labels()
-            order = [labels[index[row]] for row in np.unique(factor.classes, return_index=True)[1]]
-            warn(f"{column.title} has text labels, numbered in alphabetical order: {order!r:.120}")
-        factors[column.name] = factor.classes
-    return factors
-
-
-def _row_of_each_file(column: Column, folder: Path, files: Sequence[Path]) -> NDArray[np.intp]:
-    """A row names an image by any ending of its path, with or without the extension."""
-    labels, label_of_row = column.labels()
-    spellings = [label.replace("\\", "/").removeprefix("./").lstrip("/") for label in labels]
-    matches: dict[str, list[int]] = {spelling: [] for spelling in spellings}
-    for index, file in enumerate(files):
-        whole = unicodedata.normalize("NFC", os.path.abspath(file))  # noqa: PTH100  (keeps links)
-        for form in (whole, whole.removesuffix(file.suffix)):
-            while form := form.partition("/")[2]:
-                if form in matches:
-                    matches[form].append(index)
-    for index, file in enumerate(files):  # the path from the folder leaves no doubt
-        if (form := unicodedata.normalize("NFC", file.relative_to(folder).as_posix())) in matches:
-            matches[form] = [index]
-
-    rows = np.full(len(files), -1, np.intp)
-    for row, label in enumerate(label_of_row):
-        found = matches[spellings[label]]
-        if not found:
-            extra = sum(not matches[spellings[each]] for each in label_of_row)
-            raise column.fault(
-                row,
-                f"but no image has that name; they have names like {files[0].name!r}. Correct or "
-                f"remove the rows without an image ({extra:,} of {len(column):,}).",
-            )
-        if len(found) > 1:
-            candidates = _some_of([files[index] for index in found])
-            raise column.fault(row, f"which fits {candidates}. Give its folder and extension.")
-        if rows[found[0]] >= 0:
-            raise column.fault(row, "but an earlier row names that image too. Remove one.")
-        rows[found[0]] = row
-    if missing := [file for file, row in zip(files, rows, strict=True) if row < 0]:
-        raise StorageError(
-            f"{column.source} has no row for {_some_of(missing)}. Add a row for every image, or "
-            "move those without one out of the folder."
-        )
-    return rows
-
-
-def _some_of(files: Sequence[Path]) -> str:
-    shown = ", ".join(repr(str(file)) for file in files[:3])
-    return shown if len(files) <= 3 else f"{shown} and {len(files) - 3:,} more"

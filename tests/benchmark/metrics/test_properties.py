@@ -180,3 +180,19 @@ def test_183_classes_are_scored():
     assert found["sap_continuous"].value == pytest.approx(1, abs=1e-3)
     # Twenty bins hold at most log 20 of the factor's log 183 nats.
     assert found["mig"].value == pytest.approx((np.log(20) / np.log(183) + 1) / 2, abs=0.01)
+
+
+def test_scores_keep_to_their_declared_range_and_direction():
+    rare = np.c_[np.arange(300) % 10 == 0, FACTORS[:, 1]]
+    outliers = np.random.default_rng(0).standard_cauchy(CODES.shape)
+    perfect, mixed = scores_of(FACTORS, CODES), scores_of(FACTORS, MIXED)
+    others = [scores_of(rare, 10.0 * rare), scores_of(FACTORS, outliers)]
+    for name, found in (item for each in (perfect, mixed, *others) for item in each.items()):
+        if found.value is not None:
+            inside = np.clip(found.value, *DECLARED[name].range)
+            assert found.value == pytest.approx(inside, abs=1e-9), name
+    for name, found in perfect.items():  # mixing entangles the latents, and makes them dependent
+        score = DECLARED[name]
+        if score.kind == "disentanglement" or (score.higher_is_better is False and name != "mmd"):
+            gain = (found.value - mixed[name].value) * (1 if score.higher_is_better else -1)
+            assert gain >= 0, name

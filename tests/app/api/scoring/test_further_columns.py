@@ -57,7 +57,7 @@ def test_a_plain_run_has_no_further_columns(workspace):
     ],
 )
 def test_bad_further_columns_are_refused(tmp_path, columns, message):
-    found = score_frame(tmp_path, sample_table().assign(**columns))
+    found = score_frame(tmp_path, sample_table().assign(**columns), metrics="mmd")
     assert found.status == 2 and message in found.messages
 
 

@@ -8,7 +8,7 @@ from disbench.benchmark.randomness import Streams
 from disbench.benchmark.scoring.metric import resolve_metrics
 from support.datasets import opened
 
-pytestmark = pytest.mark.filterwarnings("ignore:The sample is")
+pytestmark = pytest.mark.filterwarnings("ignore:The sample is", "ignore:About")
 SPRITES = {"resolution": 8, "scales": 2, "orientations": 2, "positions": 4}
 METRICS = ["mig", "irs", {"factor_vae_score": {"num_train": 50, "num_test": 50}}]
 

@@ -18,7 +18,9 @@ from support.scoring import CHEAP, sample_table, score_file, score_frame
 from support.studies import TINY, rows, run_inline
 from support.studies import disbench as command
 
-pytestmark = pytest.mark.filterwarnings("ignore:The sample is", "ignore:There is no split")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The sample is", "ignore:There is no split", "ignore:About"
+)
 
 TABLE = sample_table()
 CODES, FACTORS = TABLE.filter(like="mean"), TABLE.filter(like="factor")
@@ -103,7 +105,9 @@ def test_a_runs_table_and_encoder_give_its_stored_scores(run, kind):
     names = ",".join(TABLE_METRICS)
     outcome = score_file(folder / REPRESENTATION, "--representation", kind, metrics=names)
     assert outcome.scores == {name: value for name, value in scores.items() if "vae" not in name}
-    assert "Warning" not in outcome.messages
+    warnings = [line for line in outcome.messages.splitlines() if "Warning" in line]
+    assert "Only 192 images" in warnings[0] and "100% of the test rows" in outcome.messages
+    assert all(line.startswith("Warning: About ") for line in warnings)
 
 
 def test_an_encoder_may_give_only_means_as_numpy_in_a_reused_buffer(run):

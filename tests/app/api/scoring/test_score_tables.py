@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from disbench.benchmark.scoring.metric import METRICS
-from disbench.benchmark.scoring.standalone.tables import Request, choose_rows
+from disbench.benchmark.scoring.standalone.rows import Request, choose_rows
 from support.scoring import sample_table, score_file, score_frame
 
 TABLE = sample_table()
@@ -164,8 +164,10 @@ def test_fractions_keep_their_values_and_continuous_factors_are_no_classes(tmp_p
 
 
 def test_reasons_use_the_tables_names(tmp_path):
-    outcome = score_frame(tmp_path, TABLE.assign(factor_size=1))
-    assert outcome.scores["mig"] is None and "factor_size has one value" in outcome.messages
+    table = TABLE.assign(factor_size=TABLE.factor_0.where(TABLE.split == "train", 1))
+    outcome = score_frame(tmp_path, table, metrics="explicitness")
+    assert outcome.scores["explicitness"] is None
+    assert "factor_size has one value in all test rows" in outcome.messages
 
 
 def test_a_table_without_factors_gets_the_unsupervised_scores(tmp_path):
