@@ -20,6 +20,7 @@ from pathlib import Path
 import disbench
 from disbench.benchmark.run import Training
 from disbench.studies.dispatch.slurm.profile import Profile
+from disbench.studies.job.training import CURVES_SECONDS
 
 SPRITES = "datasets={sprites: {orientations: 40, positions: 32}}"  # 737,280 images
 CHANGES = [SPRITES, "methods={beta_vae: {beta: 4}}", "seeds=1", "claims=[]"]
@@ -60,12 +61,14 @@ def main() -> None:
     training = Training().steps * update
     published = moment(log, ": done")
     checkpoints = training / Profile.parse({}, "").checkpoint_seconds
+    (curves,) = re.findall(r"Live curves took (\S+) s", log)
     parts = {
         "imports, data and set-up": whole
         - (moment(log, "Job completed") - trained)
         - steps * update
         - sum(saves.values()),
         f"{checkpoints:.0f} checkpoints": checkpoints * statistics.median(saves.values()),
+        "live curves": training / CURVES_SECONDS * float(curves),
         "encoding, pictures and storing": published - trained,
         "scoring": moment(log, "Job completed") - published,
     }

@@ -4,6 +4,7 @@ A stack saves as it trains, and stops between two steps when the job is asked to
 """
 
 import logging
+import statistics
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,7 +37,7 @@ from disbench.studies.job.stopping import Stopped
 
 _LOOK_SECONDS = 0.5
 _MAX_SAVING_SHARE = 0.05
-_FIRST_CURVES_SECONDS, _CURVES_SECONDS = 2, 30  # the time between live curves doubles up to that
+_FIRST_CURVES_SECONDS, CURVES_SECONDS = 2, 30  # the time between live curves doubles up to that
 _log = logging.getLogger(__name__)
 
 
@@ -135,6 +136,7 @@ class _SaveAndStop(Callback):
         self.checkpoints = checkpoints
         self.evaluator = evaluator
         self._began = time.monotonic()
+        self._curves_costs: list[float] = []
         self._next_curves = self._began + _FIRST_CURVES_SECONDS
         self._interval = attempt.spec.resources.checkpoint_seconds
         self._next_look = 0.0
@@ -173,14 +175,16 @@ class _SaveAndStop(Callback):
             self.evaluator.poll()
             trainer.should_stop |= self.is_over()
         if now > self._next_curves:
-            self._next_curves = now + min(now - self._began, _CURVES_SECONDS)
             self._write_curves()
+            self._next_curves = time.monotonic() + min(now - self._began, CURVES_SECONDS)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Save the last step too. Runs are published one by one, and a job may be killed between.
         self._save(trainer)
         if self.stack.step < self.stack.settings.steps:
             self._write_curves()
+        if self._curves_costs:
+            _log.info("Live curves took %.4f s each time.", statistics.fmean(self._curves_costs))
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
@@ -189,12 +193,13 @@ class _SaveAndStop(Callback):
             self._save(trainer)
 
     def _write_curves(self) -> None:
-        step, history = self.stack.step, self.stack.history
+        started, step, history = time.monotonic(), self.stack.step, self.stack.history
         diverged_at = history.diverged_at(step)
         with suppress(OSError):  # a failing disk shows in the next checkpoint
             for index, run_id in enumerate(self.checkpoints.run_ids):
                 curves = history.curves(index)
                 write_live_curves(self.attempt.workspace, run_id, curves, step, diverged_at[index])
+        self._curves_costs.append(time.monotonic() - started)
 
     def _save(self, trainer: Trainer) -> None:
         started = time.monotonic()

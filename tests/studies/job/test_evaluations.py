@@ -195,7 +195,7 @@ def test_a_diverged_run_keeps_its_earlier_scores(workspace, monkeypatch):
 def test_the_curves_of_a_stopped_run_are_the_beginning_of_its_curves(workspace, plain, monkeypatch):
     monkeypatch.setattr(stack, "_BURST_SECONDS", 0)
     monkeypatch.setattr(training, "_FIRST_CURVES_SECONDS", 0)
-    monkeypatch.setattr(training, "_CURVES_SECONDS", 0)
+    monkeypatch.setattr(training, "CURVES_SECONDS", 0)
     with pytest.raises(Killed):
         kill_at(monkeypatch, stack.Stack, "update", 5)
         do_job(held_job(workspace))
