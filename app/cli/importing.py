@@ -15,8 +15,7 @@ app = typer.Typer(
 
 
 def _study_name(name: str) -> str:
-    api.check_study_name(name)  # before a large folder is read
-    return name
+    return api.check_study_name(name)  # before a large folder is read
 
 
 StudyOption = Annotated[
@@ -72,6 +71,8 @@ def _store(findings: "api.Findings", study: str, replace: bool, workspace: Path 
     change = api.store_imported(place, study, findings, api.resolve_claims(None), replace)
     for note in (*findings.notes, *change.notes):
         say(f"Note: {note}")
+    for warning in change.warnings:
+        say(f"Warning: {warning}")
     done = f"Added {count(change.new_runs, 'run')} and {count(change.new_scores, 'score')}"
     if change.replaced:
         done += f", and replaced {count(change.replaced, 'score')}"

@@ -1,6 +1,5 @@
 """Which columns of a table of results are settings, which are scores, and which are neither."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from disbench.storage.exchange.importers.findings import listing
 from disbench.storage.exchange.importers.trackers import bare_title, is_bookkeeping, read_export
 from disbench.storage.exchange.tables.table import Column, Table, plain_name
 from disbench.storage.index.migrations.versions.v1_first_schema import SHIPPED_SCORES
+from disbench.suggestions import closest
 
 MAIN = ("dataset", "method", "strength", "seed", "metric", "value", "representation")
 _EXPORTED = ("reason", "axes", "grouping_coefficient")  # by `disbench sql`
@@ -178,7 +178,7 @@ def _near_misses(table: Table, roles: Roles) -> Iterator[str]:
     for lacking in (n for n in ("seed", "strength", "representation") if n not in roles.named):
         for column in (*roles.scores, *roles.guessed):
             name = column.name
-            if lacking in name.split("_") or difflib.get_close_matches(name, [lacking], cutoff=0.8):
+            if lacking in name.split("_") or closest(name, [lacking]):
                 yield (
                     f"{table.source} has no column {lacking}, but has {column.title!r}. "
                     "Rename it, or name it in --axes or --ignore."

@@ -1,14 +1,13 @@
 """Adds findings to an imported study, as one record: the runs' ids, settings, axes and scores."""
 
 import itertools
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from disbench.storage.errors import StorageError
+from disbench.storage.exchange.importers.doubts import doubtful_names, doubtful_scores
 from disbench.storage.exchange.importers.findings import (
     LATENT_DIM,
     Findings,
@@ -22,7 +21,8 @@ from disbench.storage.exchange.importers.findings import (
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView, study_names
-from disbench.storage.text import STUDY_NAME
+from disbench.storage.text import STUDY_NAME, study_name
+from disbench.storage.workspace.declarations import Declarations, MethodDeclaration
 from disbench.storage.workspace.definition import Claim, Definition, MetricVariant
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
@@ -50,14 +50,18 @@ class Change:
     new_scores: int = 0
     replaced: int = 0
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def check_study_name(name: str) -> None:
+def check_study_name(name: str) -> str:
+    """Returns it as it is stored."""
+    name = study_name(name)
     if not STUDY_NAME.fullmatch(name):
         raise StorageError(
             f"{name!r:.80} cannot name a study. Use up to 64 letters, digits and the signs _ . - "
             "and begin with a letter or digit."
         )
+    return name
 
 
 def store(
@@ -68,7 +72,7 @@ def store(
     replace: bool = False,
 ) -> Change:
     """All of the findings are stored, or none. If nothing is new, nothing is written."""
-    check_study_name(study)
+    study = check_study_name(study)
     workspace.create()
     with open_index(workspace) as index:
         view = _existing(index, study)
@@ -88,7 +92,13 @@ def store(
         stored = _stored_values(view) if view else {}
         for run, id_ in ids.items():
             _add_scores(rows[id_], run, findings, of_variant, stored, replace, change)
-        change.notes += _lookalikes(runs.values(), metrics)
+        names = {
+            "dataset": {run.dataset for run in runs.values()},
+            "method": {run.method for run in runs.values()},
+            "score": {metric.name for metric in metrics},
+        }
+        change.notes += doubtful_names(names)
+        change.warnings += doubtful_scores(findings)
 
         if change.new_runs or change.new_scores or change.replaced:
             current = {
@@ -97,6 +107,7 @@ def store(
                 "citations": earlier.citations | findings.citations,
                 "settings": dict(_settings_in_use(runs.values())),
                 "metrics": metrics,
+                "declarations": earlier.declarations | _declarations(findings),
                 "claims": list(claims),
             }
             definition = earlier.model_copy(update=current)
@@ -106,6 +117,14 @@ def store(
                 Import(study=study, digest=content, definition=definition, rows=[*rows.values()])
             )
     return change
+
+
+def _declarations(findings: Findings) -> Declarations:
+    methods = {
+        name: MethodDeclaration(label=name, supervision=supervision)
+        for name, supervision in findings.supervision.items()
+    }
+    return Declarations(methods=methods)
 
 
 def _existing(index: Index, study: str) -> StudyView | None:
@@ -191,20 +210,6 @@ def _difference(ours: Mapping[str, object], theirs: Mapping[str, object]) -> str
         for key in sorted({*ours, *theirs})
         if ours.get(key) != theirs.get(key)
     )
-
-
-def _lookalikes(runs: Iterable[ImportedRun], metrics: Iterable[MetricVariant]) -> list[str]:
-    names = {(what, getattr(run, what)) for run in runs for what in ("dataset", "method")}
-    spellings = defaultdict(list)
-    for what, name in sorted(names | {("score", metric.name) for metric in metrics}):
-        spellings[
-            what, re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
-        ].append(name)
-    return [
-        f"{listing(alike)} look alike, but count as different {what}s."
-        for (what, _), alike in spellings.items()
-        if len(alike) > 1
-    ]
 
 
 def _run_id(study: str, run: ImportedRun) -> str:

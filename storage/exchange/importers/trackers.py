@@ -38,11 +38,11 @@ _TRACKERS_OWN = re.compile(
     r"|:?monitor:|run\.(?!h?params)"
 )
 _SETTING = re.compile(
-    r"(?i)(run\.)?(h?params?|parameters|config|hyper_?param(eter)?s|args|general)[./:] ?"
+    r"(?i)(run\.)?(hparams|params?|parameters|config|hyper_?param(eter)?s|args|general)[./:] ?"
     r"((args|general)[./])?|params_"
 )
 _SCORE = re.compile(r"(?i)(metrics?|summary|last_metrics)[./:] ?|values_(?=\D)")
-_EITHER = re.compile(r"(?i)user_attrs_|tags\.(?=(dataset|method|strength|seed)$)")
+_EITHER = re.compile(r"(?i)user_attrs_|hparam/|tags\.(?=(dataset|method|strength|seed)$)")
 _LAST = re.compile(r"(?i) \(last\)$")
 _DICTS = ("summary", "config")  # the script in W&B's manual saves these as Python dicts
 _UNFINISHED = re.compile(
@@ -129,8 +129,8 @@ def _is_tracked(columns: Collection[Column]) -> bool:
     names = {column.name for column in columns}
     prefixed = {plain_name(bare_title(column.title)) for column in columns} - names
     signs = {name for name in names if is_bookkeeping(name)} - {"id", "run_id", "status"}
-    has_underscores = any(c.title in ("_step", "_runtime", "_timestamp") for c in columns)
-    is_certain = has_underscores or bool(prefixed & {"dataset", "method", "seed", *_ALIASES})
+    is_certain = any(c.title in ("_step", "_runtime", "_timestamp", "Trial ID") for c in columns)
+    is_certain |= bool(prefixed & {"dataset", "method", "seed", *_ALIASES})
     return is_certain or len(signs) > 2 or (len(signs) == 2 and bool(signs & {"name", "state"}))
 
 

@@ -8,21 +8,18 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import IO, Any, NoReturn
 
 from disbench.storage.errors import StorageError
+from disbench.storage.exchange.importers.dlib.steps import SECTION, Sections, sections_of
 
 MAX_FILES = 500_000
 MAX_FILE_BYTES = 2**30  # the file that was named, which may be an aggregated one
 MAX_MEMBER_BYTES = 8 * 2**20  # an evaluation.json in a folder or zip
 MAX_TOTAL_BYTES = 4 * 2**30
 _NAME = "evaluation.json"
-_SECTIONS = tuple(
-    f"{stage}_{part}"
-    for stage in ("train", "postprocess", "evaluation")
-    for part in ("config", "results")
-)
+_EARLIER_STEPS = ("train.json", "postprocess.json")
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
@@ -32,7 +29,8 @@ class Evaluation:
 
     place: str
     path: str  # of its evaluation.json, where known
-    sections: dict[str, dict[str, Any]]  # such as "train_config" → "vae.beta" → "4.0"
+    sections: Sections
+    saved_as: dict[str, str]  # a step's usual name → its name in the file
     # The keys of the aggregated file that it came from, where null stands for NaN too.
     columns: frozenset[str] = frozenset()
 
@@ -47,7 +45,10 @@ def read_evaluations(path: Path) -> Iterator[Evaluation]:
                     f"{path} is over the limit of {MAX_FILES:,} result files or "
                     f"{MAX_TOTAL_BYTES >> 30} GiB of them. Import it in parts."
                 )
-            yield from _evaluations(place, _parse(place, content))
+            is_sought = place == str(path) or place.endswith(_NAME)
+            parsed = _parse(place, content)
+            if is_sought or sections_of(parsed)[0]["evaluation_results"]:
+                yield from _evaluations(place, parsed)
     except OSError as error:
         raise StorageError(
             f"cannot read {error.filename or path}: {error.strerror or error}. "
@@ -68,6 +69,12 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
         yield from _file_contents(path, MAX_FILE_BYTES)
 
 
+def _may_hold_scores(path: PurePath) -> bool:
+    """Every step writes aggregate/STEP.json, with the results of all steps so far."""
+    is_step = path.parent.name == "aggregate" and path.suffix == ".json" and path.name[0] != "."
+    return path.name == _NAME or (is_step and path.name not in _EARLIER_STEPS)
+
+
 def _walk(root: Path) -> Iterator[Path]:
     def fail(error: OSError) -> NoReturn:
         raise error
@@ -80,7 +87,8 @@ def _walk(root: Path) -> Iterator[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name == _NAME or (name.lower().endswith(".zip") and not name.startswith(".")):
+            is_zip = name.lower().endswith(".zip") and not name.startswith(".")
+            if is_zip or _may_hold_scores(Path(folder, name)):
                 yield Path(folder, name)
 
 
@@ -95,7 +103,7 @@ def _file_contents(path: Path, limit: int) -> Iterator[tuple[str, bytes]]:
                     place, name = f"{path}/{member.filename}", PureWindowsPath(member.filename).name
                     if name.lower().endswith(".zip") and not name.startswith("."):
                         raise StorageError(f"{place} is a zip in a zip. Unpack the outer one.")
-                    if name == _NAME:
+                    if _may_hold_scores(PureWindowsPath(member.filename)):
                         with archive.open(member) as stream:
                             yield place, _read(stream, place, member.file_size, MAX_MEMBER_BYTES)
         except _ZIP_DAMAGE as error:
@@ -139,12 +147,13 @@ def _parse(place: str, content: bytes) -> Any:
 def _evaluations(place: str, content: Any) -> Iterator[Evaluation]:
     rows = _rows(content)
     if rows is None:
-        yield Evaluation(place, place, _sections(place, content))
+        yield Evaluation(place, place, *_sections(place, content))
         return
     if not rows:
         raise StorageError(f"{place} holds no results.")
     places = {label: f"{place}, row {label}" for label in rows}
-    sections = {label: _sections(places[label], row) for label, row in rows.items()}
+    read = {label: _sections(places[label], row) for label, row in rows.items()}
+    sections = {label: row for label, (row, _) in read.items()}
     columns = frozenset(content if isinstance(content, dict) else ()).union(*rows.values())
     # A null is NaN if the metric's other rows have a number there, and else another metric's key.
     keys_of: dict[str, set[str]] = defaultdict(set)
@@ -155,19 +164,21 @@ def _evaluations(place: str, content: Any) -> Iterator[Evaluation]:
         results = row["evaluation_results"]
         row["evaluation_results"] = {key: results.get(key) for key in sorted(keys_of[_metric(row)])}
         path = str(rows[label].get("path") or "")
-        yield Evaluation(places[label] + f" ({path})" * bool(path), path, row, columns)
+        where = places[label] + f" ({path})" * bool(path)
+        yield Evaluation(where, path, row, read[label][1], columns)
 
 
 def _metric(row: dict[str, dict[str, Any]]) -> str:
     config = row["evaluation_config"]
-    return f"{config.get('evaluation.name')} {config.get('evaluation.evaluation_fn')}"
+    keys = ("evaluation.name", "evaluation.evaluation_fn", "validation.validation_fn")
+    return repr([config.get(key) for key in keys])
 
 
 def _rows(content: Any) -> dict[str, Any] | None:
     """An aggregated file's rows by label, in pandas' orientations. None for one evaluation."""
     if isinstance(content, list):
         return {str(number): row for number, row in enumerate(content)}
-    if not isinstance(content, dict) or not content.keys().isdisjoint(_SECTIONS):
+    if not isinstance(content, dict) or any(map(SECTION.fullmatch, content)):
         return None
     if not all(isinstance(value, dict) for value in content.values()):
         return None
@@ -180,15 +191,11 @@ def _rows(content: Any) -> dict[str, Any] | None:
     return dict(sorted(rows.items(), key=lambda item: (len(item[0]), item[0])))
 
 
-def _sections(place: str, row: Any) -> dict[str, dict[str, Any]]:
-    sections: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
-    for key, value in row.items() if isinstance(row, dict) else ():
-        section, _, name = key.partition(".")
-        if section in sections and (name or isinstance(value, dict)):
-            sections[section].update({name: value} if name else value)
+def _sections(place: str, row: Any) -> tuple[Sections, dict[str, str]]:
+    sections, saved_as = sections_of(row)
     if not any(sections.values()):
         raise StorageError(
             f"{place} has no key such as train_config.dataset.name or evaluation_results.…, so it "
             f"is not a result of disentanglement_lib. Give results/aggregate/{_NAME}."
         )
-    return sections
+    return sections, saved_as

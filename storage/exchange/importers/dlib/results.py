@@ -77,6 +77,9 @@ _NOT_IN_VARIANT = (
     "evaluation.name",
     "evaluation.evaluation_fn",
     "evaluation.random_seed",
+    "validation.name",
+    "validation.validation_fn",
+    "validation.random_seed",
     "postprocess.name",
     "postprocess.postprocess_fn",
     "postprocess.random_seed",
@@ -90,12 +93,30 @@ def read_dlib(path: Path) -> Findings:
         reader.add(evaluation)
     findings = reader.findings
     if not any(findings.runs.values()):
-        raise StorageError(f"{path} holds no score: no number under evaluation_results.")
+        others = f" These are no single scores: {listing(sorted(reader.left_out))}."
+        raise StorageError(
+            f"{path} holds no score: no number under evaluation_results."
+            + others * bool(reader.left_out)
+        )
+    _drop_data_seeds(findings)
     if reader.kept:
         findings.note(f"Scores kept under their own names: {listing(sorted(reader.kept), 40)}.")
     if reader.left_out:
         findings.note(f"Results left out: {listing(sorted(reader.left_out), 60)}.")
     return findings
+
+
+def _drop_data_seeds(findings: Findings) -> None:
+    """The semi-supervised trainer has three seeds. As settings, they would keep runs apart."""
+    for key in ("model.unsupervised_data_seed", "model.supervised_data_seed"):
+        without = {
+            run._replace(settings=tuple(pair for pair in run.settings if pair[0] != key)): scores
+            for run, scores in findings.runs.items()
+        }
+        if len(without) < len(findings.runs):
+            findings.note(f"{key} is a setting, since some runs differ in nothing else.")
+        else:
+            findings.runs = without
 
 
 class _Reader:
@@ -115,7 +136,12 @@ class _Reader:
         )
         place = evaluation.place
         folders = PureWindowsPath(evaluation.path).parts[-5:-3]  # representation and metric
-        run = read_run(train, postprocess | config, place, self.findings)
+        if further := read_config(evaluation.sections["further_training"]):
+            self.findings.note(
+                f"Some runs have several training steps. {evaluation.saved_as['train']} gives "
+                "their method, strength and seed. What differs in the others counts as settings."
+            )
+        run = read_run(train | further, postprocess | config, place, self.findings)
         representation = self._representation(postprocess, folders)
 
         given = evaluation.sections["evaluation_results"]
@@ -169,13 +195,18 @@ class _Reader:
             if key in results
         }
         has_terms = {"reconstruction_loss", "kl"} <= values.keys()
-        if run.method == "factor_vae" and has_terms and results.get("elbo") is None:
+        if (
+            run.method in ("factor_vae", "s2_factor_vae")
+            and has_terms
+            and results.get("elbo") is None
+        ):
             values["elbo"] = -(values["reconstruction_loss"] + values["kl"])
         return values
 
 
 def _with_nulls(evaluation: Evaluation, section: str) -> dict[str, Any]:
-    prefix = f"{section}."
+    stage, _, part = section.partition("_")
+    prefix = f"{evaluation.saved_as[stage]}_{part}."
     keys = sorted(key.removeprefix(prefix) for key in evaluation.columns if key.startswith(prefix))
     return dict.fromkeys(keys) | evaluation.sections[section]
 
@@ -227,6 +258,9 @@ def _identify_metric(
     config: Config, folders: Iterable[str], keys: Collection[str]
 ) -> tuple[str, str]:
     """The metric's configurable, and the name by which it was recognised."""
+    # A validation reads a few labelled images, so its MIG is not the evaluation's.
+    if validation := config.get("validation.validation_fn") or config.get("validation.name"):
+        return (f"{configurable(validation).removesuffix('_validation')}_validation",) * 2
     function = configurable(config.get("evaluation.evaluation_fn"))
     name = str(config.get("evaluation.name", ""))
     clues = [name, function]
