@@ -37,7 +37,9 @@ def factors_from_table(
 ) -> Factors:
     """In the order of `files`. Every column that does not name the images is a factor."""
     # A column of file names shows which line is the header; that line names the rest.
-    table = read_table(path, is_file_column)
+    for landmarks in (FILE_COLUMNS.__contains__, is_file_column):
+        if (table := read_table(path, landmarks)).columns:
+            break
     titles = [*(column.title for column in table.columns), *table.others]
     if not table.columns:
         raise StorageError(
@@ -46,7 +48,7 @@ def factors_from_table(
             "file,shape,size"
         )
     names = set(map(plain_name, titles)) - {"", *PANDAS_INDEXES}
-    table = read_table(path, names.__contains__, landmarks=is_file_column)
+    table = read_table(path, names.__contains__, landmarks=landmarks)
     for note in table.notes:
         warn(note)
     key, rows = _file_column(table, folder, files)

@@ -19,7 +19,8 @@ _LIKE_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 def read_settings(column: Column, notes: list[str]) -> list[Setting | None]:
     """An empty cell gives None. The word "none" is kept, since it may be a real setting."""
     texts = column.texts()
-    is_number = matches(pa.chunked_array([texts], pa.string()), NUMBER)
+    cells = pa.chunked_array([texts], pa.string())
+    is_number = matches(cells, NUMBER) & ~matches(cells, r"^0\d+$")
     has_words = bool((~is_number & ~column.gaps()).any())
     if lists := _lists(column, texts):
         is_number &= [text not in lists for text in texts]
@@ -36,7 +37,7 @@ def read_settings(column: Column, notes: list[str]) -> list[Setting | None]:
             return None
         if has_words and re.fullmatch(r"\d+[eE]\d+", text) and not is_known_setting(column):
             return text  # among names, 1e5 is one too
-        return as_setting(unescaped(text) if text.isdigit() else numbers.get(row, unescaped(text)))
+        return as_setting(text if text.isdigit() else numbers.get(row, unescaped(text)))
 
     return [setting(row, text) for row, text in enumerate(texts)]
 

@@ -84,10 +84,8 @@ def bare_title(title: str) -> str:
 
 def may_name(wanted: Collection[str], name: str) -> bool:
     """Whether a column of this plain name may turn out to be one of `wanted`."""
-    for form in (name, bare_title(name.replace("_", ".", 1))):
-        if _ALIASES.get(form, form) in wanted:
-            return True
-    return name in _DICTS
+    forms = (bare_title(name.replace("_", ".", prefixes)) for prefixes in range(3))
+    return name in _DICTS or any(_ALIASES.get(form, form) in wanted for form in forms)
 
 
 def read_export(table: Table, kept: Collection[str], left_out: Collection[str]) -> Export:

@@ -2,7 +2,7 @@
 
 import re
 
-# The first five are those of the first release, and win over the rest.
+# These win over the rest.
 FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
 _FILE = re.compile(
     r"(image|img|im|picture|pic|photo|frame|file|f|sample)s?_?(file_?)?(id|name|path|file|key)?s?"

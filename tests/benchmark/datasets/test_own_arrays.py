@@ -91,6 +91,27 @@ def test_ambiguous_channels_need_an_option(bring):
     np.testing.assert_array_equal(bring({"channels": "first"}, images=images).pixels, images)
 
 
+def test_many_narrow_images_are_grey(bring):
+    images = np.random.default_rng(0).integers(2, size=(1_000, 3, 3)).astype(float)
+    np.testing.assert_array_equal(bring(images=images).pixels, 255 * images[:, None])
+
+
+def test_what_may_be_one_colour_image_needs_an_option(bring):
+    with pytest.raises(InputError, match="5 grey images of 7×3 pixels, add --channels none"):
+        bring(images=COLOUR[0])
+    assert bring({"channels": "none"}, images=COLOUR[0]).data.shape == (1, 7, 3)
+
+
+def test_continuous_factors_are_binned_on_request(bring):
+    factors = np.column_stack([np.arange(12)[::-1] / 7, FACTORS[:, 0]])
+    with pytest.raises(StorageError, match="--bins"):
+        bring(images=COLOUR, factors=factors)
+    assert bring({"bins": 2}, images=COLOUR, factors=factors).factors == {
+        "factor_0": [1] * 6 + [0] * 6,
+        "factor_1": FACTORS[:, 0].tolist(),
+    }
+
+
 def test_resolution_keeps_the_central_square(bring):
     got = bring({"resolution": 5}, images=COLOUR)
     np.testing.assert_array_equal(got.pixels, PLANES[..., 1:6])

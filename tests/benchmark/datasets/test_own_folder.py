@@ -59,6 +59,9 @@ def three(put):
         TABLE,
         "\ufeffShape;File name;Size\r\nstar;b;1\r\n\r\ndisc;é;2\r\ndisc;a;1\r\n",
         ",path,shape,size\n0,pics\\b.png,star,1\n1,pics\\sub\\é.png,disc,2\n2,./a.png,disc,1\n",
+        TABLE.replace("file", "image_id"),
+        TABLE.replace("file", "imgName"),
+        "id,fname,shape,size\n1,b.png,star,1\n2,é.png,disc,2\n3,a.png,disc,1\n",
     ],
 )
 def test_factors_follow_the_file_names(three, bring, table):

@@ -330,3 +330,12 @@ class TestCelebA:
         refused("celeba", path, folder, "should name the 40 attributes")
         cut(path, -30)
         refused("celeba", path, folder, DAMAGED)
+
+    def test_a_csv_table_may_have_any_attributes(self, tmp_path, folder, caplog):
+        path = self.write(tmp_path)
+        (tmp_path / "list_attr_celeba.txt").unlink()
+        table = "image_id,Round,Dark\n000003.jpg,1,1\n000001.jpg,1,1\n000002.jpg,-1,1\n"
+        (tmp_path / "list_attr_celeba.csv").write_text(table)
+        data = imported("celeba", path, folder)
+        assert (data.factor_names, data.factors.tolist()) == (("Round",), [[1], [0], [1]])
+        assert "Dark is the same for every image" in caplog.text
