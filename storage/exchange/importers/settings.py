@@ -62,5 +62,5 @@ def _numbers(column: Column) -> list[float]:
     numbers = column.numbers(whole=bool(counts or _WHOLE.fullmatch(column.name)))
     if counts and pa.types.is_string(column.cells.type) and not decimal_marks(column.cells):
         for row in np.flatnonzero(matches(column.cells, AMBIGUOUS) & (numbers < 1000)):
-            raise column.fault(row, IN_DOUBT)  # 300.000 steps are hardly 300
+            raise column.fault(int(row), IN_DOUBT)  # 300.000 steps are hardly 300
     return list((numbers + 0.0).tolist())  # −0 + 0 is 0

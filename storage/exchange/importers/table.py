@@ -61,8 +61,8 @@ def read_score_table(path: Path, axes: Sequence[str] = (), ignore: Sequence[str]
     cells: list[_Scores] = []
     if {"metric", "value"} <= named.keys():
         with _collected(problems):
-            names = [*map(_score_name, _labels(named["metric"], findings))]
-            cells.append((names, _values(named["value"])))
+            metrics = [*map(_score_name, _labels(named["metric"], findings))]
+            cells.append((metrics, _values(named["value"])))
     for column in roles.scores:
         with _collected(problems):
             cells.append(_score_column(column))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import yaml
 from numpy.typing import NDArray
+from ruamel.yaml import YAML, YAMLError
 
 from disbench.storage.exchange.importers.findings import listing
 from disbench.storage.exchange.tables.table import Column, Table, plain_name
@@ -173,11 +173,11 @@ def _unpacked(column: Column) -> Iterator[Column]:
     if not all(text.startswith("{") for text in texts):
         yield column
         return
-    rows = []
+    rows, yaml = [], YAML(typ="base", pure=True)
     for row, text in enumerate(texts):
         try:  # YAML reads such a dict, with `nan` too, and this loader makes every value a text
-            rows.append(dict(_flat(yaml.load(text, yaml.BaseLoader), f"{column.name}/")))
-        except (yaml.YAMLError, RecursionError):
+            rows.append(dict(_flat(yaml.load(text), f"{column.name}/")))
+        except (YAMLError, RecursionError):
             raise column.fault(row, "but should be a dict such as {'seed': 0}.") from None
     for key in dict.fromkeys(key for row in rows for key in row):
         cells = pa.chunked_array([[row.get(key, "") for row in rows]], pa.string())

@@ -60,10 +60,10 @@ def ungrouped(
         is_decimal = "," not in table_marks if mark == "." else table_marks == {","}
         if whole:
             is_foreign = mark not in table_marks and not is_decimal
-            groups = is_foreign or (unclear & ~matches(cells, "000$")).any()
+            groups = is_foreign or bool((unclear & ~matches(cells, "000$")).any())
         else:  # as in 950 and 1,200
             is_foreign = mark == "," and table_marks == {"."} and not own
-            groups = is_foreign and matches(cells, r"^[+-]?\d\d+$").any()
+            groups = is_foreign and bool(matches(cells, r"^[+-]?\d\d+$").any())
         if groups or grouped.any():
             grouped |= unclear
         elif other in own or not is_decimal:

@@ -9,7 +9,7 @@ from disbench.benchmark.datasets.published.base import _checksum_difference
 from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.datasets.published.shapes3d import Shapes3D
 from disbench.benchmark.errors import InputError
-from disbench.storage.exchange.codes.factors import factors_from_array
+from disbench.storage.exchange.importers.labels import factors_from_array
 
 RAMP = np.linspace(0, 1, 6 * 8 * 8).reshape(6, 8, 8)
 
