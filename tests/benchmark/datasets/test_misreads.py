@@ -26,7 +26,7 @@ def warnings_of(tmp_path, file_format="npz", **arrays):
     "labels", [["0.125cm", "0.25cm", "0.5cm"], ["-30 deg", "-5 deg", "10 deg"]]
 )
 def test_numbers_with_a_unit_keep_their_order(tmp_path, labels):
-    factors = factors_from_array(tmp_path, np.array(labels * 10)[:, None], ["size"], print)
+    factors = factors_from_array(tmp_path, np.array(labels * 10)[:, None], ["size"], None, print)
     assert np.all(np.diff(factors["size"][:3]) > 0)
 
 
