@@ -90,3 +90,8 @@ def say_outcome(jobs_sent: int, status: "Status") -> None:
 
 def time_left(seconds: float | None) -> str:
     return "" if seconds is None else f"about {duration(seconds)} left"
+
+
+def percent(share: float) -> int:
+    """Rounded down, so that 100 means finished."""
+    return round(1000 * share) // 10

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from disbench.api.messages import counts_line, say, time_left, trials_line
+from disbench.api.messages import counts_line, percent, say, time_left, trials_line
 from disbench.api.sweeps import detach
 from disbench.interrupts import interruptible
 from disbench.storage.workspace.folder import Workspace
@@ -74,29 +74,27 @@ def _progress_display(workspace: Workspace) -> Iterator[Callable[[Status], None]
         auto_refresh=False,
         disable=not console.is_interactive,
     )
-    task = bar.add_task("", total=1)
+    task = bar.add_task("", total=100)
     next_line = 0.0
 
     def show(status: Status) -> None:
         nonlocal next_line
         progress = status.progress(workspace)
-        share = progress.done / status.runs
         outlook = (
             time_left(progress.seconds_left) if status.jobs else "waiting for other jobs to end"
         )
         text = "; ".join(filter(None, [counts_line(status), outlook]))
-        if search := status.search:  # the time left would be that of the running trials only
-            share = min(1, search.spent / search.budget)
+        if search := status.search:
             text = f"{trials_line(search)}; runs: {counts_line(status)}"
         if reasons := [pending.reason for pending in status.pending if pending.is_notable]:
             text += f"; pending: {', '.join(reasons[:3])}"
         if console.is_interactive:
-            bar.update(task, completed=share, description=text, refresh=True)
+            bar.update(task, completed=percent(progress.share), description=text, refresh=True)
         elif not status.is_over and time.monotonic() > next_line:
             next_line = time.monotonic() + max(
                 _LOG_LINE_SECONDS, (progress.seconds_left or 0) / 100
             )
-            say(f"{share:4.0%}  {text}")
+            say(f"{percent(progress.share):3}%  {text}")
 
     with bar if console.is_interactive else nullcontext():
         yield show

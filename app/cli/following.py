@@ -13,11 +13,13 @@ from disbench.api.messages import (
     count,
     counts_line,
     failure_lines,
+    percent,
     say,
     say_outcome,
     time_left,
     trials_line,
 )
+from disbench.cli.loss_table import alert_lines, loss_lines
 from disbench.cli.options import (
     ClusterOption,
     JsonOption,
@@ -27,6 +29,8 @@ from disbench.cli.options import (
 )
 
 _WATCH_SECONDS = (3, 60)
+_LINES_IN_A_FILE = 60
+_OTHER_LINES = 12  # beside a study's table
 
 
 def status(
@@ -35,13 +39,14 @@ def status(
     ] = None,
     as_json: JsonOption = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Keep updating until the study is over.")
+        bool, typer.Option("--watch", help="Show each setting's loss terms, and keep updating until the study is over.")
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show how far a study is.
 
     It counts runs by state and failures by cause, and gives the time spent and the time left.
+    It also names the runs that have diverged, or whose latents have all collapsed.
     """
     place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
     started, shown = time.monotonic(), None
@@ -52,7 +57,8 @@ def status(
                 rows = [_status_json(each, place) for each in statuses]
                 text = json.dumps(rows[0] if study else rows)
             else:
-                text = "\n".join(line for each in statuses for line in _status_lines(each, place))
+                room = _table_rows(len(statuses)) if watch else 0
+                text = "\n".join(_status_text(each, place, room) for each in statuses)
         if watch and sys.stdout.isatty() and not as_json:
             typer.echo("\033[H\033[J", nl=False)  # clear the screen
         elif text == shown:
@@ -72,14 +78,22 @@ def _status_json(status: "api.Status", workspace: "api.Workspace") -> dict[str, 
     return status.as_json(workspace) | {"steward": note}
 
 
-def _status_lines(status: "api.Status", workspace: "api.Workspace") -> list[str]:
+def _table_rows(studies: int) -> int:
+    """For each study, so that the first lines stay on the screen."""
+    lines = shutil.get_terminal_size().lines if sys.stdout.isatty() else _LINES_IN_A_FILE
+    return max(3, lines // max(1, studies) - _OTHER_LINES)
+
+
+def _status_text(status: "api.Status", workspace: "api.Workspace", table_rows: int) -> str:
+    progress, (losses, alerts) = status.progress(workspace), status.losses(workspace)
     spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
-    left = "" if status.search else time_left(status.progress(workspace).seconds_left)
+    share = f"{percent(progress.share)}% of the work is done" if status.work_left else ""
     jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
     notes = [
-        "; ".join(filter(None, [jobs, spent, left])),
+        "; ".join(filter(None, [share, time_left(progress.seconds_left), jobs, spent])),
         *failure_lines(status),
         *status.fallbacks,
+        *alert_lines(alerts),
     ]
     if status.search:
         notes.insert(0, f"A search, at {trials_line(status.search)}")
@@ -90,8 +104,10 @@ def _status_lines(status: "api.Status", workspace: "api.Workspace") -> list[str]
         sender = "`disbench search`" if status.search else "`disbench run` or `submit`"
         idle = "" if status.jobs else f"No job is open. {sender} sends the rest."
         notes += filter(None, [api.detached_note(workspace, status.study) or idle])
+    if table_rows:
+        notes += loss_lines(losses, table_rows)
     heading = f"{status.study}: {count(status.runs, 'run')}: {counts_line(status)}"
-    return [heading, *(f"  {note}" for note in notes)]
+    return "\n  ".join([heading, *notes])
 
 
 def logs(run: RunArgument, workspace: WorkspaceOption = None) -> None:

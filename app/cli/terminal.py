@@ -18,6 +18,9 @@ class MessageHandler(logging.Handler):
 
 
 def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = (), indent: int = 0) -> None:
-    """Prints plain text, the same on a terminal and in a pipe. A cell may have several lines."""
-    table = tabulate.tabulate(rows, header, tablefmt="plain", disable_numparse=True)
-    print(textwrap.indent(table, " " * indent), flush=True)
+    print(textwrap.indent(table_text(rows, header), " " * indent), flush=True)
+
+
+def table_text(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> str:
+    """Plain text, the same on a terminal and in a pipe. A cell may have several lines."""
+    return str(tabulate.tabulate(rows, header, tablefmt="plain", disable_numparse=True))

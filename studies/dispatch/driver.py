@@ -31,7 +31,8 @@ from disbench.studies.dispatch.closing import (
     stop_and_close,
     withdraw_unconfirmed,
 )
-from disbench.studies.dispatch.interruption import INTERRUPTED, interrupt_jobs
+from disbench.studies.dispatch.endings import INTERRUPTED
+from disbench.studies.dispatch.interruption import interrupt_jobs
 from disbench.studies.dispatch.job_plans import plan_jobs
 from disbench.studies.dispatch.job_specs import job_record, job_spec
 from disbench.studies.dispatch.retraining import retrain_after_jobs

@@ -11,9 +11,7 @@ from disbench.interrupts import uninterrupted
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.processes import find_process, kill_with_children
-from disbench.studies.dispatch.target import Ending
 
-INTERRUPTED = Ending("the command was interrupted", excused="stopped")
 _WAIT_SECONDS = 8  # enough to save a checkpoint, whereas a metric may take minutes to end
 _log = logging.getLogger(__name__)
 

@@ -16,10 +16,11 @@ from disbench.storage.workspace.records import Heartbeat, now
 from disbench.storage.workspace.results import checkpointed_ids
 from disbench.storage.workspace.searches import SearchSummary
 from disbench.studies.dispatch.closing import allocations_of, by_host
-from disbench.studies.dispatch.target import LOCAL, OpenJob, PendingKind
+from disbench.studies.dispatch.losses import Alert, SettingLosses, read_losses
+from disbench.studies.dispatch.progress import Progress, WorkLeft, work_left
+from disbench.studies.dispatch.target import OpenJob, PendingKind
 from disbench.studies.errors import SchedulerUnavailable
 
-_START_UP_SECONDS = 15  # a younger attempt says little of its speed
 LONG_SECONDS = 300
 _SENTENCES: dict[PendingKind, str] = {
     "waiting": "SLURM has kept {jobs} waiting for up to {minutes:,.0f} min ({reason}).",
@@ -75,12 +76,6 @@ def _seconds_waited(workspace: Workspace, job: OpenJob) -> float:
 
 
 @dataclass(frozen=True)
-class Progress:
-    done: float  # finished work, counted in runs; failed and diverged runs count as finished
-    seconds_left: float | None  # None while nothing is running, or nothing is known of its speed
-
-
-@dataclass(frozen=True)
 class Status:
     study: str
     revision: int
@@ -94,8 +89,7 @@ class Status:
     jobs: Sequence[OpenJob]
     gpu_hours: float
     job_hours: float
-    seconds_spent: float  # since this revision was frozen, by attempts that reported their work
-    work_done: float
+    work_left: WorkLeft | None = None
     search: SearchSummary | None = None
     fallbacks: Sequence[str] = ()  # why jobs of this revision trained in a slower way
     pending: Sequence[Pending] = ()  # only after `with_pending`
@@ -120,20 +114,16 @@ class Status:
         return replace(self, pending=find_pending(workspace, self.jobs))
 
     def progress(self, workspace: Workspace) -> Progress:
-        """Reads only heartbeats, so it can be called often."""
-        folders = [JobFolder(workspace, job.job_id) for job in self.jobs]
-        latest = [beat for folder in folders for beat in folder.heartbeats()[-1:]]
-        left = max(0.0, self.unfinished - sum(beat.done for beat in latest))
-        pacing = {job.job_id for job in self.jobs if job.trains == _trains(self.jobs)}
-        beats = [beat for beat in latest if beat.start.job_id in pacing]
-        settled = [beat for beat in beats if _age(beat) > _START_UP_SECONDS]
-        seconds = self.seconds_spent + sum(map(_age, settled))
-        work = self.work_done + sum(beat.work for beat in settled)
-        workers = len(pacing) if self.jobs and self.jobs[0].scheduler == LOCAL else len(beats)
-        eta = left * seconds / work / workers if work > 0 and workers else None
-        return Progress(self.runs - left, eta)
+        """It opens no database, so it can be called often."""
+        if self.search:  # the time left would be that of the running trials only
+            return Progress(min(1, self.search.spent / self.search.budget), None)
+        return self.work_left.progress(workspace) if self.work_left else Progress(1, None)
+
+    def losses(self, workspace: Workspace) -> tuple[list[SettingLosses], list[Alert]]:
+        return read_losses(workspace, self.study)
 
     def as_json(self, workspace: Workspace) -> dict[str, Any]:
+        progress, (losses, alerts) = self.progress(workspace), self.losses(workspace)
         return {
             "study": self.study,
             "revision": self.revision,
@@ -147,7 +137,10 @@ class Status:
             "setbacks": self.setbacks,
             "gpu_hours": self.gpu_hours,
             "job_hours": self.job_hours,
-            "seconds_left": self.progress(workspace).seconds_left,
+            "progress": progress.share,
+            "seconds_left": progress.seconds_left,
+            "losses": [asdict(each) for each in losses],
+            "alerts": [asdict(each) for each in alerts],
         } | ({"search": self.search.model_dump(mode="json")} if self.search else {})
 
 
@@ -161,40 +154,32 @@ def study_status(workspace: Workspace, study: StudyView) -> Status:
     jobs = _open_jobs(study)
     ours = study.held_by(attempt.job_id)
     seconds, gpu_seconds = _sums(db, ours, attempt.seconds, attempt.seconds * attempt.gpus)
-    recent = ours & (attempt.started_at >= study.created_at) & attempt.work.is_not(None)
-    recent &= (attempt.outcome == "finished") | (attempt.seconds > _START_UP_SECONDS)
-    of_kind = sa.select(t.jobs.c.job_id).where(t.jobs.c.trains == _trains(jobs))
-    recent &= attempt.job_id.in_(of_kind) & (attempt.stack_size > 0)
-    spent, work = _sums(db, recent, attempt.seconds, attempt.work)
     unreported = set(db.scalars(sa.select(attempt.attempt_id).where(attempt.outcome.is_(None))))
     for beat in (beat for job in jobs for beat in JobFolder(workspace, job.job_id).heartbeats()):
         if beat.start.attempt_id in unreported:
             seconds += _age(beat)
             gpu_seconds += _age(beat) * beat.start.gpus
 
+    unfinished = study.unfinished() if unscored or any(map(counts.get, WAITING)) else 0
+    is_finished = not (unfinished or jobs or counts["cancelled"])
+    search = study.definition.search
     return Status(
         study=study.name,
         revision=study.revision,
         cancelled=study.cancelled,
         counts=counts,
         unscored=unscored,
-        unfinished=study.unfinished() if unscored or any(map(counts.get, WAITING)) else 0,
+        unfinished=unfinished,
         checkpointed=_checkpointed(workspace, study),
         failures=dict(sorted(failures.items(), key=lambda item: -len(item[1]))),
         setbacks=_setbacks(study),
         jobs=jobs,
         gpu_hours=gpu_seconds / 3600,
         job_hours=seconds / 3600,
-        seconds_spent=spent,
-        work_done=work,
-        search=study.definition.search,
+        work_left=None if search else work_left(workspace, study, jobs, is_finished),
+        search=search,
         fallbacks=_fallbacks(study),
     )
-
-
-def _trains(jobs: Sequence[OpenJob]) -> bool:
-    """While any job trains, training sets the pace, and the jobs that only score keep up."""
-    return any(job.trains for job in jobs)
 
 
 def _open_jobs(study: StudyView) -> Sequence[OpenJob]:

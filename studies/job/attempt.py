@@ -10,9 +10,11 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, library_versions
 from disbench.storage.workspace.processes import node_name
+from disbench.studies.job.full_disk import DISK_IS_FULL, is_disk_full
+from disbench.studies.job.pace import TRAINING_SHARE as TRAINING_SHARE
+from disbench.studies.job.pace import Stopwatch, split_share
 from disbench.studies.job.stopping import StopRequest
 
-TRAINING_SHARE = 0.9  # of a run's work, for progress; scoring is the rest
 _SHARES = {None: (0, 1), "training": (0, TRAINING_SHARE), "scoring": (TRAINING_SHARE, 1)}
 
 
@@ -30,6 +32,7 @@ class Attempt:
         self._advanced = False
         self._done: dict[str, float] = {}  # run id → the share of its work that is done
         self._inherited = 0.0
+        self._stopwatch = Stopwatch(lambda: (records.now() - began).total_seconds())
         self._ended = threading.Event()
         self._writing = threading.Lock()
         libraries = library_versions()
@@ -52,17 +55,19 @@ class Attempt:
         if self.spec.stage == "scoring":
             for run in self.spec.runs:
                 self.progress(run.run_id, TRAINING_SHARE)
-        records.write_work(self.workspace, self.start)
+        self._record(self.start)
         self._beat()
         threading.Thread(target=self._keep_beating, daemon=True).start()
 
     def progress(self, run_id: str, share: float) -> None:
         """The first call for a run gives what earlier attempts had done."""
         least, most = _SHARES[self.spec.stage]
-        share = min(most, max(least, share))
+        is_over, share = share >= 1, min(most, max(least, share, self._done.get(run_id, 0)))
         if run_id not in self._done:
             self._inherited += share
         self._done[run_id] = share
+        trained, scored = split_share(share, self.spec.trains or self.spec.stage == "scoring")
+        self._stopwatch.note(run_id, trained, scored, is_over)
 
     def saved(self) -> None:
         """Note that this attempt has stored work which no later attempt has to repeat."""
@@ -78,10 +83,19 @@ class Attempt:
             error=error,
             work=self._heartbeat().work,
             advanced=self._advanced,
+            pace=self._stopwatch.read(),
             failures=self.failures,
         )
-        records.write_work(self.workspace, record)
+        self._record(record)
         return record
+
+    def _record(self, record: records.AttemptStart | records.AttemptEnd) -> None:
+        try:
+            records.write_work(self.workspace, record)
+        except OSError as error:
+            if is_disk_full(error):  # with no sign at all, it would be taken for killed
+                self.folder.note_full_disk()
+            raise
 
     def _heartbeat(self) -> records.Heartbeat:
         done = sum(list(self._done.values()))
@@ -91,6 +105,7 @@ class Attempt:
             done=done,
             work=done - self._inherited,
             advanced=self._advanced,
+            pace=self._stopwatch.read(),
         )
 
     def _beat(self) -> None:
@@ -112,4 +127,5 @@ def failure_of(run_id: str, variant: str | None, error: Exception) -> records.Fa
 
 def cause(error: BaseException) -> str:
     """One line, by which failures are grouped."""
-    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+    kind = DISK_IS_FULL if is_disk_full(error) else type(error).__name__
+    return f"{kind}: {error}".strip().splitlines()[0][:300]

@@ -12,6 +12,7 @@ from disbench.benchmark.run import Precision
 from disbench.benchmark.training.hardware import find_gpus
 from disbench.benchmark.training.precision import is_native
 from disbench.storage.errors import DamagedFile
+from disbench.studies.job.full_disk import is_disk_full
 
 # cuDNN passes over each algorithm that it has no room for, and then says that it found none.
 _SIGNS_OF_NO_MEMORY = (
@@ -74,7 +75,7 @@ def _says(error: BaseException, pattern: str) -> bool:
 
 def is_out_of_memory(error: BaseException) -> bool:
     is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return is_named or _says(error, _SIGNS_OF_NO_MEMORY)
+    return is_named or (_says(error, _SIGNS_OF_NO_MEMORY) and not is_disk_full(error))
 
 
 def is_unsupported(error: BaseException) -> bool:
@@ -85,4 +86,4 @@ def is_unsupported(error: BaseException) -> bool:
 def is_fault(error: BaseException) -> bool:
     if isinstance(error, OSError | DamagedFile | NodeFault | torch.AcceleratorError):
         return True
-    return is_out_of_memory(error) or _says(error, _SIGNS_OF_A_BAD_NODE)
+    return is_out_of_memory(error) or is_disk_full(error) or _says(error, _SIGNS_OF_A_BAD_NODE)

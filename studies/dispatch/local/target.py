@@ -20,9 +20,8 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, Layout, Replay, Resources, Stacking
 from disbench.storage.workspace.lease import server_time
 from disbench.storage.workspace.processes import find_process, process_scope, process_tag
-from disbench.studies.dispatch.interruption import INTERRUPTED
+from disbench.studies.dispatch.endings import local_ending
 from disbench.studies.dispatch.target import (
-    KILLED,
     LOCAL,
     ByName,
     Ending,
@@ -54,17 +53,13 @@ class LocalScheduler(Scheduler):
 
     def ended(self, workspace: Workspace, jobs: Sequence[OpenJob]) -> dict[str, Ending]:
         over = (job for job in jobs if not _is_running(workspace, job))
-        return {job.job_id: _ending(workspace, job) for job in over}
+        return {job.job_id: local_ending(workspace, job) for job in over}
 
     def stop(self, jobs: Sequence[OpenJob]) -> None:
         for job in jobs:
             if job.host == process_scope() and (process := find_process(job.scheduler_id or "")):
                 with suppress(psutil.Error):
                     process.terminate()  # submitit's controller passes it on
-
-
-def _ending(workspace: Workspace, job: OpenJob) -> Ending:
-    return KILLED if JobFolder(workspace, job.job_id).is_open() else INTERRUPTED
 
 
 def _is_running(workspace: Workspace, job: OpenJob) -> bool:

@@ -1,6 +1,7 @@
 """Follows SLURM jobs with squeue. If the site has sacct, that only adds why a job ended."""
 
 import re
+import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from disbench.storage.index.ingest import chunks
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobState
 from disbench.studies.dispatch.closing import allocation_of, log_tail
+from disbench.studies.dispatch.endings import NO_SPACE, last_error
 from disbench.studies.dispatch.slurm.site import Site, find_site, slurm, user
 from disbench.studies.dispatch.target import KILLED, Ending, OpenJob, PendingKind, Scheduler
 from disbench.studies.errors import SchedulerUnavailable
@@ -194,7 +196,7 @@ def _ending(state: str, log: str) -> Ending:
     if signs and (not state or signs[0] == "OUT_OF_MEMORY"):
         state = signs[0]
     cause = f"SLURM ended the job as {state}" if state else "the job vanished from SLURM's queue"
-    return Ending(cause + _last_error(log), state == "OUT_OF_MEMORY")
+    return Ending(cause + last_error(log), state == "OUT_OF_MEMORY")
 
 
 def _ended_early(workspace: Workspace, running: Sequence[OpenJob]) -> dict[str, Ending]:
@@ -213,7 +215,10 @@ def _ended_early(workspace: Workspace, running: Sequence[OpenJob]) -> dict[str, 
 
 def _ending_within(workspace: Workspace, job: OpenJob, allocation: Ending) -> Ending:
     """What the end of its allocation means for one job."""
-    state = JobFolder(workspace, job.job_id).read_state()
+    folder = JobFolder(workspace, job.job_id)
+    if folder.met_full_disk():
+        return NO_SPACE
+    state = folder.read_state()
     if state is None or state.stage in ("training", "scoring"):
         return allocation
     if state.stage != "over":
@@ -225,14 +230,9 @@ def _ending_within(workspace: Workspace, job: OpenJob, allocation: Ending) -> En
 def _own_ending(workspace: Workspace, job: OpenJob, state: JobState) -> Ending:
     if state.exit_code == -9:
         return KILLED
+    if state.exit_code == -signal.SIGBUS:
+        return Ending("the job's process died of a bus error, as when /dev/shm or a disk is full")
     if state.exit_code is None:  # its last attempt says why
         return Ending("the job's process ended")
     cause = f"the job's process died with exit code {state.exit_code}"
-    return Ending(cause + _last_error(log_tail(workspace, job)))
-
-
-def _last_error(log: str) -> str:
-    """The log's last error, to append to a cause. It is empty if the log shows none."""
-    pattern = r"^[\w.]*(?:Error|Exception): .*|No such file or directory$"
-    errors = re.findall(pattern, log, re.MULTILINE)
-    return f": {errors[-1][:200]}" if errors else ""
+    return Ending(cause + last_error(log_tail(workspace, job)))
