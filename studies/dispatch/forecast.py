@@ -17,6 +17,7 @@ from disbench.storage.workspace.records import Pace
 
 _HANDOVER_SECONDS = 3.0  # for a job's process to end, and for the next to appear
 _LEAST_SECONDS = 1e-9
+_FITTING_ROUNDS = 10
 _GUESS_WEIGHT = 0.5  # in runs. It also stands for the run that a job is halfway through scoring.
 _GUESSED_SECONDS = 2.0  # for scoring a run, or else this share of its training:
 _GUESSED_SHARE = 0.1
@@ -111,7 +112,9 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
         guess = max(guess, _GUESSED_SHARE * run_seconds)
 
     def duration(task: Task) -> float:
-        seconds = _HANDOVER_SECONDS + task.unscored * per_run(task.kind and task.kind.network)
+        is_scoring = task.starting_for is None and task.updates < 1
+        unscored = max(0, task.unscored - 0.5 * is_scoring)  # it is partway through one
+        seconds = _HANDOVER_SECONDS + unscored * per_run(task.kind.network if task.kind else None)
         if task.starting_for is not None:
             seconds += max(0, start(bool(task.kind)) - task.starting_for)
         return seconds + (task.updates * per_update(task.kind) if task.kind else 0)
@@ -120,7 +123,7 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
 
 
 def _update_seconds(measured: Sequence[Measurement]) -> Callable[[Kind], float]:
-    """For a kind that has not run: log seconds = its network's mean + its method's effect."""
+    """For a kind that has not run: log seconds = its network's part + its method's part."""
     paces: dict[Kind, list[Measurement]] = defaultdict(list)
     for each in measured:
         if each.kind and each.pace.trained:
@@ -130,7 +133,9 @@ def _update_seconds(measured: Sequence[Measurement]) -> Callable[[Kind], float]:
         seconds = sum(each.pace.training_seconds for each in own) + _LEAST_SECONDS
         logs[kind] = math.log(seconds / sum(each.pace.trained * each.steps for each in own))
     networks = _means((kind.network, log) for kind, log in logs.items())
-    methods = _means((kind.method, log - networks[kind.network]) for kind, log in logs.items())
+    for _ in range(_FITTING_ROUNDS):  # least squares, for the two in turn
+        methods = _means((k.method, log - networks[k.network]) for k, log in logs.items())
+        networks = _means((k.network, log - methods[k.method]) for k, log in logs.items())
     overall = fmean(networks.values()) if networks else -math.inf
 
     def per_update(kind: Kind) -> float:
