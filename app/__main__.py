@@ -1,5 +1,6 @@
 """The `disbench` command. It takes charge of Ctrl-C before it imports anything slow."""
 
+import gc
 import signal
 import sys
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ def main() -> None:
     try:
         interruptible(cli.main)()
     except KeyboardInterrupt:
+        gc.freeze()  # Python would take seconds to take torch's objects apart
         sys.exit(EXIT_STATUS)
 
 

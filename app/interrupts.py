@@ -76,6 +76,7 @@ class _Handler:
     def __init__(self, undo: ExitStack) -> None:
         self.presses = 0
         self._first_press = 0.0
+        self._has_collected = False
         self._undo, self._pid = undo, os.getpid()
         self._is_command = signal.getsignal(signal.SIGINT) is exit_at_once
         self._callers_error = sys.exception()
@@ -137,7 +138,9 @@ class _Handler:
         """A `with` block that was cut short at its edge ends once nothing refers to it."""
         for error in self._chain():
             traceback.clear_frames(error.__traceback__)
-        gc.collect()
+        if not self._has_collected:  # once, since it takes a second with torch
+            self._has_collected = True
+            gc.collect()
 
 
 def _remind(thread: int, ended: threading.Event) -> None:

@@ -49,6 +49,8 @@ def status(
     It also names the runs that have diverged, or whose latents have all collapsed.
     """
     place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
+    if study and name:
+        api.warn_if_edited(place, study, name)
     started, shown = time.monotonic(), None
     while True:
         with api.briefly():
@@ -138,8 +140,8 @@ def cancel(study: StudyArgument, workspace: WorkspaceOption = None) -> None:
 
     Jobs that another study needs go on. `disbench retry` or `disbench run` resumes the study.
     """
-    name = api.stored_name(study)
-    stopped, spared = api.cancel(api.Workspace.locate(workspace), name)
+    place, name = api.Workspace.locate(workspace), api.stored_name(study)
+    stopped, spared = api.cancel(place, name)
     others = f", and spared {spared:,} that another study needs" if spared else ""
     say(f"Cancelled {name}: stopped {count(stopped, 'job')}{others}. Checkpoints are kept.")
 
@@ -152,7 +154,9 @@ def retry(
     If the study was sent to a cluster, they are sent there again, with the code installed now.
     """
     profile = api.load_profile(cluster) if cluster else None
-    driver = api.retry(api.Workspace.locate(workspace), api.stored_name(study), profile)
+    place, name = api.Workspace.locate(workspace), api.stored_name(study)
+    api.warn_if_edited(place, study, name)
+    driver = api.retry(place, name, profile)
     if driver is None:
         say("Failed and cancelled runs are planned again. `disbench run` or `search` trains them.")
         return

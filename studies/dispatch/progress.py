@@ -136,7 +136,8 @@ def work_left(
         return None
     run, key = t.runs.c, t.study_runs.c.stack_key
     columns = key, run.job_id, run.status, run.steps
-    query = study.select(*columns, sa.func.count().label("runs"), sa.func.min(run.run_id))
+    summary = sa.func.count().label("runs"), sa.func.min(run.run_id).label("example")
+    query = study.select(*columns, *summary)
     query = query.where(~t.study_runs.c.pruned).group_by(*columns)
     groups = study.db.execute(query.order_by(sa.func.min(t.study_runs.c.position))).all()
     if not groups:
@@ -191,9 +192,10 @@ def _with_updates_left(
     workspace: Workspace, study: StudyView, groups: Sequence[Row]
 ) -> Iterator[tuple[Row, float]]:
     """A group's runs were last in the same job, so one of them stands for all."""
-    saved, starts = set(checkpointed_ids(workspace)), expected_starts(workspace, study)
+    saved = set(checkpointed_ids(workspace))
+    starts = expected_starts(workspace, study, {group.example for group in groups})
     for group in groups:
-        run_id = group[-1]
+        run_id = group.example
         if group.status not in _UNTRAINED:
             yield group, 0
             continue
@@ -204,7 +206,7 @@ def _with_updates_left(
 
 def _kinds(study: StudyView, groups: Sequence[Row]) -> dict[str, Kind]:
     """By stack key."""
-    keys, kinds = {run_id: key for key, run_id in {g.stack_key: g[-1] for g in groups}.items()}, {}
+    keys, kinds = {run_id: key for key, run_id in {g.stack_key: g.example for g in groups}.items()}, {}
     for some in chunks(list(keys)):
         query = sa.select(t.runs.c.run_id, t.runs.c.settings).where(t.runs.c.run_id.in_(some))
         for run_id, settings in study.db.execute(query):

@@ -50,7 +50,6 @@ def test_it_never_goes_back_across_a_kill_and_a_scoring_job(workspace, monkeypat
 
 def test_work_is_weighed_by_steps_and_the_time_left_follows_the_pace(workspace):
     target, training = Inline(hold=True), TINY["training"] | {"steps": [1000, 3000]}
-    training |= {"learning_rate": 1e-2, "schedule": "cosine"}  # so neither continues the other
     launch(tiny_plan(training=training), workspace, target, retry=True).advance()
     (folder,) = target.held
     assert progress(workspace).seconds_left is None
@@ -59,8 +58,9 @@ def test_work_is_weighed_by_steps_and_the_time_left_follows_the_pace(workspace):
     beat = attempt._heartbeat().model_copy(update={"done": 1.8, "work": 1.8, "pace": pace})
     folder.write_heartbeat(beat)
     found = progress(workspace)
-    assert found.share == pytest.approx(0.9 * 2000 / 16_000, abs=1e-3)
-    assert 7000 < found.seconds_left < 7000 * 1.1  # 14,000 updates of 0.5 s, and some scoring
+    # The long runs continue the short ones, so 4 × (500 + 2,000) updates of 0.5 s are left.
+    assert found.share == pytest.approx(0.9 * (1 - 10_000 / 16_000), abs=1e-3)
+    assert 5000 < found.seconds_left < 5000 * 1.1
 
 
 def test_work_that_comes_back_lowers_it(workspace, monkeypatch):
