@@ -39,7 +39,11 @@ def status(
     ] = None,
     as_json: JsonOption = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Show each setting's loss terms, and keep updating until the study is over.")
+        bool,
+        typer.Option(
+            "--watch",
+            help="Show each setting's loss terms, and keep updating until the study is over.",
+        ),
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:

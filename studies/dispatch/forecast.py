@@ -108,7 +108,7 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
 
     guess = _GUESSED_SECONDS
     if training and not any(each.pace.scored for each in measured):
-        run_seconds = fmean(each.steps * per_update(each.kind) for each in training)
+        run_seconds = fmean(each.steps * per_update(each.kind) for each in training if each.kind)
         guess = max(guess, _GUESSED_SHARE * run_seconds)
 
     def duration(task: Task) -> float:

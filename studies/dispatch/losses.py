@@ -107,16 +107,17 @@ def _rank(seed: tuple[Row, _Latest]) -> int:
 def _runs(workspace: Workspace, study: StudyView) -> list[Row]:
     run, member = t.runs.c, t.study_runs.c
     query = study.select(
-        *(run[name] for name in "run_id status attempt_id diverged_step seed steps".split()),
-        *(run[name] for name in "method strength latent_dim prior".split()),
-        *(member[name] for name in "position dataset peer_group axes".split()),
+        *run["run_id", "status", "attempt_id", "diverged_step", "steps"],
+        *run["method", "strength", "seed", "latent_dim", "prior"],
+        *member["position", "dataset", "peer_group", "axes"],
         run.settings["training", "warmup_steps"].as_integer().label("warmup_steps"),
     )
     counts = study.counts()
     ended = ["diverged", "done"] if sum(counts.values()) <= SMALL_STUDY else ["diverged"]
-    chosen = [run.status.in_(ended)] if any(map(counts.get, ended)) else []
     unfinished = run.attempt_id.is_(None) & ~member.pruned
-    chosen += [run.run_id.in_(some) & unfinished for some in chunks(live_ids(workspace))]
+    chosen = [run.run_id.in_(some) & unfinished for some in chunks(live_ids(workspace))]
+    if any(map(counts.get, ended)):
+        chosen.append(run.status.in_(ended))
     rows = [row for each in chosen for row in study.db.execute(query.where(each))]
     return sorted(rows, key=lambda row: row.position)
 

@@ -4,24 +4,19 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
-from disbench.storage.errors import DamagedFile
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import chunks
 from disbench.storage.index.study_view import WAITING, Row, StudyView, final_metrics
-from disbench.storage.workspace.files import read_json, write_json
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
+from disbench.storage.workspace.progress_mark import ProgressMark
 from disbench.storage.workspace.records import Heartbeat, Pace, now
 from disbench.storage.workspace.results import checkpointed_ids, list_checkpoints
 from disbench.studies.dispatch.forecast import Kind, Measurement, Task, seconds_left
-from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER
 from disbench.studies.dispatch.predecessors import expected_starts
 from disbench.studies.dispatch.target import LOCAL, OpenJob
 from disbench.studies.job.pace import TRAINING_SHARE, split_share
@@ -38,42 +33,6 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class _Mark:
-    """The highest share that any command has shown.
-
-    A job that is killed repeats the steps since its checkpoint. The share waits for it meanwhile.
-    """
-
-    path: Path
-    revision: int
-    finished: int  # runs
-
-    def drop_if_outdated(self) -> None:
-        """Work that comes back, as after `retry`, does lower the share."""
-        stored = self._read()
-        if stored and (stored["revision"] != self.revision or stored["finished"] > self.finished):
-            self.drop()
-
-    def drop(self) -> None:
-        with suppress(OSError):
-            self.path.unlink()
-
-    def raise_to(self, share: float) -> float:
-        if (stored := self._read()) and stored["revision"] == self.revision:
-            if stored["share"] >= share:
-                return float(stored["share"])
-        with suppress(OSError):
-            content = {"revision": self.revision, "finished": self.finished, "share": share}
-            write_json(self.path, content, durable=False)
-        return share
-
-    def _read(self) -> dict[str, Any] | None:
-        with suppress(OSError, DamagedFile):
-            return read_json(self.path)
-        return None
-
-
-@dataclass(frozen=True)
 class WorkLeft:
     """A study's unfinished work, as the database and the checkpoints have it."""
 
@@ -82,7 +41,7 @@ class WorkLeft:
     measured: Mapping[str, Measurement]  # by attempt id
     updates: int  # of the whole study; 0 if this revision only adds scores
     runs: int
-    mark: _Mark
+    mark: ProgressMark
 
     def progress(self, workspace: Workspace) -> Progress:
         """Reads only heartbeats, so it can be called often."""
@@ -130,7 +89,7 @@ def work_left(
     workspace: Workspace, study: StudyView, jobs: Sequence[OpenJob], is_finished: bool
 ) -> WorkLeft | None:
     """None if there is none."""
-    mark = _Mark(workspace.root / f".progress-{study.name}.json", study.revision, 0)
+    mark = ProgressMark(workspace, study.name, study.revision)
     if is_finished:
         mark.drop()
         return None
@@ -168,11 +127,12 @@ def work_left(
         unsent += [training(stack, n, updates * n / runs) for n in _parts(runs, stack_size or runs)]
     unscored = _unscored(study)
     waiting = sum(runs for job_id, runs in unscored.items() if job_id not in open_ids)
-    unsent += [Task(None, n, 0, n) for n in _parts(waiting, stack_size or RUNS_SCORED_TOGETHER)]
+    job_size = max([stack_size, 1, *(task.runs for _, _, task in sent)])
+    unsent += [Task(None, n, 0, n) for n in _parts(waiting, job_size)]
 
     settled = sum(group.runs for group in groups if group.status not in _UNTRAINED)
     mark = replace(mark, finished=settled - unscored.total())
-    mark.drop_if_outdated()
+    mark.drop_if_work_came_back()
     updates = sum(group.runs * group.steps for group in groups) if study.untrained else 0
     return WorkLeft(sent, unsent, measured, updates, sum(group.runs for group in groups), mark)
 
@@ -206,7 +166,10 @@ def _with_updates_left(
 
 def _kinds(study: StudyView, groups: Sequence[Row]) -> dict[str, Kind]:
     """By stack key."""
-    keys, kinds = {run_id: key for key, run_id in {g.stack_key: g.example for g in groups}.items()}, {}
+    keys, kinds = (
+        {run_id: key for key, run_id in {g.stack_key: g.example for g in groups}.items()},
+        {},
+    )
     for some in chunks(list(keys)):
         query = sa.select(t.runs.c.run_id, t.runs.c.settings).where(t.runs.c.run_id.in_(some))
         for run_id, settings in study.db.execute(query):

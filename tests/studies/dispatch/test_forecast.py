@@ -59,7 +59,9 @@ def simulate(waiting, places, scoring_places=0, tick=1):
     while waiting or running:
         for job in list(waiting):
             is_apart = bool(scoring_places and not job.kind)
-            rivals = [each for each in running if bool(scoring_places and not each.kind) == is_apart]
+            rivals = [
+                each for each in running if bool(scoring_places and not each.kind) == is_apart
+            ]
             if len(rivals) < (scoring_places if is_apart else places):
                 waiting.remove(job)
                 running.append(job)
