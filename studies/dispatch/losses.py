@@ -115,9 +115,8 @@ def _runs(workspace: Workspace, study: StudyView) -> list[Row]:
     counts = study.counts()
     ended = ["diverged", "done"] if sum(counts.values()) <= SMALL_STUDY else ["diverged"]
     unfinished = run.attempt_id.is_(None) & ~member.pruned
-    chosen = [run.run_id.in_(some) & unfinished for some in chunks(live_ids(workspace))]
-    if any(map(counts.get, ended)):
-        chosen.append(run.status.in_(ended))
+    live = [run.run_id.in_(some) & unfinished for some in chunks(live_ids(workspace))]
+    chosen = [*live, run.status.in_(ended)] if any(map(counts.get, ended)) else [*live]
     rows = [row for each in chosen for row in study.db.execute(query.where(each))]
     return sorted(rows, key=lambda row: row.position)
 
