@@ -83,11 +83,11 @@ def test_seeds_are_averaged_but_settings_are_not_and_bad_runs_are_named(workspac
 
 
 def test_watching_a_finished_study_shows_its_last_losses_and_its_diverged_runs(workspace, capsys):
-    _, (spec,) = run_inline(workspace, methods={"beta_vae": {"beta": [1, 1e38]}}, seeds=1)
+    _, (spec,) = run_inline(workspace, methods={"beta_vae": {"beta": [1, 1e39]}}, seeds=1)
     following.status("tiny", watch=True, workspace=workspace.root)
     *_, alert, header, row = capsys.readouterr().out.splitlines()
     stored = read_parquet(workspace.run(spec.runs[0].run_id) / CURVES)[0].to_pylist()[-1]
-    assert "beta=1e+38: 1 run diverged" in alert and spec.runs[1].run_id in alert
+    assert "beta=1e+39: 1 run diverged" in alert and spec.runs[1].run_id in alert
     assert header.split() == ["setting", "runs", "step", "loss", "reconstruction_loss", "kl"]
     assert row.split()[:4] == ["beta_vae", "beta=1", "1", "6/6"]
     expected = [stored[name] for name in header.split()[3:]]
