@@ -22,7 +22,7 @@ from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Configuration
 from disbench.studies.plugins.contracts import declared, forward, metrics
 from disbench.studies.plugins.contracts.suite import suspects
-from disbench.studies.plugins.declarations import missing_directions
+from disbench.studies.plugins.declarations import missing_directions, misspelt_hooks
 from disbench.studies.plugins.loading import origin
 from disbench.studies.plugins.tracebacks import explain
 
@@ -43,8 +43,9 @@ class _Trial(NamedTuple):
 
 def try_plugins(plan: Plan, folder: Path) -> None:
     """Raises an InputError that names the plug-in's line. The data must be prepared."""
-    for kind in dict.fromkeys(map(type, _scorers(plan))):
-        for warning in missing_directions(kind):
+    parts = [part for setting in plan.stacks.values() for part in setting.run.parts]
+    for kind in dict.fromkeys(map(type, (*parts, *_scorers(plan)))):
+        for warning in (*misspelt_hooks(kind), *missing_directions(kind)):
             _log.warning("%s", warning)
     trials = dict(_trials(plan, folder))
     tried = Counter[type[Component]]()

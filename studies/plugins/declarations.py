@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from disbench.benchmark.components import Component, is_shipped
+from disbench.benchmark.errors import closest
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.scoring.metric import Metric, ScoreKind
 from disbench.storage.workspace.declarations import (
@@ -132,6 +133,19 @@ def idle_declarations(component: type[Component]) -> Iterator[str]:
             f"The `latent_grouping` of {component.name} is no Python method, so it groups no "
             "latents. If it is meant to, write `def latent_grouping(self):` and return the size."
         )
+
+
+def misspelt_hooks(component: type[Component]) -> Iterator[str]:
+    """Warnings about a plug-in's Python methods that nothing calls, and that resemble a hook."""
+    own: set[str] = set()
+    hooks: set[str] = set()
+    for owner in component.__mro__:
+        names = {name for name, value in vars(owner).items() if inspect.isfunction(value)}
+        if issubclass(owner, Component):
+            (hooks if is_shipped(owner) else own).update(n for n in names if not n.startswith("_"))
+    for name in sorted(own - hooks):
+        if (hook := closest(name, hooks - own)) and not _is_read(component, name):
+            yield f"Nothing calls `{name}` of {component.name}. Did you mean the hook `{hook}`?"
 
 
 def missing_directions(component: type[Component]) -> Iterator[str]:

@@ -24,6 +24,9 @@ _ADVICE = {
     "dynamic shape": "Shapes may not depend on values. Multiply by a mask instead of indexing.",
     "vmap: inplace": "Write x = x + y, not x += y, where x was made by torch.zeros or the like.",
     "does not require grad": "The loss reaches no weight. Look for detach() and no_grad().",
+    "requires_grad flags of leaf": (
+        "Freeze a weight when its network is built. Inside `losses`, use detach() or no_grad()."
+    ),
     "A non-annotated attribute": (
         "Give each setting a type, as in `beta: float = 4`. A method can declare `label` and "
         "`supervision`, and a metric `label`, `kind`, `range` and `higher_is_better`."

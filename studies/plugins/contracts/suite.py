@@ -26,7 +26,11 @@ from disbench.studies.plugins.contracts import declared, forward, metrics
 from disbench.studies.plugins.contracts.forward import NoiseImages, small_runs
 from disbench.studies.plugins.contracts.priors import Integral
 from disbench.studies.plugins.contracts.training import Rehearsal
-from disbench.studies.plugins.declarations import idle_declarations, missing_directions
+from disbench.studies.plugins.declarations import (
+    idle_declarations,
+    missing_directions,
+    misspelt_hooks,
+)
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 _MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure")
@@ -43,7 +47,7 @@ class Contract(NamedTuple):
 
 def check_component(kind: type[Component]) -> Iterator[tuple[str, str | None]]:
     """Each contract's title, and its explained failure if it has one."""
-    for warning in (*idle_declarations(kind), *missing_directions(kind)):
+    for warning in (*idle_declarations(kind), *misspelt_hooks(kind), *missing_directions(kind)):
         _log.warning("%s", warning)
     try:
         for contract in _contracts(kind):

@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 from disbench.cli import app
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.launch import launch
+from disbench.studies.plugins.declarations import misspelt_hooks
+from disbench.studies.plugins.loading import PluginFile, activate
 from support.plugins import using, write_example
 from support.studies import Inline, rows, run_inline, tiny_plan
 
@@ -44,6 +46,14 @@ def test_autograd_in_a_loss_trains_run_by_run_as_torch_func_does_stacked(tmp_pat
         query = "SELECT value FROM results ORDER BY run_id, representation"
         scores.append(rows(Workspace.locate(workspace), query))
     np.testing.assert_allclose(*scores, rtol=1e-3)
+
+
+@pytest.mark.parametrize("used", ["", " + self.weight_decays()"])
+def test_a_misspelt_hook_gets_a_warning_unless_the_plugin_calls_it(tmp_path, used):
+    hook = "    def weight_decays(self):\n        return 0.1\n\n    def losses("
+    edits = {"    def losses(": hook, "weight * vae.kl": f"weight * vae.kl{used}"}
+    (method,) = activate([PluginFile.read(write_example(tmp_path, "warm_up", edits))])
+    assert ("the hook `weight_decay`?" in "".join(misspelt_hooks(method))) == (not used)
 
 
 @pytest.mark.parametrize("declared", ["False", "None"])
