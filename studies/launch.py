@@ -57,6 +57,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         runs = planned_runs(plan.runs)
         found = survey(workspace, index.db, plan.name, plan.definition, runs, with_failed=retry)
         study = _freeze(index, plan, [run for run in runs if run.run_id not in found.finished])
+        plan.last_launch().write(workspace, plan.name)
         lifts = retry and bool(study.cancelled or study.failures())
         if isinstance(target, Cluster):
             sweep = pin_sweep(workspace, study, target.profile, folder, lifts)

@@ -154,6 +154,7 @@ class Builder:
             "reason": ["every latent is constant" if each else None for each in undefined],
             "matrix_name": matrix_names,
             "matrix": pa.ListArray.from_arrays(offsets, latents, mask=pa.array(~has_matrix)),
+            "peer_attempt_ids": [[]] * len(values),
         }
         assert list(columns) == list(records.ScoreRow.model_fields)
         now = records.now()

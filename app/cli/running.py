@@ -40,6 +40,7 @@ def plan(
     target = api.choose_target(cluster)
     place = api.Workspace.locate(workspace)
     needs = api.estimate(planned, place, target)
+    _say_missing_data(planned)
     if as_json:
         print(json.dumps(dataclasses.asdict(needs)))
         return
@@ -68,6 +69,11 @@ def plan(
     return None
 
 
+def _say_missing_data(planned: "api.Plan") -> None:
+    for sentence in planned.missing_data(api.data_folder()):
+        say(sentence)
+
+
 def _placement_lines(placement: "api.Placement", scoring_jobs: int) -> Iterator[str]:
     if placement.is_supervised:
         stacks = count(placement.gpus * placement.stacks_per_gpu, "stack")
@@ -81,6 +87,7 @@ def _placement_lines(placement: "api.Placement", scoring_jobs: int) -> Iterator[
 def _plan_search(content: "api.StudyFile", as_json: bool) -> None:
     """A search chooses its runs as it goes, so only their number is known."""
     search = api.plan_search(content, api.data_folder())
+    _say_missing_data(search.outline())
     trials, seeds, fresh = search.file.trials, len(search.seeds), len(search.fresh_seeds)
     if as_json:
         sizes = {"trials": trials, "runs": trials * seeds, "fresh_seeds": fresh}

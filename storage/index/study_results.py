@@ -13,6 +13,7 @@ from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, Stu
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Caveat, Claim
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.storage.workspace.searches import SearchSummary
 
 _ROWS_AT_ONCE = 10_000
@@ -64,7 +65,7 @@ class StudyResults:
 
 def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResults:
     study = StudyView.of(db, name)
-    definition = study.definition
+    definition, launched = study.definition, LastLaunch.read(workspace, name)
     run, member, score = t.runs.c, t.study_runs.c, t.scores.c
 
     columns = (run.run_id, member.dataset, run.method, run.strength, run.seed, run.latent_dim)
@@ -114,7 +115,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         files=StoredRunFiles(workspace, [each.variant for each in definition.metrics]),
         imported=definition.imported,
         evaluations=_evaluations(study),
-        caveats=tuple(definition.caveats),
+        caveats=tuple((launched or definition).caveats),
     )
 
 

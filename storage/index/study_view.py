@@ -1,6 +1,5 @@
 """Queries about the latest revision of one study."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +11,7 @@ from sqlalchemy import Connection
 from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.workspace.definition import Definition, MetricVariant
+from disbench.suggestions import closest
 
 Query = sa.Select[*tuple[Any, ...]]
 Row = sa.Row[*tuple[Any, ...]]
@@ -109,8 +109,8 @@ class StudyView:
             fields = {**row, "definition": Definition.model_validate(row["definition"])}
             return cls(db, fields.pop("study"), **fields)
         names = study_names(db)
-        close = difflib.get_close_matches(name, names, n=1, cutoff=0.75)
-        hint = f"Did you mean {close[0]!r}?" if close else "Start it with `disbench run`."
+        close = closest(name, names)
+        hint = f"Did you mean {close!r}?" if close else "Start it with `disbench run`."
         known = ", ".join(names) or "none"
         raise StorageError(f"the workspace has no study {name!r}. {hint} Its studies: {known}.")
 
