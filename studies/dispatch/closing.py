@@ -174,6 +174,8 @@ def review_job(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     closed.outcome, cause = _outcome(last, ending)
     closed.cause = cause
     advanced = any(each.advanced for each in attempts) or any(beat.advanced for beat in killed)
+    if last and last.outcome == "finished":  # what it saved is not what was asked for
+        advanced = False
     closed.strikes = 0 if advanced else job.strikes
     if ending.excused:
         return closed

@@ -181,7 +181,7 @@ def test_a_longer_run_does_not_wait_for_one_that_failed(workspace, monkeypatch):
 
 def test_a_paused_runs_table_goes_to_a_cpu_job(workspace, updates):
     target = WithCpuJobs()
-    search = {"trials": 1, "objective": "gaussian_tc", "prune": {"at": [3]}}
+    search = {"trials": 1, "objective": "gaussian_tc", "prune": {"at": [0.5]}}
     status = search_inline(workspace, {"metrics": TINY["metrics"], "seeds": 2}, target, **search)
     assert status.search.trials[0].intermediate.keys() == {3}
     assert [(spec.trains, len(spec.runs)) for spec in target.specs] == [(True, 2), (False, 2)] * 2
