@@ -30,7 +30,7 @@ def _in_one_spelling(value: Any) -> Any:
     if isinstance(value, list | tuple):
         items = [_in_one_spelling(each) for each in value]
         return items[0] if len(items) == 1 else items
-    return repr(float(value) if isinstance(value, int | float) and value < 2**53 else value)
+    return repr(float(value) if isinstance(value, int | float) and abs(value) < 2**53 else value)
 
 
 def warn_if_edited(workspace: Workspace, study: str, name: str) -> None:

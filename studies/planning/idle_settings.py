@@ -24,7 +24,7 @@ def warn_of_unreached(grids: Sequence[Grid]) -> None:
         names = grid.architectures()
         taken = {"architecture"}.union(*(ARCHITECTURES.get(name).model_fields for name in names))
         for key, (*replaced, place) in grid.places.items():
-            reasons |= dict.fromkeys(replaced, f"other values replace it, such as {place}")
+            reasons |= dict.fromkeys(replaced, f"every run gets another value, such as {place}")
             if key.startswith("model.") and key.removeprefix("model.") not in taken:
                 reasons[place] = f"the architecture {' or '.join(names)} has no such setting"
             else:

@@ -53,19 +53,21 @@ class Space:
                 )
         self._fixed = {key: rows[0][0] for (key,), rows in fixed}
         searched = [([key], [(end,) for end in _ends(each)]) for key, each in ranges.items()]
-        self._grid = dataclasses.replace(grid, dimensions=fixed + searched)
+        places = grid.places | {k: [*grid.places.get(k, ()), f"search.space.{k}"] for k in ranges}
+        self._grid = dataclasses.replace(grid, dimensions=fixed + searched, places=places)
         self._resolver = Resolver([self._grid], data_folder)
         self.at_ends = [self._with(key, end) for key in ranges for end in _ends(ranges[key])]
         for key, each in ranges.items():
             if each.kind == "float":
                 self._refuse_whole_numbers(key, each)
             each.choices = [self._as_meant(key, choice) for choice in each.choices]
+        self._fixed = {key: self._as_meant(key, value) for key, value in self._fixed.items()}
         warn_of_unreached([self._grid])
 
-    def _as_meant(self, key: str, choice: Any) -> Any:
-        """Trials store their choices, which must therefore be plain text or plain numbers."""
-        is_text = isinstance(self._with(key, choice).dotted().get(key), str)
-        return as_text(choice) if is_text else plain(choice)
+    def _as_meant(self, key: str, value: Any) -> Any:
+        """A trial's values are stored and printed, so they must be plain text or numbers."""
+        is_text = isinstance(self._with(key, value).dotted().get(key), str)
+        return as_text(value) if is_text else plain(value)
 
     def values(self, point: Point) -> dict[str, Any]:
         """All that the study file and the point say, by dotted key."""

@@ -1,5 +1,6 @@
 """The `search:` block of a study file: its ranges, and the scores that it optimises."""
 
+import logging
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -28,6 +29,7 @@ _MAX_END = 1e15
 _SECTIONS = ("method", "model", "training", "prior")
 _RANGE_FORMS = "Give `{low: 1, high: 8}`, with `log: true` or `integer: true`, or a list of choices"
 _MAX_OBJECTIVES = 4
+_log = logging.getLogger(__name__)
 
 
 class Pruning(Settings):
@@ -130,6 +132,13 @@ def resolve_objectives(search: SearchFile, study: StudyFile) -> tuple[list[Objec
                 uses_labels=origin(kind) is not None or kind.reads_factors,
                 variant=metric_variant(metric, methods).variant,
             )
+        )
+    unused = all(each.representation != search.representation for each in objectives)
+    if unused and "representation" in search.model_fields_set:
+        _log.warning(
+            "search.representation has no effect, since no objective has a value for the %s "
+            "representation.",
+            search.representation,
         )
     return objectives, entries
 

@@ -40,9 +40,10 @@ FEW |= {"batch_size": 20, "num_batches": 2}
 
 
 @pytest.mark.parametrize("name", shipped_studies())
-def test_each_plans_without_data(name):
+def test_each_plans_without_data(name, caplog):
     plan = plan_study(load_study(name), data_folder())
     assert plan.name == name and len(plan.runs) == RUNS[name]
+    assert "no effect" not in caplog.text
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_studies() if name != "quickstart"])

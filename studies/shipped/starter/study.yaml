@@ -19,4 +19,7 @@ training: {steps: 1000, batch_size: 64, learning_rate: 2e-3}
 # Without this line a study gets the protocol's whole set. Adding a metric retrains nothing.
 metrics: [mig, sap, modularity, gaussian_tc, elbo]
 
+# evaluate: {every: 250, metrics: [mig]}  # also score each run while it trains
+# keep: [snapshots, optimizer]  # to score those steps again, and to train further
+
 # exclude: [{method: beta_vae, strength: 4, seed: 2}]
