@@ -40,13 +40,13 @@ def warn_if_edited(workspace: Workspace, study: str, name: str) -> None:
     try:
         content = load_study(study)
     except InputError as error:
-        _log.warning("This shows the stored revision of %s. In %s: %s", name, study, error)
+        _log.warning("This command uses the stored revision of %s. In %s: %s", name, study, error)
         return
     now, then = digests_by_key(content), launched.file
     if keys := [key for key in StudyFile.model_fields if now.get(key) != then.get(key)]:
         _log.warning(
-            "%s differs from the stored revision of %s, in %s. This shows the stored revision. "
-            "To bring that up to date: disbench %s %s",
+            "%s differs from the stored revision of %s, in %s. This command uses the stored "
+            "revision. To bring it up to date: disbench %s %s",
             study,
             name,
             ", ".join(keys),

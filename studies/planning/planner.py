@@ -10,7 +10,7 @@ from typing import Any
 from disbench.benchmark.components import Component
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.run import auxiliary_weights, model_weights
+from disbench.benchmark.run import Training, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.caveats import dataset_caveats
 from disbench.benchmark.scoring.metric import Metric, resolve_metrics
 from disbench.storage.workspace.definition import Caveat, Definition, Evaluate, Member
@@ -226,6 +226,11 @@ def _settings_in_use(settings: Iterable[Configuration]) -> dict[str, dict[str, l
         for key, value in setting.dotted().items():
             if value is not None:
                 used[key][setting.dataset.name, setting.run.method.name][value] = None
+    # Listed only where a study uses them, so that an older study keeps its digest.
+    for name in ("schedule", "warmup_steps", "weight_decay"):
+        key, neutral = f"training.{name}", Training.model_fields[name].default
+        if all(list(values) == [neutral] for values in used[key].values()):
+            del used[key]
     cells = {cell for by_cell in used.values() for cell in by_cell}
     headings = ["all runs", "{0}", "{1}", "{1} on {0}"]
     listed: dict[str, dict[str, list[Any]]] = defaultdict(dict)

@@ -95,7 +95,7 @@ class Resolver:
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
-        setting = Configuration(dataset, shape, run, describe(dataset, fingerprint, run))
+        setting = Configuration(dataset, shape, run, describe(dataset, fingerprint, run, shape))
         for key in (key for key, value in point.items() if value is None):
             if len(grid.values(key)) > 1 and setting.dotted().get(key) is not None:
                 raise InputError(f"the axis {key} has an empty value. Fill it in, or remove it.")
