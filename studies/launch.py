@@ -25,7 +25,7 @@ from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
 from disbench.studies.plugins.contents import record_data, refuse_changed_data
 from disbench.studies.plugins.tracebacks import explaining_plugin_errors
-from disbench.studies.plugins.versions import record, refuse_changed
+from disbench.studies.plugins.versions import record, refuse_changed, warn_of_trained_frozen_weights
 
 if TYPE_CHECKING:
     from disbench.studies.planning import plugin_trial
@@ -52,6 +52,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         close_ended_jobs(index)
         refuse_changed(workspace, index.db, plan.definition.plugins)
         refuse_changed_data(workspace, index.db, datasets)
+        warn_of_trained_frozen_weights(workspace, plan.runs)
         record(workspace, plan.definition.plugins, plan.plugin_files)
         record_data(workspace, datasets)
         runs = planned_runs(plan.runs)

@@ -13,6 +13,7 @@ from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, Stu
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Caveat, Claim
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.frozen import doubt_of_frozen_weights
 from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.storage.workspace.searches import SearchSummary
 
@@ -94,6 +95,12 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
 
     examples = study.select(sa.func.min(run.run_id)).group_by(member.stack_key).correlate(None)
     stacks = study.select(member.stack_key, run.settings).where(run.run_id.in_(examples))
+    stack_settings = dict(db.execute(stacks).all())
+
+    caveats = list((launched or definition).caveats)
+    if doubt := doubt_of_frozen_weights(workspace, name, definition, stack_settings.values()):
+        names = sorted(scores["metric"].unique())
+        caveats += [Caveat(dataset=d, scores=names, text=doubt) for d in runs["dataset"].unique()]
 
     return StudyResults(
         name=name,
@@ -108,14 +115,14 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         libraries={library: sorted(versions) for library, versions in sorted(libraries.items())},
         runs=runs,
         scores=scores,
-        stack_settings=dict(db.execute(stacks).all()),
+        stack_settings=stack_settings,
         declarations=definition.declarations,
         claims=tuple(definition.claims),
         search=definition.search,
         files=StoredRunFiles(workspace, [each.variant for each in definition.metrics]),
         imported=definition.imported,
         evaluations=_evaluations(study),
-        caveats=tuple((launched or definition).caveats),
+        caveats=tuple(caveats),
     )
 
 

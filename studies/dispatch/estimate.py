@@ -19,7 +19,7 @@ from disbench.studies.dispatch.timings import Workload, metrics_key, training_ho
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Configuration
 from disbench.studies.plugins.contents import refuse_changed_data
-from disbench.studies.plugins.versions import refuse_changed
+from disbench.studies.plugins.versions import refuse_changed, warn_of_trained_frozen_weights
 
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
 _PICTURES = 122
@@ -57,6 +57,7 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     definition = plan.definition
     refuse_changed(workspace, None, definition.plugins)
     refuse_changed_data(workspace, None, [setting.dataset for setting in plan.stacks.values()])
+    warn_of_trained_frozen_weights(workspace, plan.runs)
     work = remaining_work(plan, workspace)
     missing = [run for run in plan.runs if run.run_id in work.untrained]
     total, placement = len(missing), target.placement(workspace)

@@ -13,7 +13,7 @@ from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.files import FORMAT_VERSION
 from disbench.storage.workspace.folder import Workspace
 from support.released import INTERFACE, RELEASED, SAVED_STEPS, STUDY, interface, stored_scores
-from support.studies import run_inline
+from support.studies import rows, run_inline
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -60,3 +60,12 @@ def test_an_old_study_keeps_its_runs_and_resumes_its_checkpoint(old, workspace, 
     np.testing.assert_allclose(
         resumed.representation()["mean_0"], fresh.representation()["mean_0"], atol=1e-4
     )
+
+
+def test_a_migrated_database_equals_a_rebuilt_one(old):
+    queries = ("SELECT run_id, steps, lineage FROM runs ORDER BY 1", "SELECT * FROM evaluations")
+    migrated = [sorted(rows(old, query), key=repr) for query in queries]
+    assert {steps for _, steps, _ in migrated[0]} == {6} and migrated[1]
+    with open_index(old, rebuild=True):
+        pass
+    assert [sorted(rows(old, query), key=repr) for query in queries] == migrated

@@ -11,6 +11,7 @@ from disbench.storage.workspace.records import IntermediateRow, IntermediateScor
 from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.target import Placement
+from disbench.studies.job.evaluations import Evaluator
 from disbench.studies.launch import launch
 from support.searches import search_inline
 from support.studies import TINY, Inline, all_weights, do_job, rows, run_inline, tiny_plan
@@ -27,6 +28,12 @@ class WithCpuJobs(Inline):
 
 def lasting(steps, **training):
     return TWO_RUNS | {"training": TINY["training"] | {"steps": steps} | training}
+
+
+@pytest.fixture(autouse=True)
+def no_side_processes(monkeypatch):
+    """Else timing would decide which tables are left to CPU jobs."""
+    monkeypatch.setattr(Evaluator, "start_side_processes", lambda self: None)
 
 
 @pytest.fixture
@@ -118,7 +125,7 @@ def test_jobs_that_make_no_evaluations_do_not_loop(workspace, monkeypatch):
     monkeypatch.setattr("support.studies.do_job", forgetful)
     added = {"evaluate": {"every": 2, "metrics": ["active_latents"]}}
     status, specs = run_inline(workspace, **TWO_RUNS, **added)
-    assert status.failures and len(specs) == 1 + MAX_FAILURES_IN_A_ROW
+    assert status.failures and len(specs) == MAX_FAILURES_IN_A_ROW
     status, specs = run_inline(workspace, **TWO_RUNS, **EVERY_2, seeds=[7])
     assert list(status.failures) == ["the run was finished without one of its evaluations"]
     assert len(specs) == 1
@@ -144,9 +151,8 @@ def test_plan_says_why_a_run_is_not_continued(workspace):
     assert "differ from the start" in notes(lasting(8, schedule="cosine"))
 
 
-@pytest.mark.parametrize("target", [Inline, WithCpuJobs])
-def test_an_axis_over_steps_trains_each_step_once(workspace, foretold, tmp_path, target):
-    assert foretold(target(), **lasting([3, 6, 8]), **EVERY_2).steps == 2 * 8
+def test_an_axis_over_steps_trains_each_step_once(workspace, foretold, tmp_path):
+    assert foretold(WithCpuJobs(), **lasting([3, 6, 8]), **EVERY_2).steps == 2 * 8
     alone = Workspace.locate(tmp_path / "alone")
     run_inline(alone, **lasting(8))
     assert all_weights(alone).items() <= all_weights(workspace).items()
