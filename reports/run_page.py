@@ -1,6 +1,7 @@
 """The page that `disbench show` writes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:
     )
     sections: list[tuple[str, list[Block | Drawing]]] = [
         ("Scores", list(_scores(run, source))),
+        ("Scores along training", list(_evaluations(run, source))),
         ("Training", list(_curves(files, run.run_id, source))),
         ("Pictures", list(_pictures(files, run.run_id, source))),
         ("Latents and factors", list(_matrices(files, run.run_id, source))),
@@ -39,15 +41,20 @@ def _scores(run: RunDetails, source: Source) -> Iterator[Block]:
         yield Table("Every score that is stored for this run.", header, rows, 3, "scores", source)
 
 
+def _evaluations(run: RunDetails, source: Source) -> Iterator[Block | Drawing]:
+    if not (scores := run_facts.scores_by_step(run)).empty:
+        source = replace(source, rows="evaluations")
+        named = scores.rename(columns=lambda name: run.declarations.score(name).label)
+        yield partial(run_figures.evaluations_figure, named, source)
+        yield Data("evaluations", scores, source)
+
+
 def _curves(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     curves = files.curves(run_id)
     if curves is None:
-        yield Note(
-            "No curves are stored. A run has curves only once it has been trained in this "
-            "workspace."
-        )
+        yield Note("No curves are stored. A run gets them while it trains in this workspace.")
     elif curves.empty or len(curves.columns) < 2:
-        yield Note("The run ended before the first point of its curves.")
+        yield Note("The run has not reached the first point of its curves.")
     else:
         yield partial(run_figures.curves_figure, curves, source)
         yield Data("curves", curves, source)

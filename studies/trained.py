@@ -1,8 +1,7 @@
-"""A finished run's encoder and decoder, as torch modules."""
+"""A run's encoder and decoder, as torch modules."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Model
 from disbench.benchmark.registries import registry_of
-from disbench.storage.workspace.arrays import read_tensors
+from disbench.storage.workspace.arrays import Arrays
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.identity import restore_dataset, restore_run
@@ -54,13 +53,13 @@ def _require_batch(name: str, given: Any, shape: tuple[int, ...]) -> None:
 
 
 def load_networks(
-    workspace: Workspace, settings: Mapping[str, Any], weights: Path
+    workspace: Workspace, settings: Mapping[str, Any], weights: Arrays
 ) -> tuple[Encoder, Decoder]:
     """Needs the data folder only for the image shape of an imported dataset."""
     folder = data_folder()
     with _registered(workspace, list(_plugins_of(workspace, settings))):
         run, shape = restore_run(settings), restore_dataset(settings, folder).image_shape(folder)
-        model = run.trained_model(shape, read_tensors(weights)[0])
+        model = run.trained_model(shape, weights)
     return Encoder(model, shape).eval(), Decoder(model, run.architecture.latent_dim).eval()
 
 

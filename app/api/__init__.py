@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from disbench.api.scores import score_file
     from disbench.api.stored import (
         collect,
+        export_to_tensorboard,
         read_history,
         show_run,
         stored_name,
@@ -29,7 +30,14 @@ if TYPE_CHECKING:
     from disbench.benchmark.components import Settings
     from disbench.benchmark.datasets.catalog import data_folder
     from disbench.benchmark.datasets.importing import DownloadFailed, ImportResult, fetch_dataset
-    from disbench.reports.run_facts import headline, remarks, score_rows, setting_rows
+    from disbench.reports.run_facts import (
+        headline,
+        remarks,
+        score_rows,
+        scores_by_step,
+        setting_rows,
+        step_rows,
+    )
     from disbench.storage.exchange.importers.dlib.results import read_dlib
     from disbench.storage.exchange.importers.findings import Findings
     from disbench.storage.exchange.importers.storing import check_study_name

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,9 +19,17 @@ from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.exchange.codes.columns import read_columns
 from disbench.storage.index import run_details
 from disbench.storage.index.collector import reading
-from disbench.storage.index.run_details import RunFiles
+from disbench.storage.index.run_details import PARTS, RunFiles
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import CURVES, REPRESENTATION, WEIGHTS, read_result
+from disbench.storage.workspace.results import (
+    CURVES,
+    REPRESENTATION,
+    SNAPSHOTS,
+    WEIGHTS,
+    read_result,
+)
+from disbench.storage.workspace.steps import read_snapshot
 
 if TYPE_CHECKING:
     from disbench.studies import trained
@@ -28,20 +37,26 @@ else:  # it imports torch
     trained = lazy_import("disbench.studies.trained")
 
 _SCORE_COLUMNS = ("representation", "metric", "value", "reason", "version", "settings")
-_CONTENTS = {CURVES: "curves", REPRESENTATION: "representation", WEIGHTS: "trained model"}
+_FINISHED = ("done", "diverged")
 
 
 class Run:
     """A run as it stood when `load_run` read it."""
 
     def __init__(
-        self, details: run_details.RunDetails, files: RunFiles, workspace: Workspace
+        self,
+        details: run_details.RunDetails,
+        files: RunFiles,
+        workspace: Workspace,
+        step: int | None = None,
     ) -> None:
         self._details, self._files, self._workspace = details, files, workspace
+        self._step = step  # of a snapshot
 
     def __repr__(self) -> str:
         run = self._details
-        return f"<Run {run.run_id}: {run.method} on {run.dataset}, seed {run.seed}, {run.status}>"
+        state = run.status if self._step is None else f"at step {self._step:,}"
+        return f"<Run {run.run_id}: {run.method} on {run.dataset}, seed {run.seed}, {state}>"
 
     @property
     def run_id(self) -> str:
@@ -58,7 +73,9 @@ class Run:
     @property
     def scores(self) -> pd.DataFrame:
         """A row per stored score. Studies that set a metric differently each add their own."""
-        rows = [asdict(score) for score in self._details.scores]
+        run = self._details
+        at_step = [each for each in run.evaluations if each.step == self._step]
+        rows = [asdict(score) for score in (run.scores if self._step is None else at_step)]
         return pd.DataFrame(rows, columns=_SCORE_COLUMNS).astype({"value": float})
 
     @property
@@ -81,9 +98,13 @@ class Run:
         return self._networks[1]
 
     def curves(self) -> pd.DataFrame:
-        """`step`, and a column per loss term."""
-        self._require(CURVES)
-        return self._files.curves(self.run_id)
+        """`step`, and a column per loss term. While the run trains, each call reads them anew."""
+        curves = self._files.curves(self.run_id)
+        if curves is None and self.status == "running":
+            return pd.DataFrame({"step": []}, dtype=int)
+        if curves is None:
+            self._require(CURVES)  # says why
+        return curves
 
     def representation(self) -> pd.DataFrame:
         """The stored table. `attrs["factor_names"]` names its factors."""
@@ -105,37 +126,70 @@ class Run:
 
     @cached_property
     def _networks(self) -> tuple["trained.Encoder", "trained.Decoder"]:
-        weights = self._require(WEIGHTS)
+        if self._step is None:
+            weights = read_tensors(self._require(WEIGHTS))[0]
+        else:
+            weights = read_snapshot(self._workspace, self.run_id, self._step)
         return trained.load_networks(self._workspace, self._details.settings, weights)
 
     def _require(self, name: str) -> Path:
-        """The path of one of the run's files, after checking that none of them has changed."""
+        """The path of one of the result's files, after checking that it has not changed."""
         run = self._details
         self._workspace.require()
         if "imported" in run.settings:
             reason = "only its scores were imported"
-        elif run.status not in ("done", "diverged"):
+        elif self._step is not None and name == REPRESENTATION:
+            reason = (
+                f"a snapshot holds only weights. To score step {self._step:,}, "
+                "use disbench.score_encoder(run.encoder, run.dataset)"
+            )
+        elif run.status not in _FINISHED:
             causes = f" ({'; '.join(run.failures)})" if run.failures else ""
-            reason = f"its status is {run.status}{causes}. Once it is done, load it again"
-        elif name in self._verified_files():
+            when = "it has begun to train" if name == CURVES else "it is done"
+            reason = f"its status is {run.status}{causes}. Once {when}, load it again"
+        elif self._holds(name):
             return self._workspace.run(run.run_id) / name
         else:
             reason = f"it diverged at step {run.diverged_step}. Its curves() show how"
-        raise StorageError(f"run {run.run_id} has no {_CONTENTS[name]}: {reason}.")
+        raise StorageError(f"run {run.run_id} has no {PARTS[name]}: {reason}.")
 
-    def _verified_files(self) -> list[str]:
+    def _holds(self, name: str) -> bool:
         try:
-            return list(read_result(self._workspace, self.run_id, checksums=True).files)
+            result = read_result(self._workspace, self.run_id, checksums=True, only=[name])
         except DamagedFile as damage:
             raise StorageError(
-                f"{damage}. Restore it, or remove its folder and run the study again."
+                f"run {self.run_id} has lost its {PARTS[name]}: {damage}. Restore the file, or "
+                "delete its folder and run the study again."
             ) from None
+        return name in result.files
 
 
-def load_run(run_id: str, *, workspace: str | os.PathLike[str] | None = None) -> Run:
-    """The run whose id is, or begins with, `run_id`."""
+def load_run(
+    run_id: str, *, step: int | None = None, workspace: str | os.PathLike[str] | None = None
+) -> Run:
+    """The run whose id is, or begins with, `run_id`. With `step`, its snapshot at that step."""
     if not isinstance(run_id, str) or not run_id.strip():
         raise InputError(f"run_id is {run_id!r:.60}. Give one run's id, or its first characters.")
+    if isinstance(step, bool) or not isinstance(step, Integral | None):
+        raise InputError(f"step is {step!r:.60}, but should be a whole number, such as 10000.")
     place = Workspace.locate(workspace)
     with reading(place) as db:
-        return Run(*run_details.load_run(place, db, run_id), place)
+        details, files = run_details.load_run(place, db, run_id)
+    if step is None or (step == details.steps and details.status == "done"):
+        return Run(details, files, place)
+    if step not in details.snapshots:
+        raise StorageError(f"run {details.run_id} has no snapshot at step {step}. {_kept(details)}")
+    return Run(details, files, place, int(step))
+
+
+def _kept(run: run_details.RunDetails) -> str:
+    if run.steps is None:
+        return "Only its scores were imported."
+    has_last = run.status == "done" and WEIGHTS not in run.lost
+    steps = ", ".join(map(str, run.snapshots + [run.steps] * has_last)) or "none"
+    if SNAPSHOTS in run.lost:
+        return f"Its file {SNAPSHOTS} is missing or damaged. The steps that are left: {steps}."
+    return (
+        f"The steps that are kept: {steps}. "
+        "A study with `keep: [snapshots]` keeps those under `evaluate`."
+    )

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from disbench.reports import report, run_page
+    from disbench.storage.exchange import tensorboard
     from disbench.storage.index import run_details, study_results
 else:  # `status` and `logs` need none of these
     pd = lazy_import("pandas")
     report = lazy_import("disbench.reports.report")
     run_page = lazy_import("disbench.reports.run_page")
+    tensorboard = lazy_import("disbench.storage.exchange.tensorboard")
     run_details = lazy_import("disbench.storage.index.run_details")
     study_results = lazy_import("disbench.storage.index.study_results")
 
@@ -83,29 +85,40 @@ def write_study_report(workspace: Workspace, name: str, out: Path | None = None)
         return report.write_report(results, out)
 
 
+def export_to_tensorboard(workspace: Workspace, name: str, out: Path) -> tuple[int, int]:
+    """Returns how many runs had something to write, and how many the study has."""
+    tensorboard.require_library()
+    with reading(workspace) as db:
+        results = study_results.load_results(workspace, db, name)
+        scores = tensorboard.read_scores(db, name)
+    with _writing_to(out, "export"):
+        return tensorboard.write_events(results, scores, out), len(results.runs)
+
+
 def show_run(
     workspace: Workspace, prefix: str, out: Path | None = None
-) -> tuple["run_details.RunDetails", list[str], Path | None]:
-    """A run's details, the parts that it has not stored, and its page if one can be written."""
+) -> tuple["run_details.RunDetails", "pd.DataFrame | None", list[str], Path | None]:
+    """A run's details, its curves, the parts that it lacks, and its page if one can be written."""
     writable = workspace.exists() and workspace.writable()
     if writable:
         with open_index(workspace) as index:
             index.verify([find_run(index.db, prefix).run_id])
     with reading(workspace) as db:
         run, files = run_details.load_run(workspace, db, prefix)
+    curves = files.curves(run.run_id)
     stored = {
-        "curves": files.curves(run.run_id) is not None,
+        "curves": curves is not None,
         "pictures": bool(files.pictures(run.run_id)),
         "matrices": bool(files.matrices(run.run_id)),
     }
     missing = [part for part, present in stored.items() if not present]
     if not (out or writable):
         _log.warning("No page is written to a read-only workspace. Choose a folder with --out.")
-        return run, missing, None
+        return run, curves, missing, None
     # No study's name starts with "_".
     out = (out or workspace.report("_runs") / run.run_id).expanduser().absolute()
     with _writing_to(out, "show"):
-        return run, missing, run_page.write_run_page(run, files, out)
+        return run, curves, missing, run_page.write_run_page(run, files, out)
 
 
 @contextmanager
@@ -114,6 +127,5 @@ def _writing_to(out: Path, command: str) -> Iterator[None]:
         yield
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise StorageError(
-            f"cannot write the report to {out} ({error}). "
-            f"Choose a folder with `disbench {command} --out`."
+            f"cannot write to {out} ({error}). Choose a folder with `disbench {command} --out`."
         ) from None

@@ -18,9 +18,11 @@ from disbench.benchmark.errors import InputError, unknown_name
 from disbench.interrupts import interruptible
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
+from disbench.storage.index.run_details import StoredRunFiles
 from disbench.storage.index.study_results import load_results
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.results import is_published
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.launch import launch
 from disbench.studies.planning import study_file
@@ -105,6 +107,19 @@ class Study:
             )
         wide = wide.rename(columns={name: f"{name}_score" for name in table})
         return table.join(wide, on="run_id")
+
+    def curves(self) -> pd.DataFrame:
+        """`runs`, with `step` and a column per loss term. Runs that still train are included."""
+        files, runs = StoredRunFiles(self._workspace, []), self.runs
+        read = {run_id: files.curves(run_id) for run_id in runs["run_id"]}
+        found = {run_id: each for run_id, each in read.items() if each is not None}
+        if lost := sum(is_published(self._workspace, each) for each in read.keys() - found):
+            warnings.warn(f"The curves of {count(lost, 'finished run')} are lost.", stacklevel=2)
+        if not found:
+            return runs[:0].assign(step=0)
+        curves = pd.concat(found, names=["run_id", None]).droplevel(1)
+        curves = curves.rename(columns={name: f"{name}_term" for name in runs})
+        return runs.merge(curves, on="run_id").astype({"step": int})
 
     @interruptible
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:

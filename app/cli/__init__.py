@@ -36,6 +36,7 @@ for command in (
     results.sql,
     results.report,
     results.show,
+    results.export,
     scoring.score,
     catalog.check,
     machines.doctor,

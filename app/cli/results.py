@@ -1,7 +1,9 @@
-"""collect, sql, report and show: the commands that give results."""
+"""collect, sql, report, show and export: the commands that give results."""
 
 import json
+import shlex
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,10 @@ from disbench.cli.answers import Format, write_answer
 from disbench.cli.options import JsonOption, RunArgument, StudyArgument, WorkspaceOption
 from disbench.cli.query_text import read_query, refuse_option
 from disbench.cli.terminal import print_table
+
+
+class ExportFormat(StrEnum):
+    tensorboard = "tensorboard"
 
 
 def collect(
@@ -84,11 +90,11 @@ def show(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Print one run's settings and scores.
+    """Print one run's settings and scores, also while it trains.
 
     It also writes a page with the run's curves and pictures, and prints the page's path.
     """
-    details, missing, page = api.show_run(api.Workspace.locate(workspace), run, out)
+    details, curves, missing, page = api.show_run(api.Workspace.locate(workspace), run, out)
     if as_json:
         print(json.dumps(details.as_json() | {"missing": missing, "page": page and str(page)}))
         return
@@ -96,14 +102,45 @@ def show(
     print(f"Studies: {', '.join(details.studies) or 'none'}")
     for remark in api.remarks(details):
         print(remark)
+    if details.snapshots:
+        print(f"Snapshots are kept at the steps {', '.join(map(str, details.snapshots))}.")
     if missing:
         print(f"Not stored: {', '.join(missing)}.")
     for title, rows in (
         ("Settings (any others are at their defaults)", [*api.setting_rows(details.settings)]),
         ("Scores", [*api.score_rows(details)]),
+        (
+            "Scores along training (the page has every step)",
+            api.step_rows(api.scores_by_step(details)),
+        ),
+        ("Loss terms so far", api.step_rows(curves if details.step else None)),
     ):
         if rows:
             print(f"\n{title}")
             print_table(rows, indent=2)
     if page:
         print(f"\n{page}")
+
+
+def export(
+    study: StudyArgument,
+    output: Annotated[
+        ExportFormat, typer.Option("--format", case_sensitive=False, help="What to write.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write a study's curves and scores so far, for TensorBoard.
+
+    Repeat the command to bring them up to date.
+    """
+    place, name = api.Workspace.locate(workspace), api.stored_name(study)
+    api.warn_if_edited(place, study, name)
+    out = out.expanduser().absolute()
+    written, runs = api.export_to_tensorboard(place, name, out)
+    say(f"Exported {written:,} of {count(runs, 'run')}.")
+    if written < runs:
+        say("A run is left out while it has no curves or scores.")
+    if written:
+        say(f"To see them: tensorboard --logdir {shlex.quote(str(out))}")
+        print(out)

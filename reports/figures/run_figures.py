@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -32,6 +33,7 @@ MATRICES = {
 _TILE, _GAP, _LABEL = 64, 4, 14  # pixels of an animation
 _FRAME_MS = 140
 _GAP_COLOUR = 255
+_MARKED_POINTS = 40
 
 
 def mosaic(tiles: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -60,23 +62,35 @@ def _gap(tiles: NDArray[np.uint8]) -> int:
 
 
 def draw_curve(ax: Axes, curves: pd.DataFrame, term: str, colour: str) -> None:
-    marker = "o" if len(curves) < 10 else None
+    marker = "o" if len(curves) < _MARKED_POINTS else None
     ax.plot(curves["step"], curves[term], color=colour, linewidth=1, marker=marker, markersize=2)
-    ax.locator_params(axis="x", nbins=3, integer=True)
+    plotting.step_axis(ax, curves["step"])
     ax.grid(axis="y")
 
 
 def curves_figure(curves: pd.DataFrame, source: Source) -> Figure:
-    terms = [name for name in curves if name != "step"]
-    figure, axes = plotting.panel_figure("Training curves", len(terms), 3, 1.6, extra=0.2)
-    for ax, term in zip(axes, terms, strict=True):
-        draw_curve(ax, curves, term, plotting.INK)
-        ax.set(xlabel="Step", ylabel=fit(term, 22))
     caption = (
         "The terms of the loss on the training batches. Each point is the average over the steps "
         "since the previous point."
     )
-    return plotting.finish(figure, "curves", caption, source)
+    return plotting.finish(_against_steps("Training curves", curves), "curves", caption, source)
+
+
+def evaluations_figure(scores: pd.DataFrame, source: Source) -> Figure:
+    caption = "The scores of the mean representation, at each step at which the run was evaluated."
+    figure = _against_steps("Scores along training", scores)
+    return plotting.finish(figure, "evaluations", caption, source)
+
+
+def _against_steps(title: str, table: pd.DataFrame) -> matplotlib.figure.Figure:
+    names = [name for name in table if name != "step"]
+    figure, axes = plotting.panel_figure(title, len(names), 3, 1.6, extra=0.2)
+    for ax, name in zip(axes, names, strict=True):
+        draw_curve(ax, table[["step", name]].dropna(), name, plotting.INK)
+        ax.set_ylabel(fit(name, 22))
+        if table[name].isna().all():
+            plotting.mark_empty(ax)
+    return figure
 
 
 def sheet_figure(name: str, sheet: Sheet, source: Source) -> Figure:

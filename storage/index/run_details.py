@@ -2,26 +2,47 @@
 
 import functools
 import operator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from disbench.storage.errors import DamagedFile
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading_as_collected
 from disbench.storage.index.run_history import run_history
-from disbench.storage.index.study_view import StudyView
+from disbench.storage.index.study_view import Row, StudyView, final_metrics
 from disbench.storage.workspace.arrays import Sheet, read_pictures
 from disbench.storage.workspace.declarations import Declarations
+from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.files import read_parquet
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import CURVES, PICTURES, REPRESENTATION
+from disbench.storage.workspace.results import (
+    CURVES,
+    OPTIMIZER,
+    PICTURES,
+    REPRESENTATION,
+    SNAPSHOTS,
+    WEIGHTS,
+    find_damage,
+)
+from disbench.storage.workspace.steps import read_live_curves, snapshot_steps
 
 _COLUMNS = ("run_id", "dataset", "method", "strength", "seed", "latent_dim", "status")
+PARTS = {
+    WEIGHTS: "weights",
+    REPRESENTATION: "representation",
+    CURVES: "curves",
+    PICTURES: "pictures",
+    SNAPSHOTS: "snapshots",
+    OPTIMIZER: "optimiser state",
+}
 
 
 class RunFiles:
@@ -31,7 +52,7 @@ class RunFiles:
     """
 
     def curves(self, run_id: str) -> pd.DataFrame | None:
-        """`step`, and a column per loss term."""
+        """`step`, and a column per loss term. An unfinished run has them up to now."""
         return None
 
     def representation(self, run_id: str) -> pd.DataFrame | None:
@@ -52,14 +73,17 @@ class StoredRunFiles(RunFiles):
         self._variants = variants
 
     def curves(self, run_id: str) -> pd.DataFrame | None:
-        return self._frame(run_id, CURVES)
+        live = read_live_curves(self._workspace, run_id)  # first, since the run may finish now
+        final = self._frame(run_id, CURVES)
+        return _as_frame(live.table, {}) if final is None and live else final
 
     def representation(self, run_id: str) -> pd.DataFrame | None:
         return self._frame(run_id, REPRESENTATION)
 
     def pictures(self, run_id: str) -> dict[str, Sheet]:
-        path = self._workspace.run(run_id) / PICTURES
-        return read_pictures(path) if path.exists() else {}
+        with suppress(FileNotFoundError, DamagedFile):
+            return read_pictures(self._workspace.run(run_id) / PICTURES)
+        return {}
 
     def matrices(self, run_id: str) -> dict[str, NDArray[np.float64]]:
         matrix = t.matrices.c
@@ -73,13 +97,15 @@ class StoredRunFiles(RunFiles):
             return {name: np.array(entries, dtype=float) for name, entries in db.execute(query)}
 
     def _frame(self, run_id: str, name: str) -> pd.DataFrame | None:
-        path = self._workspace.run(run_id) / name
-        if not path.exists():
-            return None
-        table, header = read_parquet(path)
-        frame = table.to_pandas(use_threads=False)
-        frame.attrs = header
-        return frame
+        with suppress(FileNotFoundError, DamagedFile):
+            return _as_frame(*read_parquet(self._workspace.run(run_id) / name))
+        return None
+
+
+def _as_frame(table: pa.Table, header: dict[str, Any]) -> pd.DataFrame:
+    frame = table.to_pandas(use_threads=False)
+    frame.attrs = header
+    return frame
 
 
 @dataclass(frozen=True)
@@ -91,6 +117,11 @@ class StoredScore:
     variant: str
     version: int
     settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Evaluation(StoredScore):
+    step: int
 
 
 @dataclass(frozen=True)
@@ -108,6 +139,11 @@ class RunDetails:
     scores: list[StoredScore]  # of every variant that was computed
     failures: list[str]  # causes, of those that have not been retried
     declarations: Declarations = field(default_factory=Declarations)  # of all its studies
+    steps: int | None = None  # its length; None if it was imported
+    step: int | None = None  # how far an unfinished run has got, if it has started
+    evaluations: list[Evaluation] = field(default_factory=list)  # by step, up to the last
+    snapshots: list[int] = field(default_factory=list)  # the steps before the last
+    lost: list[str] = field(default_factory=list)  # the result's missing or damaged files
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "declarations"}
@@ -124,12 +160,42 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
         .order_by(score.metric, score.representation, score.variant)
     )
     studies = sorted(db.scalars(held))
-    declared = (StudyView.of(db, name).definition.declarations for name in studies)
+    definitions = [StudyView.of(db, name).definition for name in studies]
+    declared = (each.declarations for each in definitions)
+    scores = [StoredScore(**row) for row in db.execute(query).mappings()]
+    live = None if run.attempt_id else read_live_curves(workspace, run.run_id)
+    damage = find_damage(workspace, run.run_id)[1] if run.attempt_id else []
     details = RunDetails(
-        **{name: getattr(run, name) for name in (*_COLUMNS, "diverged_step", "settings")},
+        **{name: getattr(run, name) for name in (*_COLUMNS, "settings", "steps")},
+        diverged_step=live.diverged_step if live else run.diverged_step,
         studies=studies,
         declarations=functools.reduce(operator.or_, declared, Declarations()),
-        scores=[StoredScore(**row) for row in db.execute(query).mappings()],
+        scores=scores,
         failures=sorted({failure.cause for failure in history.failures}),
+        step=live.step if live else None,
+        evaluations=_evaluations(db, run, definitions, scores),
+        snapshots=snapshot_steps(workspace, run.run_id),
+        lost=[each.path.name for each in damage],
     )
     return details, StoredRunFiles(workspace, sorted({each.variant for each in details.scores}))
+
+
+def _evaluations(
+    db: Connection, run: Row, definitions: list[Definition], final: list[StoredScore]
+) -> list[Evaluation]:
+    """Of the metrics that the run's studies ask for, and that have a score before the last step."""
+    metrics = {each.variant: each for study in definitions for each in final_metrics(study)}
+    early = t.intermediate_scores.c
+    query = (
+        sa.select(*(column for column in early if column.name != "run_id"))
+        .where(early.run_id == run.run_id, early.variant.in_(metrics))
+        .order_by(early.step, early.metric, early.representation, early.variant)
+    )
+    found = [
+        Evaluation(**row, **metrics[row["variant"]].model_dump(include={"version", "settings"}))
+        for row in db.execute(query).mappings()
+        if row["step"] < run.steps
+    ]
+    variants = {each.variant for each in found}
+    last = (each for each in final if each.variant in variants)
+    return found + [Evaluation(**asdict(each), step=run.steps) for each in last]

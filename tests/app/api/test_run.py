@@ -11,7 +11,7 @@ import torch
 import disbench
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.methods.base import METHODS
-from disbench.storage.workspace.arrays import read_tensors, write_tensors
+from disbench.storage.workspace.arrays import read_tensors
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import WEIGHTS
 from disbench.studies.launch import launch
@@ -107,13 +107,13 @@ def test_the_networks_are_the_stored_weights_and_need_no_data(trained, tmp_path,
     assert torch.equal(random_state, torch.get_rng_state()) and not (tmp_path / "none").exists()
 
 
-def test_a_published_datasets_model_loads_without_its_files(workspace, tmp_path):
+def test_a_published_datasets_model_loads_without_its_files(workspace):
     plan = tiny_plan(datasets={"cars3d": {"resolution": 8}}, methods="beta_vae", seeds=1)
     (setting,) = plan.stacks.values()
     weights = setting.run.initial_model(setting.shape).state_dict()
-    write_tensors(tmp_path / WEIGHTS, {name: each.numpy() for name, each in weights.items()})
+    arrays = {name: each.numpy() for name, each in weights.items()}
     assert not (data_folder() / "published" / "cars3d").exists()
-    _, decoder = load_networks(workspace, plan.runs[0].settings, tmp_path / WEIGHTS)
+    _, decoder = load_networks(workspace, plan.runs[0].settings, arrays)
     assert decoder(torch.zeros(1, 2)).shape == (1, 3, 8, 8)
 
 

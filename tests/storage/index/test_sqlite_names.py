@@ -90,8 +90,10 @@ def test_known_names_comments_and_text_are_left_alone(ask):
 
 def test_a_column_is_named_as_it_was_typed(ask):
     titles = ["axes ->> 'model.width'", "axes ->> '$.\"model.width\"'"]
-    answer = ask(f"SELECT {', '.join(titles)} FROM results WHERE method = 'b'")
-    assert answer.to_dict("list") == {title: [8] for title in titles}
+    for title in titles:
+        assert ask(f"SELECT {title} FROM results WHERE method = 'b'").to_dict("list") == {
+            title: [8]
+        }
 
 
 def test_an_axis_is_no_column_and_the_advised_query_reads_it(workspace, each_database):

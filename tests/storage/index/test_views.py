@@ -23,7 +23,7 @@ class Probe(TableMetric):
     scores = ("probe_error", "order")
     higher_is_better = False
 
-    def measure(self, inputs, kind):
+    def measure(self, codes, factors, rng):
         return [0.25, 2.0]
 """
 
@@ -65,9 +65,10 @@ def test_every_imported_score_has_a_column_that_later_ones_leave_alone(workspace
 
 
 def test_scores_past_the_limit_are_only_in_results(workspace, caplog):
-    import_scores(workspace, "many", {f"s{number:04}": number for number in range(2100)})
-    assert wide(workspace).shape == (1, views.MAX_COLUMNS) and "at most 1,000" in caplog.text
-    assert rows(workspace, "SELECT s0007 FROM results_wide") == [(7,)]
+    for study in "stu":
+        import_scores(workspace, study, {f"{study}{number:04}": number for number in range(700)})
+    assert wide(workspace).shape == (3, views.MAX_COLUMNS) and "at most 1,000" in caplog.text
+    assert rows(workspace, "SELECT max(t0007) FROM results_wide") == [(7,)]
     assert rows(workspace, "SELECT count(*) FROM results") == [(2100,)]
 
 
