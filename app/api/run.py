@@ -99,12 +99,11 @@ class Run:
 
     def curves(self) -> pd.DataFrame:
         """`step`, and a column per loss term. While the run trains, each call reads them anew."""
-        curves = self._files.curves(self.run_id)
-        if curves is None and self.status == "running":
-            return pd.DataFrame({"step": []}, dtype=int)
-        if curves is None:
-            self._require(CURVES)  # says why
-        return curves
+        if (curves := self._files.curves(self.run_id)) is not None:
+            return curves
+        if self.status != "running":
+            self._require(CURVES)  # says why there are none
+        return pd.DataFrame({"step": []}, dtype=int)
 
     def representation(self) -> pd.DataFrame:
         """The stored table. `attrs["factor_names"]` names its factors."""
@@ -129,7 +128,10 @@ class Run:
         if self._step is None:
             weights = read_tensors(self._require(WEIGHTS))[0]
         else:
-            weights = read_snapshot(self._workspace, self.run_id, self._step)
+            try:
+                weights = read_snapshot(self._workspace, self.run_id, self._step)
+            except (DamagedFile, FileNotFoundError) as error:
+                raise self._lost(SNAPSHOTS, error) from None
         return trained.load_networks(self._workspace, self._details.settings, weights)
 
     def _require(self, name: str) -> Path:
@@ -157,11 +159,14 @@ class Run:
         try:
             result = read_result(self._workspace, self.run_id, checksums=True, only=[name])
         except DamagedFile as damage:
-            raise StorageError(
-                f"run {self.run_id} has lost its {PARTS[name]}: {damage}. Restore the file, or "
-                "delete its folder and run the study again."
-            ) from None
+            raise self._lost(name, damage) from None
         return name in result.files
+
+    def _lost(self, name: str, cause: Exception) -> StorageError:
+        return StorageError(
+            f"run {self.run_id} has lost its {PARTS[name]}: {cause}. Restore the file, or delete "
+            "its folder and run the study again."
+        )
 
 
 def load_run(

@@ -64,7 +64,6 @@ def _gap(tiles: NDArray[np.uint8]) -> int:
 def draw_curve(ax: Axes, curves: pd.DataFrame, term: str, colour: str) -> None:
     marker = "o" if len(curves) < _MARKED_POINTS else None
     ax.plot(curves["step"], curves[term], color=colour, linewidth=1, marker=marker, markersize=2)
-    plotting.step_axis(ax, curves["step"])
     ax.grid(axis="y")
 
 
@@ -87,6 +86,7 @@ def _against_steps(title: str, table: pd.DataFrame) -> matplotlib.figure.Figure:
     figure, axes = plotting.panel_figure(title, len(names), 3, 1.6, extra=0.2)
     for ax, name in zip(axes, names, strict=True):
         draw_curve(ax, table[["step", name]].dropna(), name, plotting.INK)
+        plotting.step_axis(ax, table["step"])
         ax.set_ylabel(fit(name, 22))
         if table[name].isna().all():
             plotting.mark_empty(ax)

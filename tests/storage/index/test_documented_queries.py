@@ -22,6 +22,7 @@ def studied(workspace, each_database, monkeypatch):
     methods = {"beta_vae": {"beta": [1, 4, 1e39]}, "beta_tc_vae": {"beta": 2}, "dip_vae_i": {}}
     metrics = {"mig": {}, "gaussian_tc": {"num_train": 2}, "elbo": {"num_images": 50}}
     study = {"name": "my-study", "metrics": metrics, "model": TINY["model"] | {"width": [4, 8]}}
+    study["evaluate"] = {"at": [3], "metrics": ["mig"]}
     run_inline(workspace, methods=["beta_vae"], **study)
     run_inline(workspace, methods=methods, **study)
     return workspace
@@ -33,11 +34,18 @@ def test_documented_queries(studied, monkeypatch):
     assert len(answers) >= 12 and not [title for title, answer in answers.items() if answer.empty]
 
     mig = disbench.query("SELECT * FROM results WHERE metric = 'mig' AND representation = 'mean'")
-    expected = mig.groupby(["method", "strength"]).value.agg(["mean", "std"])
-    found = answers["Mean and standard deviation over seeds"].set_index(["method", "strength"])
+    setting = ["method", "strength", "axes"]
+    expected = mig.groupby(setting).value.agg(["mean", "std"])
+    found = answers["Mean and standard deviation over seeds"].set_index(setting)
+    assert set(found["n"]) == {2}
     pd.testing.assert_frame_equal(found[["mean", "sd"]].set_axis(["mean", "std"], axis=1), expected)
-    best = answers["Each method's best run"].set_index("method").mig
-    assert best.to_dict() == mig.groupby("method").value.max().to_dict()
+    best = answers["Each method's best run"].set_index(["method", "axes"]).mig
+    assert best.to_dict() == mig.groupby(["method", "axes"]).value.max().to_dict()
+    means = pytest.approx(list(expected["mean"]))
+    along = answers["A score along a further axis"]
+    assert list(along["width"]) == [4, 8] * 3 and list(along["mig"]) == means
+    along = answers["A score along training"]
+    assert list(along["step"]) == [3, 6] * 6 and list(along["mig"][1::2]) == means
     states = answers["Progress of each study"].set_index("status").runs
     assert states.to_dict() == {"done": 12, "diverged": 4, "failed": 4}
 

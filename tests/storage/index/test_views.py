@@ -23,7 +23,7 @@ class Probe(TableMetric):
     scores = ("probe_error", "order")
     higher_is_better = False
 
-    def measure(self, codes, factors, rng):
+    def measure(self, codes):
         return [0.25, 2.0]
 """
 
