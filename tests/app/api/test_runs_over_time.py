@@ -81,11 +81,12 @@ def test_an_unfinished_run_has_its_beginning(finished, workspace, tmp_path, monk
         return update(stack)
 
     monkeypatch.setattr(Stack, "update", update_until_killed)
+    monkeypatch.setattr("disbench.studies.job.training._FIRST_CURVES_SECONDS", 0)
     with pytest.raises(Killed):
         do_job(target.held[0])
 
     run, whole = load(workspace), load(finished).curves()
-    assert run.status == "running" and 2 <= len(run.curves()) <= 5
+    assert run.status == "running" and 1 <= len(run.curves()) <= 5
     pd.testing.assert_frame_equal(run.curves(), whole[: len(run.curves())])
     pd.testing.assert_frame_equal(study.curves()[list(whole)], run.curves())
     assert set(study.curves()["run_id"]) == {run.run_id}

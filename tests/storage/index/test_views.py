@@ -64,12 +64,13 @@ def test_every_imported_score_has_a_column_that_later_ones_leave_alone(workspace
     assert wide(workspace).equals(table)
 
 
-def test_scores_past_the_limit_are_only_in_results(workspace, caplog):
-    for study in "stu":
-        import_scores(workspace, study, {f"{study}{number:04}": number for number in range(700)})
-    assert wide(workspace).shape == (3, views.MAX_COLUMNS) and "at most 1,000" in caplog.text
-    assert rows(workspace, "SELECT max(t0007) FROM results_wide") == [(7,)]
-    assert rows(workspace, "SELECT count(*) FROM results") == [(2100,)]
+def test_scores_past_the_limit_are_only_in_results(workspace, caplog, monkeypatch):
+    workspace.create()
+    limit = len(wide(workspace).columns) + 2
+    monkeypatch.setattr(views, "MAX_COLUMNS", limit)
+    import_scores(workspace, "many", {"a": 1, "b": 2, "c": 3})
+    assert list(wide(workspace))[-2:] == ["a", "b"] and f"at most {limit} columns" in caplog.text
+    assert rows(workspace, "SELECT value FROM results WHERE metric = 'c'") == [(3,)]
 
 
 @pytest.mark.parametrize("declared", [True, False], ids=["now", "in the first release"])
@@ -103,7 +104,7 @@ def test_evaluations_has_each_of_the_studys_steps_once(workspace):
     steps = means.groupby(["study", "metric"])["step"].agg(sorted).to_dict()
     assert steps == {
         **{("tiny", name): [2, 2, 4, 4, 6] for name in ("gaussian_tc", "elbo", "kl")},
-        ("tiny", "reconstruction_loss"): [2, 2, 4, 4, 6],
+        **{("tiny", name): [2, 2, 4, 4, 6] for name in ("kl_diagonal", "reconstruction_loss")},
         ("other", "gaussian_tc"): [4, 6],
         ("old", "mig"): [0],
     }
