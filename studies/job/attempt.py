@@ -2,6 +2,7 @@
 
 import threading
 import traceback
+from collections.abc import Container
 from contextlib import suppress
 from datetime import datetime
 
@@ -32,6 +33,8 @@ class Attempt:
         self._advanced = False
         self._done: dict[str, float] = {}  # run id → the share of its work that is done
         self._inherited = 0.0
+        self._evaluations_left: dict[str, int] = {}  # by run id
+        self._backlog: dict[str, int] = {}  # how many were left when the run had its final scores
         self._stopwatch = Stopwatch(lambda: (records.now() - began).total_seconds())
         self._ended = threading.Event()
         self._writing = threading.Lock()
@@ -60,14 +63,31 @@ class Attempt:
         threading.Thread(target=self._keep_beating, daemon=True).start()
 
     def progress(self, run_id: str, share: float) -> None:
-        """The first call for a run gives what earlier attempts had done."""
+        """The first call for a run gives what earlier attempts had done.
+
+        A share of 1 says that it has its final scores. Its evaluations may still hold it back.
+        """
         least, most = _SHARES[self.spec.stage]
-        is_over, share = share >= 1, min(most, max(least, share, self._done.get(run_id, 0)))
+        is_whole = self.spec.trains or self.spec.stage == "scoring"
+        if is_scoring := share >= 1:
+            left = self._evaluations_left.get(run_id, 0)
+            unscored = left / (1 + self._backlog.setdefault(run_id, left))
+            share = 1 - unscored * (1 - TRAINING_SHARE * is_whole)
+        share = min(most, max(least, share, self._done.get(run_id, 0)))
         if run_id not in self._done:
             self._inherited += share
         self._done[run_id] = share
-        trained, scored = split_share(share, self.spec.trains or self.spec.stage == "scoring")
-        self._stopwatch.note(run_id, trained, scored, is_over)
+        self._stopwatch.note(run_id, *split_share(share, is_whole), is_scoring)
+
+    def note_tried(self, run_id: str, tried: Container[str]) -> None:
+        """`tried` holds "VARIANT@STEP" for the run's evaluations that need no more work."""
+        wanted = self.spec.evaluations
+        ours = {m.variant for m in wanted.metrics if m.needs_model or not wanted.leaves_tables}
+        due = wanted.due.get(run_id, {}).items()
+        marks = (f"{each}@{step}" for step, variants in due for each in variants if each in ours)
+        self._evaluations_left[run_id] = sum(mark not in tried for mark in marks)
+        if run_id in self._backlog:
+            self.progress(run_id, 1)
 
     def saved(self) -> None:
         """Note that this attempt has stored work which no later attempt has to repeat."""

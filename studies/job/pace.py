@@ -25,13 +25,13 @@ class Stopwatch:
         self._done: dict[str, tuple[float, float]] = {}
         self._under_way: set[str] = set()
 
-    def note(self, run_id: str, trained: float, scored: float, is_over: bool) -> None:
-        """`is_over` says that this attempt will do no more for the run."""
+    def note(self, run_id: str, trained: float, scored: float, is_scoring: bool) -> None:
+        """`is_scoring` says that the run's training is over, perhaps because it diverged."""
         before, pace = self._done.get(run_id), self._pace
         self._done[run_id] = trained, scored
         if before is None:
             pace.starting_seconds += self._lap()
-        elif is_over:  # the steps that a diverged run skips took no time, and are not counted
+        elif is_scoring:  # the steps that a diverged run skips took no time, and are not counted
             pace.scoring_seconds += self._lap()
             pace.scored += scored - before[1]
         elif trained > before[0] and run_id not in self._under_way:  # the first steps compile

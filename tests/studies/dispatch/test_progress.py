@@ -10,6 +10,7 @@ from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.training import stack
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.job_folder import Evaluations
 from disbench.storage.workspace.records import Pace, now
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import study_status
@@ -81,3 +82,19 @@ def test_finished_jobs_leave_their_pace(workspace):
     target = Inline(hold=True)
     launch(tiny_plan(seeds=4), workspace, target, retry=True).advance()
     assert progress(workspace).share == 0.5 and progress(workspace).seconds_left > 1
+
+
+def test_a_run_is_not_done_while_its_evaluations_wait(workspace):
+    target = Inline(hold=True)
+    launch(tiny_plan(), workspace, target, retry=True).advance()
+    (spec,), done = target.specs, []
+    run_id, variant = spec.runs[0].run_id, spec.metrics[0].variant
+    due = {run_id: {step: [variant] for step in range(1, 6)}}
+    spec.evaluations = Evaluations(metrics=spec.metrics, due=due)
+    attempt = Attempt(target.held[0], spec, StopRequest(), now())
+    attempt.note_tried(run_id, {f"{variant}@1", f"{variant}@2"})  # while it trained
+    attempt.progress(run_id, 1)
+    for last in range(2, 6):
+        attempt.note_tried(run_id, {f"{variant}@{step}" for step in range(1, last + 1)})
+        done.append(attempt._heartbeat().done)
+    assert done == pytest.approx([0.925, 0.95, 0.975, 1])
