@@ -21,13 +21,11 @@ from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.frozen import FROZEN
 
 
-def describe(
-    dataset: Dataset, fingerprint: str, run: RunSpec, shape: ImageShape | None = None
-) -> dict[str, Any]:
+def describe(dataset: Dataset, fingerprint: str, run: RunSpec, shape: ImageShape) -> dict[str, Any]:
     """Everything but the seed. The standard normal prior goes without saying."""
     method, model, prior = run.method, run.architecture, run.prior
     own_prior = {"prior": {"name": prior.name, "version": prior.version, **prior.identity()}}
-    frozen = {FROZEN: True} if shape and _has_frozen_weights(run, shape) else {}
+    frozen = {FROZEN: True} if _has_frozen_weights(run, shape) else {}
     return ({} if prior == STANDARD_NORMAL else own_prior) | {
         **frozen,
         "dataset": {

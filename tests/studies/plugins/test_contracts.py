@@ -117,6 +117,13 @@ BROKEN = {
         "gradient hook",
         LOSSES,
     ),
+    "late freezing": (
+        "warm_up",
+        {"vae = ": "model.decoder.requires_grad_(False)\n        vae = "},
+        "randomness",
+        "when its network is built",
+        "requires_grad_",
+    ),
     "percent": ("correlation", {BEST: f"[100 * {BEST}[0]]"}, "range", "0 to 1", "def measure"),
     "batch-mates": ("warm_up", {LOSSES: CENTRED + LOSSES}, "stored", "other images", LOSSES),
     "host": (

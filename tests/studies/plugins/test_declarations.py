@@ -87,8 +87,7 @@ def test_declarations_leave_the_digest_of_a_shipped_study_alone():
     plan = tiny_plan()
     stored = plan.definition.model_dump(mode="json")
     assert stored.pop("declarations")["methods"]["beta_vae"]["label"] == "β-VAE"
-    members = [(run.run_id, run.dataset) for run in plan.runs]
-    assert plan.digest() == identity.digest([stored, members])
+    assert plan.digest() == "b8a51d360c0f6d513a5b"  # as released
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from disbench.benchmark.run import RunSpec
 from disbench.cli import app
+from disbench.storage.index.collector import reading
+from disbench.storage.index.study_results import load_results
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.studies.launch import launch
 from disbench.studies.plugins.declarations import misspelt_hooks
 from disbench.studies.plugins.loading import PluginFile, activate
 from support.plugins import using, write_example
-from support.studies import Inline, rows, run_inline, tiny_plan
+from support.studies import Inline, all_weights, rows, run_inline, tiny_plan
 
 FROZEN = {"nn.Linear(inputs, self.units)": "nn.Linear(inputs, self.units).requires_grad_(False)"}
 PENALTY = "vae.losses(weight * vae.kl, weight=weight)"
@@ -28,6 +32,29 @@ def check(path):
 
 def test_check_verifies_frozen_weights(tmp_path):
     assert "frozen weights stay fixed" in check(write_example(tmp_path, "tanh_mlp", FROZEN))
+
+
+def test_results_with_trained_frozen_weights_are_flagged_and_not_reused(
+    tmp_path, workspace, caplog, monkeypatch
+):
+    def caveats():
+        with reading(workspace) as db:
+            return "".join(each.text for each in load_results(workspace, db, "tiny").caveats)
+
+    study = using(write_example(tmp_path, "tanh_mlp", FROZEN))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(RunSpec, "has_frozen_weights", lambda *_: False)
+        earlier.setattr(LastLaunch, "write", lambda *_: None)
+        run_inline(workspace, **study)
+    assert "tanh_mlp seems to freeze weights" in caveats()
+    assert [len(spec.runs) for spec in run_inline(workspace, **study)[1]] == [4]
+    assert "trained the frozen weights in 4 of these runs" in caplog.text
+    assert len(all_weights(workspace)) == 8 and "freeze" not in caveats()
+
+
+def test_a_plugin_without_frozen_weights_keeps_its_settings(tmp_path):
+    plan = tiny_plan(**using(write_example(tmp_path, "tanh_mlp")))
+    assert plan.runs[0].settings.keys() == tiny_plan().runs[0].settings.keys()
 
 
 def test_autograd_in_a_loss_trains_run_by_run_as_torch_func_does_stacked(tmp_path, caplog):
