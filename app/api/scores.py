@@ -230,7 +230,7 @@ def _given_columns(codes: Any, factors: Any, logvar: Any, split: Any, warn: Warn
     if not (is_file or has_label_file):
         return sort_columns(as_table(codes, factors, logvar, split, CONSTANTS), CONSTANTS, warn)
     if is_file and (has_label_file or factors is None) and logvar is None and split is None:
-        return _file_columns(Path(codes), factors and Path(factors), warn)
+        return _file_columns(Path(codes), Path(factors) if has_label_file else None, warn)
     raise InputError(
         'files and arrays cannot be mixed. Give only paths, as in score("codes.npz", '
         '"labels.csv"), or only arrays.'

@@ -103,7 +103,9 @@ def _is_sorted(factor: NDArray[np.integer]) -> bool:
 
 def image_numbers(mean: Floats, factors: NDArray[np.integer]) -> Index:
     """[rows]. A table names no images, so rows with equal codes and factors count as one image."""
-    return np.unique(np.hstack([mean, factors]), axis=0, return_inverse=True)[1].ravel()
+    rows = np.ascontiguousarray(np.hstack([mean, factors]))
+    as_bytes = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()  # much faster than axis=0
+    return np.unique(as_bytes, return_inverse=True)[1]
 
 
 def without_repeats(images: Index, is_train: NDArray[np.bool_] | None, warn: Warn) -> Index:

@@ -133,6 +133,8 @@ def _rows_by_position(
 ) -> NDArray[np.intp]:
     remedy = "To match them by name, give both files a column `id`."
     if len(code) != len(label):
+        if len(code) == len(label) + 1 and label.lines is not None:
+            remedy = f"Its first line counts as the column names. {remedy}"
         raise StorageError(
             f"{code.source} has {len(code):,} rows, but {label.source} has {len(label):,}, so "
             f"they cannot be matched by position. {remedy}"
