@@ -91,7 +91,8 @@ def test_skipped_factors_have_one_spelling():
 
     assert parse("10,2, 2").identity() == parse("2 10").identity() != parse(2).identity()
     assert parse(0) == parse("0")
-    for bad in ("shape", -1, 0.5, True, [0], None):
+    assert parse(None) == parse("")  # an empty key gets the default
+    for bad in ("shape", -1, 0.5, True, [0]):
         with pytest.raises(InputError, match=r"skip_factors .* numbers of factors"):
             parse(bad)
 

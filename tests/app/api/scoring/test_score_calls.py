@@ -73,7 +73,7 @@ def test_warnings_give_sizes_and_reasons_at_the_callers_line():
         ({"logvar": np.zeros((240, 2))}, "one logvar for each mean"),
         ({"split": TABLE.split == "train"}, "should be 'train' or 'test'"),
         ({"representation": "median"}, "'mean' or 'sampled'"),
-        ({"metrics": [3]}, "should hold names"),
+        ({"metrics": [3]}, "unknown metric '3'"),
     ],
 )
 def test_bad_arrays_are_refused(change, cause):
