@@ -11,7 +11,7 @@ from disbench.storage.exchange.tables.numbers import AMBIGUOUS, NUMBER, decimal_
 from disbench.storage.exchange.tables.table import IN_DOUBT, Column
 
 _THOUSANDS = re.compile(r"(\w+_)?(steps?|iterations|iters|samples|images|updates)")  # as a rule
-_WHOLE = re.compile(r"(\w+_)?(size|width|dim|latents|units|epochs|seed)|(num|n)_\w+")
+_WHOLE = re.compile(r"(\w+_)?((batch|hidden)_size|width|dim|latents|units|seed)|(num|n)_\w+")
 _LIST = re.compile(r"(0|[1-9]\d*)([, ](0|[1-9]\d*))+")  # 300,000 is none, by its zeros
 _LIKE_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 
@@ -21,7 +21,10 @@ def read_settings(column: Column, notes: list[str]) -> list[Setting | None]:
     texts = column.texts()
     cells = pa.chunked_array([texts], pa.string())
     is_number = matches(cells, NUMBER) & ~matches(cells, r"^0\d+$")
-    has_words = bool((~is_number & ~column.gaps()).any())
+    names = np.zeros(len(texts), bool)
+    if (~is_number & np.not_equal(texts, "")).any() and not is_known_setting(column):
+        names = matches(cells, r"^\d+[eE]\d+$")  # among words, 1e5 is one too
+    is_number &= ~names
     if lists := _lists(column, texts):
         is_number &= [text not in lists for text in texts]
         if doubtful := sorted(filter(_LIKE_THOUSANDS.fullmatch, lists)):
@@ -30,13 +33,13 @@ def read_settings(column: Column, notes: list[str]) -> list[Setting | None]:
                 "one number, remove its thousands separator."
             )
     rows = np.flatnonzero(is_number)
-    numbers = dict(zip(rows.tolist(), _numbers(column.only(rows)), strict=True))
+    numbers = dict(zip(rows.tolist(), _numbers(column.filled("").only(rows)), strict=True))
 
     def setting(row: int, text: str) -> Setting | None:
         if not text or text.lower() == "nan":
             return None
-        if has_words and re.fullmatch(r"\d+[eE]\d+", text) and not is_known_setting(column):
-            return text  # among names, 1e5 is one too
+        if names[row]:
+            return text
         return as_setting(text if text.isdigit() else numbers.get(row, unescaped(text)))
 
     return [setting(row, text) for row, text in enumerate(texts)]
@@ -60,7 +63,7 @@ def _lists(column: Column, texts: list[str]) -> set[str]:
 def _numbers(column: Column) -> list[float]:
     counts = _THOUSANDS.fullmatch(column.name)
     numbers = column.numbers(whole=bool(counts or _WHOLE.fullmatch(column.name)))
-    if counts and pa.types.is_string(column.cells.type) and not decimal_marks(column.cells):
+    if counts and not decimal_marks(column.cells):
         for row in np.flatnonzero(matches(column.cells, AMBIGUOUS) & (numbers < 1000)):
             raise column.fault(int(row), IN_DOUBT)  # 300.000 steps are hardly 300
     return list((numbers + 0.0).tolist())  # −0 + 0 is 0

@@ -44,6 +44,7 @@ _SETTING = re.compile(
 _SCORE = re.compile(r"(?i)(metrics?|summary|last_metrics)[./:] ?|values_(?=\D)")
 _EITHER = re.compile(r"(?i)user_attrs_|hparam/|tags\.(?=(dataset|method|strength|seed)$)")
 _LAST = re.compile(r"(?i) \(last\)$")
+_TELLING = ("name", "state", "created", "start_time", "end_time")
 _DICTS = ("summary", "config")  # the script in W&B's manual saves these as Python dicts
 _UNFINISHED = re.compile(
     r"(?i)running|crashed|fail(ed)?|killed|aborted|pruned|waiting|pending|queued|scheduled|error"
@@ -129,7 +130,7 @@ def _is_tracked(columns: Collection[Column]) -> bool:
     signs = {name for name in names if is_bookkeeping(name)} - {"id", "run_id", "status"}
     is_certain = any(c.title in ("_step", "_runtime", "_timestamp", "Trial ID") for c in columns)
     is_certain |= bool(prefixed & {"dataset", "method", "seed", *_ALIASES})
-    return is_certain or len(signs) > 2 or (len(signs) == 2 and bool(signs & {"name", "state"}))
+    return is_certain or len(signs) > 2 or (len(signs) == 2 and not signs.isdisjoint(_TELLING))
 
 
 def _with_aliases(columns: list[Column]) -> list[Column]:

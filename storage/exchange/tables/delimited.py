@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,10 @@ def read_delimited(
     separator = (dialect and dialect.delimiter) or ","
     *above, titles = (_cells(line, separator) for line in opening[: top + 1])
     if not any(landmarks(plain_name(title)) for title in titles):
-        return Table(source, [], titles, notes)
+        # With no landmark, the header is the first line that is as wide as most.
+        split = [cells for line in opening if (cells := _cells(line, separator))] or [titles]
+        width = statistics.mode(map(len, split))
+        return Table(source, [], next(cells for cells in split if len(cells) == width), notes)
     _check_above(source, above, len(titles), notes)
 
     rows = _rows(source, lines, top + 1, separator)

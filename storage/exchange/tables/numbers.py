@@ -59,11 +59,13 @@ def ungrouped(
         # A point is a decimal mark unless the table has decimal commas. A comma needs proof.
         is_decimal = "," not in table_marks if mark == "." else table_marks == {","}
         if whole:
-            is_foreign = mark not in table_marks and not is_decimal
-            groups = is_foreign or bool((unclear & ~matches(cells, "000$")).any())
+            groups = mark not in table_marks and not is_decimal
+            is_decimal &= not (unclear & ~matches(cells, "000$")).any()
         else:  # as in 950 and 1,200
-            is_foreign = mark == "," and table_marks == {"."} and not own
-            groups = is_foreign and bool(matches(cells, r"^[+-]?\d\d+$").any())
+            has_bare = bool(matches(cells, r"^[+-]?\d\d+$").any())
+            groups = has_bare and mark == "," and table_marks == {"."} and not own
+            # A program that writes 1.200 for a fraction would write 950.000.
+            is_decimal &= bool(table_marks) or not (has_bare and matches(cells, r"\.\d\d0$").any())
         if groups or grouped.any():
             grouped |= unclear
         elif other in own or not is_decimal:

@@ -105,7 +105,8 @@ class Column:
 
     def filled(self, filler: str) -> "Column":
         """As text, with `filler` in the gaps."""
-        return replace(self, cells=pc.if_else(self.gaps(), filler, self._text()))
+        marks = frozenset(".") if self._is_numeric() else self.table_marks
+        return replace(self, cells=pc.if_else(self.gaps(), filler, self._text()), table_marks=marks)
 
     def labels(self) -> tuple[list[str], NDArray[np.intp]]:
         """The distinct texts, sorted, and each row's index among them. None may be missing."""

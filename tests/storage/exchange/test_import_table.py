@@ -35,13 +35,14 @@ def test_parquet_with_narrow_floats_and_an_index(workspace, tmp_path):
     frame = pd.DataFrame(
         {"dataset": pd.Categorical(["d"] * 2), "method": "m", "strength": np.float32(0.1)},
         index=[5, 3],
-    ).assign(seed=[0, 1], sap=[0.5, np.inf])
+    ).assign(seed=[0, 1], sap=[0.5, np.inf], lr=np.float32([0.1, 1.125]))
     frame.to_parquet(tmp_path / "t.parquet")
     import_table(workspace, tmp_path / "t.parquet")
     assert select(workspace, "strength, seed, metric, value, reason") == [
         (0.1, 0, "sap", 0.5, None),
         (0.1, 1, "sap", None, "the imported value is infinite"),
     ]
+    assert [json.loads(axes)["lr"] for (axes,) in select(workspace, "axes")] == [0.1, 1.125]
 
 
 def test_further_columns(workspace):

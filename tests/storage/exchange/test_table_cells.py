@@ -60,7 +60,12 @@ def test_numbers_are_read_by_the_evidence(write, cells, other, expected):
 
 @pytest.mark.parametrize(
     ("cells", "other", "separator"),
-    [(["1,234", "0.5"], "0.2", "\t"), (["1.234", "5"], "0,2", ";"), (["1.500", "500"], "1", ";")],
+    [
+        (["1,234", "0.5"], "0.2", "\t"),
+        (["1.234", "5"], "0,2", ";"),
+        (["1.500", "5"], "1", ";"),
+        (["1.500", "500"], "1", ","),
+    ],
 )
 def test_a_number_without_evidence_is_named(write, cells, other, separator):
     with pytest.raises(StorageError, match=f"line 2.*x is '{cells[0]}'.*thousands separator"):
@@ -80,6 +85,8 @@ def test_a_number_without_evidence_is_named(write, cells, other, separator):
         ("dropout", ["0,1", "0,25"], "0,21", [0.1, 0.25]),
         ("beta", ["1.000", "4.000"], "0.21", [1, 4]),
         ("tag", ["007", "1e5", "NA", "7"], "0.21", ["007", "1e5", "NA", 7]),
+        ("build", ["123e4567", "abc"], "0.21", ["123e4567", "abc"]),
+        ("step_size", ["1.125", "2"], "0.21", [1.125, 2]),
         ("lr", ["1e-4", "auto"], "0.21", [1e-4, "auto"]),
     ],
 )
@@ -93,6 +100,11 @@ def test_a_setting_that_may_be_a_number_is_named(write):
     assert any("'64,128' may be a list" in note for note in notes)
     with pytest.raises(StorageError, match=r"steps is '300\.000', which may have"):
         read_score_table(write("steps", ["300.000", "30.000"]))
+
+
+def test_a_header_without_known_names_is_found_below_a_title(tmp_path):
+    (path := tmp_path / "t.csv").write_text("My labels\n\nhue;size\n1;2\n3;4\n5;6\n")
+    assert read_table(path, {"file"}.__contains__).others == ["hue", "size"]
 
 
 def test_names_stay_as_typed(tmp_path):
