@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from disbench.storage.exchange.importers.findings import listing
 from disbench.storage.exchange.tables.table import Column, Table, plain_name
