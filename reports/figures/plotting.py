@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -74,13 +75,13 @@ def report_style() -> Iterator[None]:
 
 def fit(text: str, width: int, lines: int = 2) -> str:
     """A name wrapped to `width` characters. One that is too long loses its middle."""
-    text = printable(text)
+    text = re.sub(" (?=[↓†])", "\N{NBSP}", printable(text))  # a mark stays with its label
     keep = width * lines // 2
     shown = text
     while len(wrapped := textwrap.wrap(shown, width)) > lines:
         keep -= 1
         shown = f"{text[:keep]}…{text[-keep:]}"
-    return "\n".join(wrapped)
+    return "\n".join(wrapped).replace("\N{NBSP}", " ")
 
 
 def new_figure(title: str, height: float, width: float = WIDTH) -> matplotlib.figure.Figure:
@@ -156,7 +157,7 @@ def step_axis(ax: Axes, steps: ArrayLike) -> None:
         ax.xaxis.set_minor_locator(NullLocator())
         ax.set_xlabel("Step (log scale)")
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         ax.set_xlabel("Step")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))  # 300k
 

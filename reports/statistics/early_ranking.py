@@ -19,6 +19,7 @@ _Z = float(stats.norm.ppf((1 + LEVEL) / 2))
 class EarlyRanking:
     correlations: pd.DataFrame  # indexed by step: spearman, low, high
     runs: int  # behind every correlation
+    length: int = 0  # of the longest among them
     reason: str = ""  # why there is none
 
     @property
@@ -43,15 +44,18 @@ def early_ranking(values: pd.DataFrame, lengths: pd.Series) -> EarlyRanking:
     none = pd.DataFrame(columns=["spearman", "low", "high"], dtype=float)
     if runs < MIN_CORRELATED_RUNS:
         reason = f"fewer than {MIN_CORRELATED_RUNS} runs have both final and earlier scores"
-        return EarlyRanking(none, runs, reason)
+        return EarlyRanking(none, runs, reason=reason)
     if early.columns.empty:
-        return EarlyRanking(none, runs, "the finished runs share no earlier step with scores")
+        return EarlyRanking(
+            none, runs, reason="the finished runs share no earlier step with scores"
+        )
     if is_constant(final):
-        return EarlyRanking(none, runs, "all runs have the same final score")
+        return EarlyRanking(none, runs, reason="all runs have the same final score")
     varied = early.loc[:, [not is_constant(early[step]) for step in early]]
     rho = varied.rank().corrwith(final.rank()).reindex(early.columns).astype(float)
     low, high = _interval(rho, runs)
-    return EarlyRanking(pd.DataFrame({"spearman": rho, "low": low, "high": high}), runs)
+    correlations = pd.DataFrame({"spearman": rho, "low": low, "high": high})
+    return EarlyRanking(correlations, runs, int(lengths.loc[final.index].max()))
 
 
 def _interval(rho: pd.Series, runs: int) -> tuple[pd.Series, pd.Series]:

@@ -47,14 +47,19 @@ def against_steps(
     everything = pd.concat(shown.values())
     for ax in grid[-1]:
         plotting.step_axis(ax, everything["step"])
-    for ax, score in zip(grid[:, 0], curves, strict=True):
+    for ax, (score, own) in zip(grid[:, 0], shown.items(), strict=True):
+        # With few seeds, the whole of a band would flatten the lines.
+        least, most = own["mean"].min(), own["mean"].max()
+        if most > least:
+            low, high, room = *ax.get_ylim(), 0.3 * (most - least)
+            ax.set_ylim(max(low, least - room), min(high, most + room))
         ax.set_ylabel(fit(_heading(study, facet, score), 20))
     figure.align_ylabels()
 
     caption = (
         "scores against training steps, with a line for each strength. A line is the mean over "
-        "seeds. Where the seeds differ, a band or bar gives its 95% interval. Scores are those of "
-        "the mean representation, unless they are marked as sampled."
+        "seeds. Where the seeds differ, a band or bar gives its 95% interval, which may run off "
+        "the panel. Scores are those of the mean representation, unless marked as sampled."
     )
     if (everything["runs"] < everything["planned"]).any():
         caption += (
@@ -81,7 +86,8 @@ def early_rankings(
         ax.set_title(f"{fit(_heading(study, facet, score), 24)}\n{ranking.runs:,} runs", size=8)
         ax.set_ylim(min(0, curve.min(axis=None)) - 0.05, 1.05)
         ax.set_ylabel("Spearman's ρ" if number % 3 == 0 else "")
-        plotting.step_axis(ax, curve.index)
+        plotting.step_axis(ax, [*curve.index, ranking.length])
+        ax.set_xlim(right=ranking.length)
     caption = (
         "the rank correlation between the runs' scores at each step and their final scores. A "
         "panel uses the same finished runs at every step, of all methods, strengths and seeds. The "

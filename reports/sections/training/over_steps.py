@@ -35,10 +35,11 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 def _blocks(study: Histories) -> Iterator[Block | Drawing]:
     yield Note(
-        "These scores were computed while the runs trained. The final ranking of the runs counts "
-        "as told from the first step at which its rank correlation ρ with their ranking at that "
-        f"step reaches {SETTLED}, and stays there. Much of that agreement can come from the "
-        "differences between settings, so it need not hold among the seeds of one setting."
+        "These scores were computed while the runs trained. They also show how early the final "
+        "ranking of the runs can be told. For that, the scores at each step are compared with the "
+        "final ones by their rank correlation ρ. The answer is the step from which ρ stays at "
+        f"{SETTLED} or more. Much of that agreement can come from differences between settings, "
+        "so it need not hold among the seeds of one setting."
     )
     if study.merged:
         yield Note(
@@ -113,19 +114,21 @@ def _answer(label: str, ranking: EarlyRanking, planned: int) -> str:
     evidence = "all runs have the same score" if math.isnan(rho) else f"ρ = {rho:z.2f}"
     if not math.isnan(low):
         evidence += f", with a 95% interval of {low:z.2f} to {high:z.2f}"
+    text = f"the final ranking of {ranking.runs:,} runs by {label}"
+    when = f"step {step:,} of {ranking.length:,}"
     if settled is None:
-        text = f"cannot be told at any earlier step that was scored. At the last, step {step:,}"
+        text += f" cannot be told at any earlier step that was scored. At {when}, {evidence}."
     else:
-        first = ", the first that was compared" if step == ranking.correlations.index[0] else ""
-        text = f"can be told from step {step:,} on{first}. There"
-    text = f"the final ranking of {ranking.runs:,} runs by {label} {text}, {evidence}."
+        text += f" can be told from {when}. At that step, {evidence}."
+        if step == ranking.correlations.index[0]:
+            text += " No earlier step could be compared."
     if ranking.runs < FEW_RUNS:
         text += " With so few runs, this answer may well be chance."
     elif low < SETTLED < high:
         text += f" That interval includes {SETTLED}, so more runs could change the answer."
     if ranking.runs < planned:
         text += (
-            f" This leaves out {labels.count(planned - ranking.runs, 'run')} without a final "
-            "score or an earlier one."
+            f" This leaves out {labels.count(planned - ranking.runs, 'run')} with missing "
+            "scores, such as unfinished ones."
         )
     return text

@@ -58,7 +58,7 @@ def test_means_and_correlations_match_a_plain_calculation():
     rho = [stats.spearmanr(wide[step], wide[500]).statistic for step in (100, 200, 300, 400)]
     found = data(shown, "early_ranking").query("dataset == 'b'")
     assert list(found["spearman"]) == pytest.approx(rho)
-    assert "b: the final ranking of 20 runs by MIG can be told from step 300 on." in words(shown)
+    assert "b: the final ranking of 20 runs by MIG can be told from step 300 of 500" in words(shown)
     assert "chance" not in words(shown)
 
 
