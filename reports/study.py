@@ -9,19 +9,13 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
+from disbench.reports.axes import axes_that_fit, is_foreign, is_tied
 from disbench.reports.content import Source
 from disbench.reports.doubts import DOUBT_MARK, Doubt, constant, declared, impossible
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.declarations import ScoreKind
 
 MAX_FACETS = 12  # datasets are always kept apart, however many there are
-# These axes change what is modelled, so they are split first, and may give twice as many facets.
-LEADING_AXES = (
-    r"prior(\..+)?",
-    r"model\.noise_correlation",
-    r"model\.likelihood(_scale)?",
-    r"dataset\..+",
-)
 POOLED = "(pooled)"
 LOWER_MARK = "↓"
 SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
@@ -276,22 +270,22 @@ class Study:
         limit = max(1, MAX_FACETS // max(1, self.runs["dataset"].nunique()))
         for dataset, runs in self.runs.groupby("dataset"):
             # Planned runs count too, so that a study keeps its facets as it progresses.
-            free = [axis for axis in self.axes if not _is_tied(runs, axis)]
-            split = _axes_that_fit(runs, free, limit)
+            free = [axis for axis in self.axes if not is_tied(runs, axis)]
+            split = axes_that_fit(runs, free, limit)
             scored = self.scored_runs[self.scored_runs["dataset"] == dataset]
             groups = {key[1:]: group for key, group in scored.groupby(["dataset", *split])}
             for key in sorted(groups, key=lambda key: [labels.setting_order(v) for v in key]):
                 settings = [
                     f"{axis} = {value}" if value else f"no {axis}"
                     for axis, value in zip(split, key, strict=True)
-                    if value or not _is_foreign(runs, axis, dict(zip(split, key, strict=True)))
+                    if value or not is_foreign(runs, axis, dict(zip(split, key, strict=True)))
                 ]
                 yield self._facet(dataset, ", ".join([dataset, *settings]), groups[key])
 
     def _facet(self, dataset: str, title: str, runs: pd.DataFrame) -> Facet:
         mean = without_repeated_kl(self.score_table("mean", runs.index))
         pooled = [axis for axis in self.axes if runs[axis].nunique() > 1]
-        tied = [axis for axis in pooled if _is_tied(runs, axis)]
+        tied = [axis for axis in pooled if is_tied(runs, axis)]
         free = [axis for axis in pooled if axis not in tied]
         sentences = []
         if free:
@@ -345,34 +339,6 @@ def _setting_texts(values: pd.Series) -> list[str]:
     distinct = dict(zip(keys, listed, strict=True))
     texts = {key: labels.setting_text(value) for key, value in distinct.items()}
     return [texts[key] for key in keys]
-
-
-def _is_foreign(runs: pd.DataFrame, axis: str, place: dict[str, str]) -> bool:
-    """Whether the axis is a setting of other priors only, which a title need not deny."""
-    if not (axis.startswith("prior.") and place.get("prior")):
-        return False
-    return bool((runs.loc[runs["prior"] == place["prior"], axis] == "").all())
-
-
-def _is_tied(runs: pd.DataFrame, axis: str) -> bool:
-    """Whether method and strength fix the axis, as with one method's own step count."""
-    return bool(runs.groupby(["method", "strength"], dropna=False)[axis].nunique().max() <= 1)
-
-
-def _axes_that_fit(runs: pd.DataFrame, axes: list[str], limit: int) -> list[str]:
-    """As many axes as fit: the leading ones in their order, then those with the fewest values."""
-
-    def lead(axis: str) -> int:
-        return [*(bool(re.fullmatch(each, axis)) for each in LEADING_AXES), True].index(True)
-
-    chosen: list[str] = []
-    for axis in sorted(axes, key=lambda axis: (lead(axis), runs[axis].nunique())):
-        room = 2 * limit if lead(axis) < len(LEADING_AXES) else limit
-        # An axis that the chosen ones fix costs no facet, and belongs in their titles.
-        room = max(room, len(runs[chosen].drop_duplicates())) if chosen else room
-        if len(runs[[*chosen, axis]].drop_duplicates()) <= room:
-            chosen.append(axis)
-    return [axis for axis in axes if axis in chosen]
 
 
 def _with_unique_slugs(facets: list[Facet]) -> list[Facet]:
