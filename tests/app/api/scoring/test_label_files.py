@@ -36,6 +36,8 @@ def joined(tmp_path_factory):
 
 SAME = {
     "plain": (csv(LABELS), {}),
+    "a title": ("Labels of my images\n\n" + csv(LABELS), {}),
+    "Excel's hint": ("sep=;\n" + csv(LABELS, sep=";"), {}),
     "an index": (csv(LABELS, index=True), {}),
     "a spreadsheet's": (csv(LABELS, sep=";", lineterminator="\r\n").encode("utf-8-sig"), {}),
     "parquet": (LABELS.to_parquet(), {}),
