@@ -1,3 +1,4 @@
+import dataclasses
 from collections import Counter
 from typing import Annotated
 
@@ -189,3 +190,11 @@ def test_missing_data_is_named_once_with_the_way_to_get_it(tmp_path):
     plan = tiny_plan(datasets=["sprites", "dsprites", "color_dsprites"])
     (sentence,) = plan.missing_data(tmp_path)
     assert "dsprites" in sentence and "disbench data" in sentence
+
+
+def test_caveats_are_said_once_and_make_no_new_revision(caplog):
+    plan = tiny_plan(metrics=["gaussian_tc"], evaluate={"at": 2, "metrics": ["dci"]})
+    repeated = [each for each in plan.definition.caveats if "dci_informativeness" in each.scores]
+    assert repeated and all(caplog.text.count(each.text) == 1 for each in repeated)
+    without = plan.definition.model_copy(update={"caveats": []})
+    assert dataclasses.replace(plan, definition=without).digest() == plan.digest()
