@@ -10,9 +10,10 @@ from functools import partial
 
 from disbench.reports.content import Block, Drawing, Figure, Note, RunTable, Source, Table
 from disbench.reports.doubts import DOUBT_MARK, Doubt
+from disbench.reports.labels import count
 from disbench.reports.study import LOWER_MARK, Study
 
-MAX_DOUBTS = 3  # in one caption
+MAX_DOUBTS = 6  # in one caption
 
 
 def with_footnotes(study: Study, blocks: Iterable[Block | Drawing]) -> Iterator[Block | Drawing]:
@@ -59,4 +60,4 @@ def _footnotes(study: Study, source: Source) -> Iterator[str]:
     for names, places, text in doubts[:MAX_DOUBTS]:
         yield f"{DOUBT_MARK} {names} on {places}: {text}"
     if len(doubts) > MAX_DOUBTS:
-        yield f"The overview lists {len(doubts) - MAX_DOUBTS:,} more such caveats."
+        yield f"The overview lists {count(len(doubts) - MAX_DOUBTS, 'more caveat')}."
