@@ -60,6 +60,8 @@ class Scorer:
         self._spent_tables: list[tuple[str, int]] = []  # (run id, step)
         self._last_flush = time.monotonic()
         self._group = functools.lru_cache(maxsize=1)(self._read_group)
+        for run_id in attempt.spec.evaluations.due:
+            attempt.note_tried(run_id, self._tried.get(run_id, ()))
 
     def has_tried(self, run_id: str, variant: str) -> bool:
         return variant in self._tried.get(run_id, ())
@@ -78,6 +80,7 @@ class Scorer:
             self._tried.setdefault(evaluation.run_id, set()).add(evaluation.variant)
             self._unsaved.append(evaluation)
             self._attempt.failures += filter(None, [evaluation.failure])
+            self._attempt.note_tried(evaluation.run_id, self._tried[evaluation.run_id])
 
     def finish(self, run_id: str, step: int | None = None) -> None:
         """An earlier step's table is removed, but only once its scores are stored."""
