@@ -1,5 +1,6 @@
 """The query of `disbench sql`: typed, or read from a file or standard input."""
 
+import io
 import os
 import re
 import sys
@@ -27,11 +28,11 @@ def read_query(given: str | None) -> str:
         return _text(sys.stdin.buffer.read())
     if os.path.exists(given) and not Path(given).is_dir():  # noqa: PTH110  (False if too long)
         return _text(Path(given).read_bytes())
-    if re.fullmatch(r".*\.sql", given):
+    if re.fullmatch(r"\S+\.sql", given):
         raise InputError(f"there is no file {given}.")
     return given
 
 
 def _text(content: bytes) -> str:
     found = chardet.detect(content, include_encodings=_ENCODINGS, compat_names=False)
-    return str(content.decode(found["encoding"] or "utf-8", errors="replace"))
+    return io.TextIOWrapper(io.BytesIO(content), found["encoding"] or "utf-8", "replace").read()

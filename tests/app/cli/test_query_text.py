@@ -24,7 +24,7 @@ def test_a_query_may_begin_with_a_comment(sql, each_database):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_query_comes_from_a_file_or_standard_input(sql, tmp_path, encoding):
-    path, content = tmp_path / "my query.txt", QUERY.encode(encoding)
+    path, content = tmp_path / "my query.txt", QUERY.replace("\n", "", 1).encode(encoding)
     path.write_bytes(content)
     for result in (sql(str(path)), sql("-", input=content), sql(input=content)):
         assert result.output == "β\ngrößer\n"
