@@ -39,7 +39,7 @@ def remarks(run: RunDetails) -> Iterator[str]:
         files = [f"{name} (its {PARTS[name]})" if name in PARTS else name for name in run.lost]
         yield (
             f"Missing or damaged in the run's folder: {', '.join(files)}. Its scores stay. "
-            "To get the files back, delete that folder and run the study again."
+            "To get the files back, delete what is left of the folder and run the study again."
         )
     for cause in run.failures:
         yield f"A job failed: {cause} (for its log, run: disbench logs {run.run_id})"

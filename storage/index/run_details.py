@@ -164,7 +164,6 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
     declared = (each.declarations for each in definitions)
     scores = [StoredScore(**row) for row in db.execute(query).mappings()]
     live = None if run.attempt_id else read_live_curves(workspace, run.run_id)
-    damage = find_damage(workspace, run.run_id)[1] if run.attempt_id else []
     details = RunDetails(
         **{name: getattr(run, name) for name in (*_COLUMNS, "settings", "steps")},
         diverged_step=live.diverged_step if live else run.diverged_step,
@@ -175,9 +174,20 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
         step=live.step if live else None,
         evaluations=_evaluations(db, run, definitions, scores),
         snapshots=snapshot_steps(workspace, run.run_id),
-        lost=[each.path.name for each in damage],
+        lost=_lost(workspace, run) if run.attempt_id else [],
     )
     return details, StoredRunFiles(workspace, sorted({each.variant for each in details.scores}))
+
+
+def _lost(workspace: Workspace, run: Row) -> list[str]:
+    result, damage = find_damage(workspace, run.run_id)
+    names = [each.path.name for each in damage]
+    if result is None and run.status == "done":  # nothing lists its files, but these it had
+        folder = workspace.run(run.run_id)
+        names += [
+            each for each in (WEIGHTS, REPRESENTATION, CURVES) if not (folder / each).exists()
+        ]
+    return names
 
 
 def _evaluations(

@@ -129,3 +129,7 @@ def test_a_run_keeps_all_but_the_files_that_were_deleted(finished, workspace, tm
     study = disbench.load_study(write_study(tmp_path, **STUDY), workspace=workspace.root)
     with pytest.warns(UserWarning, match="curves of 1 finished run are lost"):
         assert study.curves().empty
+
+    shutil.rmtree(folder)
+    shown = json.loads(show(workspace, "--json"))
+    assert WEIGHTS in shown["lost"] and len(shown["scores"]) == len(whole.scores) > 0

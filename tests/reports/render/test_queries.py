@@ -21,6 +21,9 @@ def test_queries_select_the_rows_that_a_block_shows(workspace, each_database):
     assert narrow == sorted(row for row in stored if (row[2], row[4]) == ("beta_vae", "mig"))
     assert select("x' OR '' = '", Source()) == []
     assert select("", Source(run_ids=[run_id])) == sorted(r for r in stored if r[0] == run_id)
+    assert select("first", Source(rows="evaluations")) == sorted(stored)
+    of_run = Source(run_ids=[run_id], rows="evaluations")
+    assert rows(workspace, f"SELECT DISTINCT step FROM ({query('', of_run)}) AS shown") == [(6,)]
     runs = rows(workspace, query("first", Source(methods=["dip_vae_i"], rows="runs")))
     assert [(run[2], run[-1]) for run in runs] == [("dip_vae_i", "done")]
 
