@@ -15,6 +15,7 @@ from sqlalchemy import URL, Connection
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DatabaseUnavailable, StorageError
+from disbench.storage.index.schema import VERSION_TABLE
 from disbench.storage.index.views import create_views
 from disbench.storage.workspace.files import writing
 from disbench.storage.workspace.folder import DRIVER_JOB_FILE, Workspace
@@ -23,7 +24,6 @@ _alembic_command = lazy_import("alembic.command")
 _alembic_config = lazy_import("alembic.config")
 
 SCHEMA_VERSION = 2
-VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
 # nolock=1 would still ask for a lock when a killed writer has left a journal, and unix-dotfile
 # would keep that writer's lock for ever.
 UNLOCKED_VFS = "unix-none"

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
+VERSION_TABLE = "disbench_version"  # Optuna claims Alembic's default name
 STATUSES = ("planned", "queued", "running", "done", "failed", "diverged", "cancelled", "pruned")
 
 

@@ -36,6 +36,11 @@ IS_EVALUATION = sa.and_(
 HAS_EVALUATION = sa.exists().where(IS_EVALUATION).correlate_except(t.intermediate_scores)
 # `evaluation_name`, in SQL.
 _EVALUATION = t.study_evaluations.c.variant + "@" + sa.cast(t.study_evaluations.c.step, sa.Text)
+IN_OPEN_JOBS = (
+    sa.select(t.job_runs.c.run_id)
+    .where(t.job_runs.c.job_id.in_(sa.select(t.jobs.c.job_id).where(t.jobs.c.closed_at.is_(None))))
+    .correlate(None)
+)
 IS_SCORED = (
     sa.exists()
     .where(*(column == t.study_runs.c[column.name] for column in t.scored_runs.c))

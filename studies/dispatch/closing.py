@@ -165,6 +165,7 @@ def review_job(index: Index, job: OpenJob, ending: Ending) -> ClosedJob:
     closed.failures += [
         Failure(run_id=r, variant=v, cause=_LOST) for r, v in lost if (r, v) not in explained
     ]
+    explained.update(lost)
     left = [pair for pair in left if pair not in explained]
     if not left:
         return closed

@@ -17,13 +17,13 @@ from disbench.storage.index.lacks import (
     stored_runs,
     without,
 )
-from disbench.storage.index.study_view import WAITING, StudyView
+from disbench.storage.index.study_view import IN_OPEN_JOBS, WAITING, StudyView
 from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Predecessor
 from disbench.storage.workspace.records import IntermediateRow
 from disbench.storage.workspace.results import CURVES, OPTIMIZER, SNAPSHOTS, find_damage
-from disbench.storage.workspace.steps import snapshot_steps
+from disbench.storage.workspace.steps import snapshot_steps, waiting_steps
 
 _ROW = ("variant", "representation", "metric", "value", "reason")
 
@@ -43,8 +43,12 @@ def find_beginnings(
     runs: Sequence[StudyRun],
     due: Mapping[str, Due],
     excluded: Container[str] = (),
+    awaited: Container[str] = (),
 ) -> Beginnings:
-    """Each run gets the longest shorter run that can also give the evaluations before its end."""
+    """Each run gets the longest shorter run that can also give the evaluations before its end.
+
+    The waiting tables of `awaited` runs count as scored, since longer runs wait for those scores.
+    """
     found, run = Beginnings(), t.runs.c
     done = sa.select(run.lineage, run.steps, run.run_id).where(run.status == "done")
     for chunk in chunks([each for each in runs if each.lineage]):
@@ -56,9 +60,15 @@ def find_beginnings(
         for each in chunk:
             last = each.steps - 1 if each.stop_at is None else min(each.stop_at, each.steps - 1)
             for steps, run_id in (pair for pair in finished[each.lineage] if pair[0] <= last):
+                coming = waiting_steps(workspace, run_id) if run_id in awaited else []
+                needed = {
+                    step: variants
+                    for step, variants in due.get(each.run_id, {}).items()
+                    if step < steps and step not in coming  # at its end, the job has the weights
+                }
                 if not _can_go_on(workspace, run_id):
                     found.without_optimizer.add(each.run_id)
-                elif not _can_evaluate(workspace, db, run_id, steps, due.get(each.run_id, {})):
+                elif not _can_evaluate(workspace, db, run_id, needed):
                     found.without_evaluations.add(each.run_id)
                 else:
                     found.chosen[each.run_id] = steps, run_id
@@ -71,9 +81,7 @@ def _can_go_on(workspace: Workspace, run_id: str) -> bool:
     return bool(result and OPTIMIZER in result.files and not damage)
 
 
-def _can_evaluate(workspace: Workspace, db: Connection, run_id: str, last: int, due: Due) -> bool:
-    """At its last step the job has the weights anyway."""
-    due = {step: variants for step, variants in due.items() if step < last}
+def _can_evaluate(workspace: Workspace, db: Connection, run_id: str, due: Due) -> bool:
     if not (due and (lacking := without(due, stored_evaluations(db, [run_id])[run_id]))):
         return True
     is_whole = not find_damage(workspace, run_id, only=(SNAPSHOTS,))[1]
@@ -136,11 +144,9 @@ def shortest_pending(study: StudyView) -> dict[str, int]:
 
     They wait for a done run while a job scores it, and for the study's own unfinished work.
     """
-    run, held = t.runs.c, t.job_runs.c
-    open_jobs = sa.select(t.jobs.c.job_id).where(t.jobs.c.closed_at.is_(None))
-    in_a_job = run.run_id.in_(sa.select(held.run_id).where(held.job_id.in_(open_jobs)))
+    run = t.runs.c
     columns = run.lineage, run.steps
-    queries = [sa.select(*columns).where(in_a_job, run.status == "done")]
+    queries = [sa.select(*columns).where(run.run_id.in_(IN_OPEN_JOBS), run.status == "done")]
     if trains_in_turns(study.definition):
         queries.append(study.select(*columns).where(run.status.in_(WAITING)))
         queries.append(study.due_evaluations(*columns))

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import reading
 from disbench.storage.index.lacks import Due, StudyRun, lacking_evaluations, planned_runs
-from disbench.storage.index.study_view import final_metrics
+from disbench.storage.index.study_view import IN_OPEN_JOBS, final_metrics
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import (
     OPTIMIZER,
@@ -52,16 +52,14 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     else:
         found = Survey(published_ids(workspace).intersection(run.run_id for run in runs), {}, {})
     untrained = [run for run in runs if run.run_id not in found.finished]
-    due = lacking_evaluations(
-        db, definition, (r for r in untrained if r.run_id not in found.to_retrain)
-    )
-    due |= lacking_evaluations(
-        None, definition, (r for r in untrained if r.run_id in found.to_retrain)
-    )
+    again = [run for run in untrained if run.run_id in found.to_retrain]
+    due = lacking_evaluations(db, definition, untrained)
+    due |= lacking_evaluations(None, definition, again)  # theirs are discarded
 
-    shorter = (
-        find_beginnings(workspace, db, untrained, due, found.to_retrain) if db else Beginnings()
-    )
+    shorter = Beginnings()
+    if db:
+        awaited = found.finished.union(db.scalars(IN_OPEN_JOBS))
+        shorter = find_beginnings(workspace, db, untrained, due, found.to_retrain, awaited)
     in_turns = starts_in_turns(definition, untrained)
     taken_over = {
         run_id: max(in_turns.get(run_id, 0), shorter.chosen.get(run_id, (0, ""))[0])
@@ -71,7 +69,8 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     for run_id in {run.run_id for run in untrained}.intersection(checkpointed_ids(workspace)):
         saved = max((each.step for each in list_checkpoints(workspace, run_id)), default=0)
         if saved > (start := starts.get(run_id, 0)):
-            if _can_resume(plan, workspace, run_id, range(start, saved), due.get(run_id, {})):
+            passed = {at: each for at, each in due.get(run_id, {}).items() if start < at < saved}
+            if _can_resume(plan, workspace, run_id, passed):
                 starts[run_id] = saved
             else:
                 restarted += 1
@@ -106,9 +105,8 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     )
 
 
-def _can_resume(plan: Plan, workspace: Workspace, run_id: str, passed: range, due: Due) -> bool:
+def _can_resume(plan: Plan, workspace: Workspace, run_id: str, due: Due) -> bool:
     """Whether the evaluations at the steps that a run has passed can still be made."""
-    due = {step: variants for step, variants in due.items() if passed.start < step < passed.stop}
     lost = needing_model(workspace, run_id, due, final_metrics(plan.definition))
     return not lost or lost.keys() <= set(snapshot_steps(workspace, run_id))
 

@@ -22,7 +22,7 @@ from disbench.storage.index.lacks import (
     noted_as_scored,
     stored_runs,
 )
-from disbench.storage.index.study_view import WAITING, StudyView, final_metrics
+from disbench.storage.index.study_view import IN_OPEN_JOBS, WAITING, StudyView, final_metrics
 from disbench.storage.workspace.definition import Definition, MetricVariant
 from disbench.storage.workspace.files import is_there
 from disbench.storage.workspace.folder import Workspace
@@ -83,7 +83,10 @@ def survey(
 def retrain_after_jobs(index: Index, study: StudyView) -> None:
     """A job may have met a damaged file, or have been sent before the study wanted what it does."""
     run, job = t.runs.c, t.jobs.c
-    closed = sa.select(job.job_id).where(job.closed_at >= study.created_at)
+    # The launch has looked at the runs of earlier jobs, but a search gains runs after its launch.
+    closed = sa.select(job.job_id).where(job.closed_at.is_not(None))
+    if study.definition.search is None:
+        closed = closed.where(job.closed_at >= study.created_at)
     faulty = closed.where(job.outcome == "fault")
     if index.db.scalar(sa.select(faulty.exists())):
         kinds = (
@@ -192,9 +195,7 @@ def describe_retraining(again: Mapping[str, Reason]) -> list[str]:
 def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None:
     """Make the runs planned again. Those that a job still holds are left to a later round."""
     workspace, held = index.workspace, t.job_runs.c
-    open_jobs = sa.select(t.jobs.c.job_id).where(t.jobs.c.closed_at.is_(None))
-    query = sa.select(held.run_id).where(held.job_id.in_(open_jobs))
-    busy = set(index.db.scalars(query)) if again else set()
+    busy = set(index.db.scalars(IN_OPEN_JOBS)) if again else set()
     again = {run_id: reason for run_id, reason in again.items() if run_id not in busy}
     if not again:
         return

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
-from disbench.storage.index.lacks import stored_evaluations, without
+from disbench.storage.index.lacks import Due, stored_evaluations, without
 from disbench.storage.index.study_view import evaluation_name
 from disbench.storage.workspace.job_folder import Evaluations, JobSpec, Pause
 from disbench.storage.workspace.steps import snapshot_steps
@@ -35,20 +35,23 @@ def work_left(
             variants = job.variants + job.peer_variants.get(run_id, [])
             left += [(run_id, each) for each in variants if (run_id, each) not in scored]
             kept = snapshot_steps(workspace, run_id) if needs_model else []
-            for step, variants in undone.items():
-                for each in variants:
-                    is_lost = each in needs_model.get(step, ()) and step not in kept
-                    (lost if is_lost and job.trains else left).append(
-                        (run_id, evaluation_name(each, step))
-                    )
-        elif status != "diverged":
+            gone = {at: each for at, each in needs_model.items() if job.trains and at not in kept}
+            lost += _named(run_id, gone)
+            left += _named(run_id, undone)
+        elif status == "diverged":
+            continue
+        elif job.trains:
             pause = spec.pause if spec else None
-            has_paused = pause and (
-                _is_judged(stored[run_id], pause) or (pause.step in due and not undone)
-            )
-            if not has_paused if job.trains else undone:  # a paused run cannot go on without them
+            only_tables_wait = pause and pause.step in due and not undone
+            if not (only_tables_wait or (pause and _is_judged(stored[run_id], pause))):
                 left.append((run_id, None))
+        elif undone:  # a paused run cannot go on without its scores
+            left.append((run_id, None))
     return left, lost
+
+
+def _named(run_id: str, due: Due) -> list[_Work]:
+    return [(run_id, evaluation_name(each, step)) for step in due for each in due[step]]
 
 
 def _is_judged(stored: set[str], pause: Pause) -> bool:

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from disbench.storage.index.database import VERSION_TABLE
+from disbench.storage.index.schema import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],

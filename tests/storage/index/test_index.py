@@ -10,8 +10,8 @@ from alembic.migration import MigrationContext
 
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
-from disbench.storage.index.database import VERSION_TABLE, connect, database_url
-from disbench.storage.index.schema import metadata
+from disbench.storage.index.database import connect, database_url
+from disbench.storage.index.schema import VERSION_TABLE, metadata
 from disbench.storage.index.sql import run_query
 from disbench.storage.index.study_results import load_results
 from disbench.storage.index.study_view import StudyView

@@ -192,3 +192,11 @@ def test_a_paused_runs_table_goes_to_a_cpu_job(workspace, updates):
     assert status.search.trials[0].intermediate.keys() == {3}
     assert [(spec.trains, len(spec.runs)) for spec in target.specs] == [(True, 2), (False, 2)] * 2
     assert len(updates) == 2 * 6
+
+
+def test_plan_counts_on_the_tables_that_a_shorter_run_has_left(workspace):
+    study = lasting([4, 8]) | EVERY_2
+    launch(tiny_plan(**study), workspace, WithCpuJobs(), retry=True).advance()
+    assert len(list(workspace.root.glob("evaluating/*/2.parquet"))) == 2
+    needs = estimate(tiny_plan(**study), workspace, WithCpuJobs())
+    assert (needs.done, needs.continued, needs.steps) == (2, 2, 8)
