@@ -95,7 +95,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
 
     examples = study.select(sa.func.min(run.run_id)).group_by(member.stack_key).correlate(None)
     stacks = study.select(member.stack_key, run.settings).where(run.run_id.in_(examples))
-    stack_settings = dict(db.execute(stacks).all())
+    stack_settings: dict[str, dict[str, Any]] = dict(db.execute(stacks).all())
 
     caveats = list((launched or definition).caveats)
     if doubt := doubt_of_frozen_weights(workspace, name, definition, stack_settings.values()):
