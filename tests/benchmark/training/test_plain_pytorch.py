@@ -97,6 +97,11 @@ def test_training_settings_act_on_each_run_as_pytorchs_do(method, stacking, trai
     assert_trains_as_pytorch_does(runs, stacking)
 
 
+def test_they_read_nothing_on_the_host():
+    run = small_run("beta_vae", clip_value=0.1, **EVERYTHING)
+    assert updated([run, run], 1, GreyImages(device="meta")).step == 1
+
+
 def test_neutral_settings_are_not_stored():
     neutral = Training(schedule="constant", warmup_steps=0, clip_norm=None, weight_decay=0)
     assert list(neutral.identity()) == ["steps", "batch_size", "learning_rate", "precision"]
