@@ -133,6 +133,8 @@ def test_after_the_first_quarter_it_is_within_a_factor_of_one_and_a_half(name):
 
 
 def test_a_recorded_demo():
+    """One seed and 1,000 steps on one core, timed in CPU seconds, plus 12 s for each start."""
+
     def kind(row):
         return row | {"kind": row["kind"] and Kind(*row["kind"])}
 

@@ -49,6 +49,16 @@ def test_it_never_goes_back_across_a_kill_and_a_scoring_job(workspace, monkeypat
     assert not list(workspace.root.glob(".progress*"))
 
 
+def test_it_never_goes_back_when_longer_runs_take_their_turn(workspace):
+    target, training, shares = Inline(hold=True), TINY["training"] | {"steps": [3, 6]}, []
+    driver = launch(tiny_plan(training=training, seeds=1), workspace, target, retry=True)
+    while not driver.advance().is_over:
+        shares.append(progress(workspace).share)
+        do_job(target.held[-1])
+    # Of 3 + 6 steps, the longer runs make only their last 3. Half of the runs are scored between.
+    assert shares == pytest.approx([0.9 * 3 / 9, 0.9 * 6 / 9 + 0.1 / 2], abs=1e-3)
+
+
 def test_work_is_weighed_by_steps_and_the_time_left_follows_the_pace(workspace):
     target, training = Inline(hold=True), TINY["training"] | {"steps": [1000, 3000]}
     launch(tiny_plan(training=training), workspace, target, retry=True).advance()
