@@ -51,7 +51,7 @@ def against_steps(
         # With few seeds, the whole of a band would flatten the lines.
         least, most = own["mean"].min(), own["mean"].max()
         if most > least:
-            low, high, room = *ax.get_ylim(), 0.3 * (most - least)
+            (low, high), room = ax.get_ylim(), 0.3 * (most - least)
             ax.set_ylim(max(low, least - room), min(high, most + room))
         ax.set_ylabel(fit(_heading(study, facet, score), 20))
     figure.align_ylabels()
