@@ -56,7 +56,7 @@ def written_by(call: Callable[[], object], tensors: Mapping[str, Tensor]) -> set
 
 class _Writes(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.addresses: set[int] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from disbench.benchmark.components import Component, is_shipped
-from disbench.benchmark.errors import closest
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.scoring.metric import Metric, ScoreKind
 from disbench.storage.workspace.declarations import (
@@ -23,6 +22,7 @@ from disbench.storage.workspace.declarations import (
 )
 from disbench.studies.plugins.fingerprints import Attributes, attributes_read
 from disbench.studies.plugins.tracebacks import source_of
+from disbench.suggestions import closest
 
 D = TypeVar("D", ScoreDeclaration, MethodDeclaration)
 _OF_METHODS = ("label", "supervision")

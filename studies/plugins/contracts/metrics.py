@@ -88,7 +88,9 @@ def stays_in_range(metric: TableMetric, codes: Codes) -> None:
     random, ranges = np.random.RandomState(0), ranges_of(metric)
 
     def aligned(rows: NDArray[Any], factors: NDArray[Any]) -> NDArray[Any]:
-        return 0.01 * rows + np.pad(factors, ((0, 0), (0, rows.shape[1] - factors.shape[1])))
+        return np.asarray(
+            0.01 * rows + np.pad(factors, ((0, 0), (0, rows.shape[1] - factors.shape[1])))
+        )
 
     samples = {
         "mixtures of the factors": codes,
