@@ -1,7 +1,6 @@
 """From a plan to a study that a driver can work on."""
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,7 +9,7 @@ from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.training.precision import is_native
 from disbench.lazy import lazy_import
 from disbench.storage.index.collector import Index, open_index
-from disbench.storage.index.lacks import StudyRun, planned_runs
+from disbench.storage.index.lacks import planned_runs
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Retry, Revision
@@ -55,9 +54,9 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         warn_of_trained_frozen_weights(workspace, plan.runs)
         record(workspace, plan.definition.plugins, plan.plugin_files)
         record_data(workspace, datasets)
-        runs = planned_runs(plan.runs)
+        runs = planned_runs(plan.runs, with_lineage=False)
         found = survey(workspace, index.db, plan.name, plan.definition, runs, with_failed=retry)
-        study = _freeze(index, plan, [run for run in runs if run.run_id not in found.finished])
+        study = _freeze(index, plan, found.finished)
         plan.last_launch().write(workspace, plan.name)
         lifts = retry and bool(study.cancelled or study.failures())
         if isinstance(target, Cluster):
@@ -79,13 +78,14 @@ def check_precision(plan: Plan, target: Target) -> None:
             _log.warning("This processor emulates %s, which is slower than float32.", precision)
 
 
-def _freeze(index: Index, plan: Plan, untrained: Sequence[StudyRun]) -> StudyView:
+def _freeze(index: Index, plan: Plan, finished: set[str]) -> StudyView:
     """Store a new revision, unless the latest one says the same."""
     digest = plan.digest()
     latest = StudyView.of(index.db, plan.name) if plan.name in study_names(index.db) else None
     if latest and latest.digest == digest:
         return latest
     about = {"study": plan.name, "digest": digest, "definition": plan.definition}
+    untrained = planned_runs(run for run in plan.runs if run.run_id not in finished)
     at_once = parallel_runs(plan.definition, untrained)
     index.decide(Revision(**about, untrained=at_once, rows=plan.runs))
     if latest:

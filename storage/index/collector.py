@@ -90,12 +90,15 @@ class Index:
             if attempt_id:
                 result, damage = find_damage(self.workspace, run_id)
                 for each in damage:
-                    damaged[each.path.name].append(each)
+                    damaged[each.path.name].append(each.path)
                 if result and result.attempt_id != attempt_id:
                     replaced.append(run_id)
         for name, found in sorted(damaged.items()):
             runs = "run has" if len(found) == 1 else "runs have"
-            _warn_once(f"{len(found):,} finished {runs} lost {name}: {found[0]}. The scores stay.")
+            _warn_once(
+                f"{len(found):,} finished {runs} a missing or damaged {name}, such as {found[0]}. "
+                "The scores are kept."
+            )
         self._read_again(replaced)
         self._commit(changed=bool(replaced))
 

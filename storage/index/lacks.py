@@ -42,12 +42,18 @@ class Lacks:
     early: Due
 
 
-def planned_runs(members: Iterable[Member]) -> list[StudyRun]:
-    """A plan's runs, less those that a search has pruned."""
+def planned_runs(members: Iterable[Member], with_lineage: bool = True) -> list[StudyRun]:
+    """A plan's runs, less those that a search has pruned. Each lineage costs a hash."""
     return [
-        StudyRun(m.run_id, length_of(m.settings), lineage_of(m.settings), m.peer_group, m.stop_at)
-        for m in members
-        if not m.pruned
+        StudyRun(
+            run.run_id,
+            length_of(run.settings),
+            lineage_of(run.settings) if with_lineage else None,
+            run.peer_group,
+            run.stop_at,
+        )
+        for run in members
+        if not run.pruned
     ]
 
 

@@ -46,12 +46,12 @@ def remaining_work(plan: Plan, workspace: Workspace) -> Remaining:
 
 def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remaining:
     """Without a database, each run that has a folder counts as done and unscored."""
-    definition, runs = plan.definition, planned_runs(plan.runs)
+    definition, runs = plan.definition, planned_runs(plan.runs, with_lineage=False)
     if db:
         found = survey(workspace, db, plan.name, definition, runs, with_failed=True)
     else:
         found = Survey(published_ids(workspace).intersection(run.run_id for run in runs), {}, {})
-    untrained = [run for run in runs if run.run_id not in found.finished]
+    untrained = planned_runs(run for run in plan.runs if run.run_id not in found.finished)
     again = [run for run in untrained if run.run_id in found.to_retrain]
     due = lacking_evaluations(db, definition, untrained)
     due |= lacking_evaluations(None, definition, again)  # theirs are discarded

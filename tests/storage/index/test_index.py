@@ -107,7 +107,7 @@ def test_a_spot_check_finds_truncated_and_replaced_results(
     (truncated / "curves.parquet").write_bytes(b"PAR1")
     with open_index(workspace) as index:
         index.spot_check()
-    assert f"{truncated / 'curves.parquet'} is damaged" in caplog.text
+    assert f"damaged curves.parquet, such as {truncated}" in caplog.text
     assert rows(workspace, "SELECT DISTINCT status FROM runs") == [("done",)]
     unscored = "SELECT run_id FROM runs EXCEPT SELECT run_id FROM scores"
     assert rows(workspace, unscored) == [(replaced.name,)]

@@ -60,7 +60,7 @@ def test_reading_leaves_damaged_runs_and_their_scores_alone(finished, caplog):
         needs = estimate(tiny_plan(), finished, Inline())
         assert (status.counts["done"], status.unscored, needs.missing) == (4, 0, 0)
         assert rows(finished, SCORES) == scores
-    assert f"2 finished runs have lost {WEIGHTS}" in caplog.text
+    assert f"2 finished runs have a missing or damaged {WEIGHTS}" in caplog.text
     assert run_inline(finished)[1] == []
     assert files(finished) == before and not (finished.root / "damaged").exists()
 
