@@ -10,8 +10,8 @@ from disbench.storage.index.study_view import (
     early_metrics,
     final_metrics,
 )
+from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER, parallel_runs
 from disbench.studies.dispatch.remaining import remaining_work
 from disbench.studies.dispatch.target import Target
@@ -77,9 +77,7 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     kinds = Counter((run.stack_key, run.run_id in work.keeping_optimizer) for run in missing)
     files = _FILES_PER_JOB * (stack_count + scoring_jobs) + _FILES_PER_STUDY * bool(total)
     files += sum(count * early[key] for key, count in stacks.items())  # a record for each step
-    files += len(
-        {run.run_id[:2] for run in missing} - {run_id[:2] for run_id in published_ids(workspace)}
-    )
+    files += len({run.run_id[:2] for run in missing}.difference(visible_names(workspace.runs)))
     if placement.is_supervised:
         files += jobs * (1 + placement.gpus)  # a log, and a record for each idle GPU
         overlapped = placement.scoring == "overlapped" and has_tables
