@@ -60,6 +60,10 @@ def run_query(workspace: Workspace, query: str) -> Answer:
 
 
 def _advice(db: Connection, query: str, cause: str) -> str:
+    if "\u00a0" in query:
+        return "It holds no-break spaces, as text from a web page may. Type ordinary ones."
+    if re.search("[‘’“”]", cause):
+        return "It holds curly quotation marks. Type straight ones."
     if not (unknown := _UNKNOWN_COLUMN.fullmatch(cause)):
         return f"Give one read-only SELECT over {_MAIN_RELATIONS}."
     name = unknown[1] or unknown[2] or ""
@@ -90,8 +94,9 @@ def _on_sqlite(db: Connection, query: str) -> Answer:
     try:
         if '"' not in query and "->" not in query:
             return _answer(connection.execute(query))
-        warnings = sqlite_names.check_quoted_names(connection, query)
-        answer = _answer(connection.execute(sqlite_names.with_whole_keys(query)))
+        exact = sqlite_names.with_whole_keys(query)
+        warnings = sqlite_names.check_quoted_names(connection, exact)
+        answer = _answer(connection.execute(exact))
         titles = [sqlite_names.as_typed(title, query) for title in answer.columns]
         return Answer(titles, answer.rows, warnings)
     finally:

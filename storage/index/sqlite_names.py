@@ -44,13 +44,15 @@ def check_quoted_names(connection: sqlite3.Connection, query: str) -> list[str]:
     It never does so for a name in backticks, so it is asked to compile the query with those.
     `study = "mine"` was released, and still works. For that, a warning is returned.
     """
-    identifiers = (each for each in _tokens(query) if each.token_type is TokenType.IDENTIFIER)
+    tokens = _tokens(query)
+    identifiers = (each for each in tokens if each.token_type is TokenType.IDENTIFIER)
     names = {each.start: each for each in identifiers if query[each.start] == '"'}
+    begin = next((each.start for each in tokens if each.token_type is not TokenType.SEMICOLON), 0)
 
     def first_unknown(starts: Iterable[int]) -> str | None:
         strict = _replaced(query, {names[at]: quoted(names[at].text, "`") for at in starts})
         try:
-            connection.execute(f"EXPLAIN {strict}")
+            connection.execute(f"EXPLAIN {strict[begin:]}")
         except sqlite3.Error as error:  # any other error is found when the query runs
             if str(error).startswith(_UNKNOWN):
                 return str(error).removeprefix(_UNKNOWN)
@@ -89,13 +91,23 @@ def _replaced(query: str, texts: Mapping[Token, str]) -> str:
 def _compared(query: str) -> dict[int, list[int]]:
     """Where a name starts in the query → where the names start that it is compared with."""
     others = defaultdict(list)
-    with suppress(SqlglotError):
-        tree = sqlglot.parse_one(query, read="sqlite", error_level=ErrorLevel.IGNORE)
-        for one, other in (pair for node in tree.walk() for pair in _comparisons(node)):
-            for value, column in ((_bare(one), _source(other)), (_bare(other), _source(one))):
-                if isinstance(value, exp.Column) and isinstance(column, exp.Column):
-                    others[value.this.meta.get("start")].append(column.this.meta.get("start"))
+    for one, other in (pair for node in _nodes(query) for pair in _comparisons(node)):
+        for value, column in ((_bare(one), _source(other)), (_bare(other), _source(one))):
+            if isinstance(value, exp.Column) and isinstance(column, exp.Column):
+                others[value.this.meta.get("start")].append(column.this.meta.get("start"))
     return others
+
+
+def _nodes(query: str) -> Iterator[Any]:
+    """sqlglot gives up at syntax that it does not know, so it starts again at each WHERE."""
+    tokens = _tokens(query)
+    parser = sqlglot.Dialect.get_or_raise("sqlite").parser(error_level=ErrorLevel.IGNORE)
+    wheres = [at for at, each in enumerate(tokens) if each.token_type is TokenType.WHERE]
+    for at in (None, *wheres):
+        with suppress(SqlglotError):
+            part = tokens[at:]
+            trees = parser.parse_into(exp.Where, part, query) if at else parser.parse(part, query)
+            yield from (node for tree in trees if tree for node in tree.walk())
 
 
 def _comparisons(node: Any) -> Iterator[tuple[Any, Any]]:

@@ -34,6 +34,7 @@ from disbench.studies.search.search_file import (
 
 _MAX_RUNS = 2500
 _POINTS_PROBED = 200
+_POINTS_WANTED = 30  # a setting that is idle in so many, and at the ends, gets a warning
 Point = Mapping[str, Any]  # a value for each searched key
 
 
@@ -222,7 +223,8 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
         itertools.islice(unused, len(seeds) if file.fresh_seeds is None else file.fresh_seeds)
     )
     space = Space(study, ranges, data_folder)
-    examples = _workable_settings(space)
+    workable = _workable_settings(space)
+    examples = _first_of_each_architecture(workable)
     check_steps(study, space.at_ends)
     for objective in objectives:
         if find_metric(objective.score).needs_peers and 1 in (len(seeds), len(fresh)):
@@ -234,28 +236,37 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     search = Search(
         study, file, space, examples, objectives, seeds, fresh, stops, data_folder, written
     )
-    warn_of_idle(study, [*space.at_ends, *examples])
+    warn_of_idle(study, [*space.at_ends, *workable])
     search.outline().warn_of_caveats()
     return search
 
 
 def _workable_settings(space: Space) -> list[Configuration]:
-    architectures = {setting.run.architecture.name for setting in space.at_ends}
-    found: dict[str, Configuration] = {}
+    """Those of some random points that can be trained. Every architecture is among them."""
+    lacking = {setting.run.architecture.name for setting in space.at_ends}
+    found: list[Configuration] = []
     refusal: object = "it was never drawn"
     for point in random_points(space.ranges, 0, _POINTS_PROBED):
         try:
-            setting = space.setting(point)
-            found.setdefault(setting.run.architecture.name, setting)
+            found.append(space.setting(point))
+            lacking.discard(found[-1].run.architecture.name)
         except InputError as error:
             refusal = error
-        if found.keys() == architectures:
-            return list(found.values())
-    lacking = " or ".join(sorted(architectures - found.keys()))
-    raise InputError(
-        f"none of {_POINTS_PROBED} random points of search.space can be trained with the "
-        f"architecture {lacking}. The last reason was: {refusal}"
-    )
+        if not lacking and len(found) >= _POINTS_WANTED:
+            break
+    if lacking:
+        raise InputError(
+            f"none of {_POINTS_PROBED} random points of search.space can be trained with the "
+            f"architecture {' or '.join(sorted(lacking))}. The last reason was: {refusal}"
+        )
+    return found
+
+
+def _first_of_each_architecture(settings: list[Configuration]) -> list[Configuration]:
+    first: dict[str, Configuration] = {}
+    for setting in settings:
+        first.setdefault(setting.run.architecture.name, setting)
+    return list(first.values())
 
 
 def _stops(file: SearchFile, objectives: list[Objective], steps: int) -> list[int]:

@@ -29,6 +29,7 @@ def ask(tmp_path_factory):
         'SELECT "mgi" FROM results_wide WHERE study = "mgi"',
         'SELECT mig FROM results_wide WHERE study = "mine" AND "mgi" > 0.5',
         'SELECT r."mgi" FROM results_wide r',
+        ';WITH t AS (SELECT "mgi" FROM results_wide) SELECT * FROM t',
         *(
             f"SELECT mig FROM results_wide WHERE {condition}"
             for condition in (
@@ -78,6 +79,30 @@ def test_the_value_of_a_comparison_is_text_with_a_warning(ask, condition, rows):
     with pytest.warns(UserWarning, match="is not a column, so it was read as text") as caught:
         assert len(ask(f"SELECT mig FROM results_wide r WHERE {condition}")) == rows
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "SELECT CAST(seed AS unsigned big int) FROM runs",
+        "SELECT 1 FROM runs r, scores s ON r.run_id = s.run_id",
+    ],
+)
+def test_the_value_is_text_also_after_syntax_that_only_sqlite_has(ask, start):
+    with pytest.warns(UserWarning, match="read as text"):
+        assert len(ask(f'{start} WHERE method = "a"')) == 2
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELECT mig\n\u00a0\u00a0FROM results_wide", "no-break spaces"),
+        ("SELECT mig FROM results_wide WHERE study = ‘mine’", "curly quotation marks"),
+    ],
+)
+def test_a_pasted_query_is_told_what_is_wrong_with_it(ask, query, cause):
+    with pytest.raises(disbench.StorageError, match=cause):
+        ask(query)
 
 
 def test_known_names_comments_and_text_are_left_alone(ask):

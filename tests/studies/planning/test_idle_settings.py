@@ -78,6 +78,13 @@ def test_a_search_over_an_idle_setting_gets_a_warning(caplog, estimators, warnin
     assert len(idle(caplog)) == warnings
 
 
+def test_a_search_gets_no_warning_if_only_some_trials_switch_a_setting_off(caplog):
+    space = {"method.gamma": [0, 10], "method.c_max": [0, 5], "method.anneal_steps": [1, 2]}
+    content = TINY | {"methods": "annealed_vae", "search": {"objective": "mig", "space": space}}
+    plan_search(StudyFile.parse(content, ""), data_folder())
+    assert not idle(caplog)
+
+
 @pytest.mark.parametrize(
     ("methods", "search", "key"),
     [
