@@ -4,7 +4,6 @@ The table is a file, or is made of NumPy arrays, torch tensors and DataFrames.
 `constants` are the names of the columns that describe the whole model, such as noise_correlation.
 """
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
+from disbench.storage.exchange.tables.names import is_file_column
 from disbench.storage.exchange.tables.reading import block_columns, check_shape, read_table
 from disbench.storage.exchange.tables.table import (
     Column,
@@ -23,6 +23,7 @@ from disbench.storage.exchange.tables.table import (
     check_size,
     plain_name,
 )
+from disbench.suggestions import closest
 
 _SOURCE = "the input"
 
@@ -177,11 +178,13 @@ def _account_for_others(table: Table, constants: Collection[str], warn: Warn) ->
 def _misspelling(name: str, table: Table, constants: Collection[str]) -> str | None:
     """The kind of column that `name` resembles, if the table has room for another such."""
     absent = set(constants) - {column.name for column in table.columns}
-    if constant := difflib.get_close_matches(name, absent, cutoff=0.85):
-        return constant[0]
+    if (constant := closest(name, absent)) and abs(len(constant) - len(name)) <= 1:
+        return constant
+    if is_scored(name, constants) or is_file_column(name):
+        return None
     stems = {re.split(r"[_\d]", name)[0], re.sub(r"[_\d]", "", name)}
     for word in (*_PREFIXES, "split"):
-        if is_scored(name, constants) or not difflib.get_close_matches(word, stems, cutoff=0.75):
+        if not closest(word, stems):
             continue
         if word == "prior" and not name[-1].isdecimal():  # such as priority, or the prior's name
             continue

@@ -9,12 +9,6 @@ from disbench.storage.exchange.importers.findings import Findings, listing
 from disbench.storage.workspace.declarations import Declarations, first_release
 from disbench.suggestions import closest
 
-# The datasets that reports of papers look for. Their classes are out of reach without torch.
-KNOWN_DATASETS = (
-    *("dsprites", "color_dsprites", "noisy_dsprites", "scream_dsprites", "sprites", "shapes3d"),
-    *("cars3d", "smallnorb", "mpi3d_toy", "mpi3d_realistic", "mpi3d_real", "celeba", "mnist"),
-    "fashion_mnist",
-)
 _ROUNDING = 1e-6
 _FEWEST_CONSTANT = 3  # two equal values may be chance
 _MOST_PLACES = 5
@@ -63,12 +57,11 @@ def doubtful_names(names: Mapping[str, Iterable[str]]) -> Iterator[str]:
     """`names` has those of the study's datasets, methods and scores, under these three words."""
     shipped = first_release()
     known = {
-        "dataset": {name: name for name in KNOWN_DATASETS} | {"3dshapes": "shapes3d"},
         "method": {n: name for name, each in shipped.methods.items() for n in (each.label, name)},
         "score": {name: name for name in shipped.scores},
     }
     for what, given in names.items():
-        meaning = {_letters(spelling): name for spelling, name in known[what].items()}
+        meaning = {_letters(spelling): name for spelling, name in known.get(what, {}).items()}
         spellings = defaultdict(list)
         for name in sorted(set(given)):
             spellings[_letters(name)].append(name)

@@ -27,6 +27,9 @@ _EXPECTED = (
     "A table needs dataset, method, strength and seed, and either metric and value or one column "
     "for each score."
 )
+_LIKE_NUMBER = re.compile(r"[+−-]?[.,]?\d")
+_TIME_OR_HASH = re.compile(r"\d+([-/.])\d\d?\1\d.*|\d+(:\d\d| days).*|(?=.*[a-df])[\da-f-]{5,}")
+_NEARLY_ALL = 0.8  # some runs of a grid crash
 _SPLIT = re.compile(r"(?i)(eval|evaluation|val|valid|validation|test|final|scores?)[/.]")
 
 
@@ -58,11 +61,12 @@ def assign_roles(
     )
     export = read_export(table, as_axes, left_out)
     names = {column.name for column in export.columns}
-    is_long = "metric" in names
+    is_long = "metric" in names and ("value" in names or not export.is_tracked)
     roles = Roles(ignored=[*table.others, *export.bookkeeping], notes=export.notes)
     roles.named = {c.name: c for c in export.columns if c.name in (*MAIN, *_EXPORTED)}
     if export.is_tracked and not is_long:
         roles.named.pop("value", None)  # Optuna's objective
+        roles.named.pop("metric", None)  # a setting
     for column in export.columns:
         name = column.name
         if name in left_out or (_BOOKKEEPING.fullmatch(name) and name not in as_axes):
@@ -109,7 +113,8 @@ def assign_roles(
 def _holds_numbers(column: Column) -> bool:
     """True if at least half of the filled cells are numbers. The rest may be typing errors."""
     cells = [text for text, gap in zip(column.texts(), column.gaps(), strict=True) if not gap]
-    return 2 * sum(bool(re.match(r"[+−-]?[.,]?\d", text)) for text in cells) >= len(cells)
+    numbers = [text for text in cells if _LIKE_NUMBER.match(text)]
+    return 2 * sum(not _TIME_OR_HASH.fullmatch(text) for text in numbers) >= len(cells)
 
 
 def _seeds_by_value(column: Column, roles: Roles) -> dict[tuple[str, ...], dict[str, set[str]]]:
@@ -133,10 +138,13 @@ def _changes_with_every_seed(column: Column, roles: Roles) -> bool:
 
 
 def _is_shared_by_seeds(column: Column, roles: Roles) -> bool:
-    """Some trackers do not mark settings. Unlike a score's, each of their values has every seed."""
+    """Some trackers do not mark settings. Unlike a score's, their values have nearly all seeds."""
     groups = [list(group.values()) for group in _seeds_by_value(column, roles).values()]
-    has_several = any(len(group[0]) > 1 for group in groups) and any(column.texts())
-    return has_several and all(each == group[0] for group in groups for each in group)
+    groups = [group for group in groups if len(set().union(*group)) > 1]
+    groups = [group for group in groups if len(group) > 1] or groups
+    found = sum(len(seeds) for group in groups for seeds in group)
+    possible = sum(len(group) * len(set().union(*group)) for group in groups)
+    return any(column.texts()) and found > _NEARLY_ALL * possible
 
 
 def _without_splits(scores: list[Column]) -> list[Column]:

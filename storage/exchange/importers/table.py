@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.importers.findings import (
@@ -32,11 +34,12 @@ from disbench.storage.exchange.importers.roles import (
 )
 from disbench.storage.exchange.importers.settings import read_settings
 from disbench.storage.exchange.importers.trackers import is_bookkeeping, may_name
-from disbench.storage.exchange.tables.numbers import decimal_marks
+from disbench.storage.exchange.tables.numbers import decimal_marks, matches
 from disbench.storage.exchange.tables.reading import read_table
 from disbench.storage.exchange.tables.table import Column
 
 _MOST_PROBLEMS, _MOST_CONFLICTS = 20, 3
+_PERCENT = r"(\d)\pZ*%\pZ*$"
 # A report's tables have columns of these names, which an axis must not overwrite.
 _TAKEN = {*MAIN, "run_id", "status", "stack_key", "reason", "axes", "latent_dim", "runs", "n"}
 
@@ -62,10 +65,10 @@ def read_score_table(path: Path, axes: Sequence[str] = (), ignore: Sequence[str]
     if {"metric", "value"} <= named.keys():
         with _collected(problems):
             metrics = [*map(_score_name, _labels(named["metric"], findings))]
-            cells.append((metrics, _values(named["value"])))
+            cells.append((metrics, _values(named["value"], findings)))
     for column in roles.scores:
         with _collected(problems):
-            cells.append(_score_column(column))
+            cells.append(_score_column(column, findings))
     _refuse(path, problems)
     if not (cells := [(names, values) for names, values in cells if any(names)]):
         cause = "its columns of scores are empty." if rows else " ".join(roles.notes[:1])
@@ -122,10 +125,11 @@ def _narrow_marks(roles: Roles) -> None:
         roles.settings, roles.scores = [*map(marked, roles.settings)], [*map(marked, roles.scores)]
 
 
-def _score_column(column: Column) -> tuple[list[str | None], list[float]]:
+def _score_column(column: Column, findings: Findings) -> tuple[list[str | None], list[float]]:
     name = _score_name(unescaped(column.title))
     try:
-        return [name if text else None for text in column.texts()], _values(column)
+        values = _values(column, findings, "%" in column.title and bool(shipped_name(name)))
+        return [name if text else None for text in column.texts()], values
     except StorageError as error:
         if shipped_name(name):
             raise
@@ -230,8 +234,21 @@ def _optional_numbers(column: Column) -> list[float | None]:
     return [None if gap else number for number, gap in zip(numbers, column.gaps(), strict=True)]
 
 
-def _values(column: Column) -> list[float]:
+def _values(column: Column, findings: Findings, titled_percent: bool = False) -> list[float]:
+    """A spreadsheet saves 0.21 as 21% if that is how it shows the cell."""
+    if (signed := matches(column.filled("").cells, _PERCENT)).any():
+        column = replace(column, cells=pc.replace_substring_regex(column.cells, _PERCENT, r"\1"))
+    if (in_percent := signed | titled_percent).any():
+        findings.note(
+            f"{column.title} has values in percent, starting at "
+            f"{column.place(int(in_percent.argmax()))}. They are divided by 100."
+        )
     return [
-        (math.inf if "inf" in text.lower() else math.nan) if number is None else number
-        for number, text in zip(_optional_numbers(column), column.texts(), strict=True)
+        (math.inf if "inf" in text.lower() else math.nan) if number is None else number / divisor
+        for number, text, divisor in zip(
+            _optional_numbers(column),
+            column.texts(),
+            np.where(in_percent, 100, 1).tolist(),
+            strict=True,
+        )
     ]

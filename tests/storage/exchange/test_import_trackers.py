@@ -62,6 +62,26 @@ EXPORTS = {
         "0.2{i},174082000{i},False,1,ab_{i},2025-03-0{i},6{i}.1,6{i}.1,41{i},n{i},10.0.0.{i},6{i}.1,"
         "1,dsprites,beta_vae,4,{i},0.5,ab_{i}",
     ),
+    "ray train": (
+        "mig,done,trial_id,logdir,config/train_loop_config/dataset,config/train_loop_config/method,"
+        "config/train_loop_config/strength,config/train_loop_config/seed,config/dropout",
+        "0.2{i},True,ab_{i},ab_{i},dsprites,beta_vae,4,{i},0.5",
+    ),
+    "wandb with Lightning": (
+        "Name,State,dataset,model,strength,seed,dropout,device,num_workers,save_dir,slurm_job_id,"
+        "epoch,trainer/global_step,recon._type,recon.size,mig",
+        "run-{i},finished,dsprites,beta_vae,4,{i},0.5,cuda:0,4,out,70{i},9{i},30{i},image-file,8{i},"
+        "0.2{i}",
+    ),
+    "sacred": (
+        "_id,status,start_time,stop_time,host.cpu,config.dataset,config.method,config.strength,"
+        "config.seed,config.dropout,metrics.mig",
+        "{i},COMPLETED,2025-03-0{i},2025-03-0{i},Xeon,dsprites,beta_vae,4,{i},0.5,0.2{i}",
+    ),
+    "unknown times and hashes": (
+        "status,duration,launched,sha,dataset,method,strength,seed,dropout,mig",
+        "FINISHED,6{i},2025-03-0{i},{i}3fa9c1,dsprites,beta_vae,4,{i},0.5,0.2{i}",
+    ),
     "optuna": (
         "number,values_mig,datetime_start,datetime_complete,duration,params_strength,params_seed,"
         "params_dropout,user_attrs_dataset,user_attrs_method,system_attrs_grid_id,state",
@@ -110,6 +130,20 @@ def test_unfinished_runs_are_left_out_unless_asked_for(tmp_path):
     rows[2] = rows[2].replace("0.23", "high")
     with pytest.raises(StorageError, match=r"line 4 \(row 2,"):
         read(tmp_path, header, rows)
+
+
+def test_neptune_marks_failed_runs_in_a_column_of_their_own(tmp_path):
+    header, rows = export("neptune")
+    rows = [f"{row},{failed}" for row, failed in zip(rows, (True, False, False), strict=True)]
+    rows[1] = rows[1].replace("Inactive", "Active")
+    assert [run[3] for run in read(tmp_path, f"{header},sys/failed", rows)[0]] == [3]
+
+
+def test_an_unmarked_setting_is_found_although_a_run_is_missing(tmp_path):
+    cells = [(0.1, 0, 5), (0.1, 1, 5), (0.1, 2, 6), (0.2, 0, 5), (0.2, 1, 5)]
+    rows = [f"x,finished,d,m,{dropout},{seed},{units}" for dropout, seed, units in cells]
+    scores, _ = read(tmp_path, "Name,State,dataset,method,dropout,seed,units", rows)
+    assert scores == {("d", "m", None, s, (("dropout", d),)): {"units": u} for d, s, u in cells}
 
 
 def test_a_plain_table_keeps_a_column_with_a_trackers_name(tmp_path):

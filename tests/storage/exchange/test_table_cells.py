@@ -2,13 +2,8 @@
 
 import pytest
 
-from disbench.benchmark.datasets.base import DATASETS
 from disbench.storage.errors import StorageError
-from disbench.storage.exchange.importers.doubts import (
-    KNOWN_DATASETS,
-    doubtful_names,
-    doubtful_scores,
-)
+from disbench.storage.exchange.importers.doubts import doubtful_names, doubtful_scores
 from disbench.storage.exchange.importers.table import read_score_table
 from disbench.storage.exchange.tables.reading import read_table
 from support.importing import import_table
@@ -131,15 +126,33 @@ def test_scores_that_cannot_be_right_are_named(write, title, cells, words):
 
 
 def test_doubts_reach_the_user(workspace):
-    change = import_table(workspace, "dataset,method,mig\ndsprites.,beta_vae,7.5\n")
+    change = import_table(workspace, "dataset,method,mig\ndsprites,beta_vae.,7.5\n")
     assert "7.5 in" in change.warnings[0]
-    assert "'dsprites.' is kept as a name of its own. If it is dsprites," in change.notes[0]
+    assert "'beta_vae.' is kept as a name of its own. If it is beta_vae," in change.notes[0]
 
 
 def test_only_slips_of_known_names_are_named():
-    slips = {"dataset": ["dSprites", "shape3d"], "method": ["β-VAE", "factr_vae"]}
+    slips = {"method": ["β-VAE", "factr_vae"]}
     meant = [note.split("If it is ")[1].split(",")[0] for note in doubtful_names(slips)]
-    assert meant == ["dsprites", "shapes3d", "factor_vae", "beta_vae"]
+    assert meant == ["factor_vae", "beta_vae"]
     own = {"dataset": ["sprites", "dsprites", "toys"], "method": ["s2_factor_vae", "vae", "mlvae"]}
     assert not list(doubtful_names(own))
-    assert set(KNOWN_DATASETS) <= set(DATASETS.all())
+    (note,) = doubtful_names({"dataset": ["dsprites", "dSprites."]})
+    assert "look alike, but count as different datasets" in note
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "other"),
+    [
+        ("sap", ["21%", "0.5 %", "0.3"], "0.21"),
+        ("sap", ["21\u00a0%", "0,5%", "30%"], "0,21"),
+        ("SAP (%)", ["21", "0.5", "30"], "0.21"),
+    ],
+)
+def test_values_that_are_marked_as_percent_are_divided(write, title, cells, other):
+    findings = read_score_table(write(title, cells, other))
+    found = [
+        s.value for run in findings.runs.values() for (v, _), s in run.items() if v[0] == "sap"
+    ]
+    assert found == [0.21, 0.005, 0.3]
+    assert any("in percent, starting at" in note and "line 2" in note for note in findings.notes)
