@@ -132,6 +132,8 @@ def _check_commas(node: Node, source: str) -> None:
     """Between brackets or braces every comma parts two values, so [10,000] is 10 and 0."""
     pairs = list(pairwise(_children(node))) if cast(CollectionNode, node).flow_style else []
     tight = [(a, b) for a, b in pairs if b.start_mark.index == a.end_mark.index + 1]
+    numbers = [int(each.value) for each in chain(*tight) if str(each.value).isdecimal()]
+    is_rising = len(numbers) == 2 * len(pairs) > 2 and numbers == sorted(numbers)  # [1,10,100]
     for first, second in tight:
         if not first.tag == second.tag == f"{TAG}int":
             continue
@@ -144,7 +146,8 @@ def _check_commas(node: Node, source: str) -> None:
                 f"{where}: {second.value} looks like part of a number with a thousands comma, but "
                 f"a comma parts two values here. Write numbers without commas, such as {whole}."
             )
-        if len(tight) < len(pairs) or typed.endswith("00"):  # [64,128] leaves no doubt
+        # [64,128] leaves no doubt either.
+        if len(tight) < len(pairs) or (typed.endswith("00") and not is_rising):
             _log.warning(
                 "%s: %s is ambiguous, and is read as two numbers. Write %s for one number, or "
                 "put a space after the comma.",

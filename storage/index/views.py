@@ -55,6 +55,9 @@ def refresh_wide_view(db: Connection) -> None:
     scores = list(dict.fromkeys([*SHIPPED_SCORES.split(), *_named_scores(db)]))
     columns = dict(itertools.islice(_columns_of(scores), MAX_COLUMNS - len(_KEY_COLUMNS)))
     present = list(db.exec_driver_sql("SELECT * FROM results_wide LIMIT 0").keys())
+    # A column keeps its place, or PostgreSQL could not replace a view that users have built on.
+    places = {column: place for place, column in enumerate(present)}
+    columns = dict(sorted(columns.items(), key=lambda each: places.get(each[1], len(places))))
     wanted = [*_KEY_COLUMNS, *columns.values()]
     if present == wanted:
         return

@@ -55,6 +55,8 @@ def _option_value(option: str, given: Any) -> Any:
         if option in _FLAGS.split():
             _log.warning("sbatch.%s is empty, so it is left out. Write true to set it.", option)
         return False
+    if option not in _NAMES.split() and re.fullmatch(r"\d{1,3}(_\d{3})+", str(as_text(given))):
+        return str(plain(given))  # sbatch does not read 16_000
     if option in _FLAGS.split():
         return _TRUTH.get(str(as_text(given)).lower(), as_text(given))
     is_switch = isinstance(plain(given), bool) and option not in _NAMES.split()

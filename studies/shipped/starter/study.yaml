@@ -17,7 +17,7 @@ model: {architecture: mlp, width: 128, depth: 2, latent_dim: 10}  # or {architec
 training: {steps: 1000, batch_size: 64, learning_rate: 2e-3}
 
 # Without this line a study gets the protocol's whole set. Adding a metric retrains nothing.
-metrics: [mig, sap, modularity, gaussian_tc, elbo]
+metrics: [mig, modularity, gaussian_tc, elbo]
 
 # evaluate: {every: 250, metrics: [mig]}  # also score each run while it trains
 # keep: [snapshots, optimizer]  # to score those steps again, and to train further

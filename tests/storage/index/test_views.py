@@ -64,6 +64,17 @@ def test_every_imported_score_has_a_column_that_later_ones_leave_alone(workspace
     assert wide(workspace).equals(table)
 
 
+def test_a_users_view_outlasts_a_score_that_arrives_out_of_turn(workspace, monkeypatch):
+    import_scores(workspace, "first", {"a": 1})
+    with open_index(workspace) as index:
+        index.db.exec_driver_sql("CREATE VIEW mine AS SELECT study, a FROM results_wide")
+        index.db.commit()
+    monkeypatch.setattr(views, "_named_scores", lambda _: ["b", "a"])
+    import_scores(workspace, "second", {"b": 2})
+    assert list(wide(workspace))[-2:] == ["a", "b"]
+    assert rows(workspace, "SELECT a FROM mine WHERE study = 'first'") == [(1,)]
+
+
 def test_scores_past_the_limit_are_only_in_results(workspace, caplog, monkeypatch):
     workspace.create()
     limit = len(wide(workspace).columns) + 2
