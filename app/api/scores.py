@@ -136,7 +136,8 @@ def score_encoder(
                 images: ImageSet = encoders.OwnImages(own[0], kept, place)
             else:
                 images = catalog.open_dataset(*asked.dataset[0], place)
-        warn_of_caveats(drawing_caveats(chosen, len(images)), warn)
+        by_name = dict(zip(images.factor_names, images.factors.T, strict=True))
+        warn_of_caveats(drawing_caveats(chosen, len(images), by_name), warn)
         scores = encoders.score_function(encoder, images, chosen, representation)
         return _values(scores, chosen, warn)
 

@@ -1,8 +1,9 @@
 """What every dataset provides: a declaration for the planner, and images for a job."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -64,6 +65,10 @@ class Dataset(Component):
     def count_images(self, folder: Path) -> int | None:
         """How many images it has, known without a download. None if that is unknown."""
         return None
+
+    def known_factors(self, folder: Path) -> Mapping[str, NDArray[Any]]:
+        """The scored factors of the user's own data, each [rows]. Other datasets give none."""
+        return {}
 
     def is_binary(self, folder: Path) -> bool:
         """Whether every pixel is black or white, before any resizing."""

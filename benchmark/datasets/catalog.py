@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import platformdirs
 import torch
+from numpy.typing import NDArray
 
 from disbench.benchmark.datasets.base import DATASETS, Dataset, ImageSet, ImageShape
 from disbench.benchmark.datasets.prepared import Prepared
@@ -55,6 +56,9 @@ class Imported(Resizable):
 
     def count_images(self, folder: Path) -> int:
         return self.original(folder).manifest().rows
+
+    def known_factors(self, folder: Path) -> Mapping[str, NDArray[Any]]:
+        return self.original(folder).factors()
 
     def original(self, folder: Path) -> Prepared:
         if not self.prepared(folder).exists():

@@ -76,10 +76,10 @@ def store(name: str, prepared: Prepared, source: Source) -> ImportResult:
     manifest = prepared.write(source)
     if prepared.verify().content_hash != manifest.content_hash:
         raise InputError(
-            f"the name {name!r} already stands for other content. Choose another with --as NAME, "
-            f"or delete {prepared.path} first."
+            f"the name {name!r} already stands for other content, from an earlier import. Choose "
+            f"another with --as NAME, or delete {prepared.path} first."
         )
-    note_constant_factors(name, source, manifest)
+    note_constant_factors(name, source.factors, manifest)
     return ImportResult(name, prepared.path, manifest, was_present)
 
 

@@ -116,8 +116,8 @@ def _ranked(factors: dict[str, NDArray[Any]], rows: int) -> dict[str, NDArray[np
     return {name: column for name, column in ranks.items() if column.any()}
 
 
-def note_constant_factors(name: str, source: Source, manifest: Manifest) -> None:
-    for factor in (each for each in source.factors if each not in manifest.factor_sizes):
+def note_constant_factors(name: str, factors: Iterable[str], manifest: Manifest) -> None:
+    for factor in (each for each in factors if each not in manifest.factor_sizes):
         _log.warning(f"{factor} is the same for every image of {name}, so it is left out.")
 
 
@@ -232,6 +232,10 @@ class Prepared:
         sizes = manifest.factor_sizes
         factors = labels[:, : len(sizes)]
         return PackedImages(pixels, manifest.encoding, manifest.shape, factors, sizes, device)
+
+    def factors(self) -> dict[str, NDArray[np.int64]]:
+        manifest = self.manifest()
+        return dict(zip(manifest.factor_sizes, self._arrays(manifest)[1].T, strict=False))
 
     def source(self, side: int) -> Source:
         """The verified images as uint8, in chunks that stay small when resized to `side`."""

@@ -1,13 +1,14 @@
 """Why a score may not mean what it seems to, told from the images that its rows show."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from disbench.benchmark.components import is_shipped
 from disbench.benchmark.scoring.draws import image_pools, table_rows
 from disbench.benchmark.scoring.metric import ClassifierMetric, Metric, TableMetric
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from disbench.benchmark.datasets.base import Dataset
 
 Caveat = tuple[list[str], str]  # the names of some scores, and what to know about them
+Factors = Mapping[str, NDArray[Any]]  # each [images]
 
 # Repeats raise an accuracy by at most their share. The protocol has 1.3% on dSprites.
 _TOLERATED_SHARE = 0.05
@@ -23,12 +25,12 @@ _TOLERATED_SHARE = 0.05
 def dataset_caveats(metrics: Sequence[Metric], dataset: "Dataset", folder: Path) -> list[Caveat]:
     """The same whether or not the dataset has been downloaded."""
     count = dataset.count_images(folder)
-    return [] if count is None else drawing_caveats(metrics, count)
+    return [] if count is None else drawing_caveats(metrics, count, dataset.known_factors(folder))
 
 
-def drawing_caveats(metrics: Sequence[Metric], num_images: int) -> list[Caveat]:
+def drawing_caveats(metrics: Sequence[Metric], num_images: int, factors: Factors) -> list[Caveat]:
     """Of metrics that draw their rows from this many images, as they do for a run."""
-    return by_text(each for metric in metrics for each in _of_draws(metric, num_images))
+    return by_text(each for metric in metrics for each in _of_draws(metric, num_images, factors))
 
 
 def by_text(caveats: Iterable[Caveat]) -> list[Caveat]:
@@ -61,20 +63,30 @@ def too_few_images(metric: Metric, num_images: int, num_train: int) -> Iterator[
         yield list(metric.scores), text
 
 
-def _of_draws(metric: Metric, num_images: int) -> Iterator[Caveat]:
+def constant_factors(
+    metric: Metric, factors: Factors, train: NDArray[np.integer]
+) -> Iterator[Caveat]:
+    """A rare value may be missing from the training rows."""
+    if type(metric).reads_factors and is_shipped(metric):
+        for name, values in factors.items():
+            if len(np.unique(values[train])) == 1:
+                text = f"{name} is the same in all {len(train):,} training rows, so it is left out."
+                yield list(metric.scores), text
+
+
+def _of_draws(metric: Metric, num_images: int, factors: Factors) -> Iterator[Caveat]:
     if not isinstance(metric, TableMetric | ClassifierMetric):
         return
     disjoint = isinstance(metric, ClassifierMetric) and metric.disjoint
     pools = image_pools(num_images, metric.seed, disjoint)
     if is_small := len(pools["train"]) < metric.num_train:
         yield from too_few_images(metric, len(pools["train"]), metric.num_train)
-    if disjoint:
-        return
     if isinstance(metric, TableMetric):
         train = table_rows(pools["train"], metric.seed, "train", metric.num_train)
         test = table_rows(pools["test"], metric.seed, "test", metric.test_rows)
         yield from repeated_rows(metric, train, test)
-    elif is_small:
+        yield from constant_factors(metric, factors, train)
+    elif is_small and not disjoint:
         # A row of the BetaVAE or FactorVAE score pools at least 64 images, so training sees them
         # all. With more images than rows, the classifier is too small to learn single images.
         yield list(metric.scores), _repeats(metric, 1)

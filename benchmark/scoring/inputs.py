@@ -1,7 +1,7 @@
 """What a metric scores: a representation table, and the model behind it if that is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
@@ -44,6 +44,18 @@ class Codes:
         if compute not in self._shared:
             self._shared[compute] = compute(self)
         return cast(T, self._shared[compute])
+
+
+def varying_factors(codes: Codes) -> NDArray[np.bool_]:
+    """[factors]: which have more than one value in the training rows."""
+    return np.asarray((codes.train_factors != codes.train_factors[:1]).any(axis=0))
+
+
+def without_constant_factors(codes: Codes) -> Codes:
+    kept = codes.shared(varying_factors)
+    return replace(
+        codes, train_factors=codes.train_factors[:, kept], test_factors=codes.test_factors[:, kept]
+    )
 
 
 class MetricInputs:

@@ -4,6 +4,7 @@ Importing a metric imports neither torch nor scikit-learn.
 """
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,9 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from disbench.benchmark.components import Component, Neutral, Registry
+from disbench.benchmark.components import Component, Neutral, Registry, is_shipped
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.benchmark.scoring.inputs import KINDS, Codes, Kind, MetricInputs, Undefined
+from disbench.benchmark.scoring.inputs import (
+    KINDS,
+    Codes,
+    Kind,
+    MetricInputs,
+    Undefined,
+    varying_factors,
+    without_constant_factors,
+)
 from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 
 SampleSize = Annotated[int, Field(ge=2, le=1_000_000)]
@@ -48,6 +57,24 @@ def _score(kind: Kind, name: str, value: float | Undefined) -> Score:
     if not math.isfinite(value):
         return Score(kind, name, None, f"the result is not finite ({value})")
     return Score(kind, name, float(value))
+
+
+def with_factor_names(score: Score, names: Sequence[str]) -> Score:
+    """A metric's reason names a factor by its position, as in factor_0."""
+    if score.reason is None:
+        return score
+    named = {f"factor_{index}": name for index, name in enumerate(names)}
+    reason = re.sub(r"\bfactor_\d+\b", lambda found: named.get(found[0], found[0]), score.reason)
+    return replace(score, reason=reason)
+
+
+def _among_all_factors(score: Score, kept: NDArray[np.bool_]) -> Score:
+    """Of a score that was measured on the `kept` factors alone."""
+    if matrix := score.matrix:
+        values = np.full((len(matrix.values), len(kept)), np.nan)
+        values[:, kept] = matrix.values
+        score = replace(score, matrix=NamedMatrix(matrix.name, values))
+    return with_factor_names(score, [f"factor_{index}" for index in np.flatnonzero(kept)])
 
 
 class Metric(Component):
@@ -134,9 +161,21 @@ class TableMetric(Metric):
         return inputs.codes(kind, self.seed, self.num_train, self.test_rows)
 
     def _evaluate(self, inputs: MetricInputs, kind: Kind) -> list[Score]:
-        first, *others = self.record(kind, lambda: self.measure(self.read(inputs, kind)))
+        try:
+            codes = self.read(inputs, kind)
+        except Undefined as reason:
+            return [_score(kind, name, reason) for name in self.scores]
+        kept = codes.shared(varying_factors)
+        # Plug-ins and `skip_factors` may count on the factors' positions.
+        if kept.all() or not is_shipped(self) or self.skipped_factors():
+            return self._measured(codes, kind)
+        scores = self._measured(codes.shared(without_constant_factors), kind)
+        return [_among_all_factors(score, kept) for score in scores]
+
+    def _measured(self, codes: Codes, kind: Kind) -> list[Score]:
+        first, *others = self.record(kind, lambda: self.measure(codes))
         with suppress(Undefined):
-            first = replace(first, matrix=self.matrix(self.read(inputs, kind)))
+            first = replace(first, matrix=self.matrix(codes))
         return [first, *others]
 
 

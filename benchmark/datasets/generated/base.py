@@ -6,7 +6,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -57,6 +57,17 @@ class Generated(Dataset):
         return Prepared(folder / "generated" / self.fingerprint(folder))
 
 
+class _Content(NamedTuple):
+    """What is kept of a plug-in's arrays, which may be large."""
+
+    manifest: Manifest
+    given: Mapping[str, NDArray[Any]]  # the factors, with any constant ones
+
+    @classmethod
+    def of(cls, source: Source) -> "_Content":
+        return cls(manifest_of(source), source.factors)
+
+
 class ArrayDataset(Generated):
     """A dataset that a plug-in gives as arrays."""
 
@@ -74,14 +85,18 @@ class ArrayDataset(Generated):
         return self.label(f"plugin-{self.name}")
 
     def image_shape(self, folder: Path) -> ImageShape:
-        return self._manifest(folder).shape
+        return self._content(folder).manifest.shape
 
     def count_images(self, folder: Path) -> int:
-        return self._manifest(folder).rows
+        return self._content(folder).manifest.rows
+
+    def known_factors(self, folder: Path) -> Mapping[str, NDArray[Any]]:
+        manifest, given = self._content(folder)
+        return {name: given[name] for name in manifest.factor_sizes}
 
     def current_content(self, folder: Path) -> str:
         """The hash of the images and factors that `arrays` gives. Nothing is written."""
-        return self._as_read(folder).content_hash
+        return self._as_read(folder).manifest.content_hash
 
     def first_content(self, folder: Path) -> str | None:
         """The hash of the first copy that was prepared with this code, if there is one."""
@@ -92,7 +107,7 @@ class ArrayDataset(Generated):
         CONTENT_IN_USE[self.fingerprint(folder)] = self.current_content(folder)
         if not self._prepared(folder).exists():
             source = self.source()
-            self._manifests[folder] = manifest_of(source)  # its files may have changed meanwhile
+            self._contents[folder] = _Content.of(source)  # its files may have changed meanwhile
             CONTENT_IN_USE[self.fingerprint(folder)] = self.current_content(folder)
             # A second time if another process has just made a first copy, of other content.
             while not (prepared := self._prepared(folder)).exists():
@@ -112,32 +127,42 @@ class ArrayDataset(Generated):
         return Source(shape, factors, list(in_chunks(images)))
 
     @functools.cached_property
-    def _manifests(self) -> dict[Path, Manifest]:
+    def _contents(self) -> dict[Path, _Content]:
         """Each plan has its own instance, which reads the arrays once."""
         return {}
 
-    def _as_read(self, folder: Path) -> Manifest:
-        if folder not in self._manifests:
-            first = self._first_copy(folder)
-            try:
-                source = self.source()
-            except OSError as error:  # its only copy can stand in for files that are out of reach
-                if list(first.path.parent.glob(f"{first.path.name}*")) != [first.path]:
-                    raise
-                _log.warning(
-                    f"The dataset {self.name} cannot be read ({error}), so a change would go "
-                    f"unnoticed. Its copy in {first.path} is used."
-                )
-                self._manifests[folder] = first.manifest()
-            else:
-                self._manifests[folder] = manifest_of(source)
-                note_constant_factors(self.name, source, self._manifests[folder])
-        return self._manifests[folder]
+    def _as_read(self, folder: Path) -> _Content:
+        if folder not in self._contents:
+            self._contents[folder] = self._read(folder)
+        return self._contents[folder]
 
-    def _manifest(self, folder: Path) -> Manifest:
+    def _read(self, folder: Path) -> _Content:
+        """Where `arrays` cannot tell whether the data has changed, its only copy stands in."""
+        first = self._first_copy(folder)
+        has_one_copy = list(first.path.parent.glob(f"{first.path.name}*")) == [first.path]
+        try:
+            content = _Content.of(self.source())
+        except Exception as error:  # this machine may lack its files, libraries or variables
+            if isinstance(error, InputError) or not has_one_copy:
+                raise
+            problem = f"cannot be read ({type(error).__name__}: {error})"
+        else:
+            is_new = has_one_copy and content.manifest != first.manifest()
+            if not is_new or content.manifest == manifest_of(self.source()):
+                note_constant_factors(self.name, content.given, content.manifest)
+                return content
+            problem = "gives other arrays at every call"
+        _log.warning(
+            f"The dataset {self.name} {problem}, so a change would go unnoticed. "
+            f"Its copy in {first.path} is used."
+        )
+        return _Content(first.manifest(), first.factors())
+
+    def _content(self, folder: Path) -> _Content:
         prepared = self._prepared(folder)
-        is_chosen = self.fingerprint(folder) in CONTENT_IN_USE and prepared.exists()
-        return prepared.manifest() if is_chosen else self._as_read(folder)
+        if self.fingerprint(folder) in CONTENT_IN_USE and prepared.exists():
+            return _Content(prepared.manifest(), prepared.factors())
+        return self._as_read(folder)
 
     def _prepared(self, folder: Path) -> Prepared:
         first = self._first_copy(folder)

@@ -102,12 +102,9 @@ class MigChen(TableMetric):
                 raise Undefined(
                     f"skip_factors names position {number}, from 0, which the table lacks"
                 )
-        if not factors:
+        if not (scored := [classes for classes in factors.values() if classes.any()]):
             raise Undefined("there are no factors to score")
-        for number, classes in factors.items():
-            if not classes.any():
-                raise Undefined(f"factor_{number} has one value in all training rows")
-        return list(factors.values())
+        return scored
 
 
 def _conditional_entropy(

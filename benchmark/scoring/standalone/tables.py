@@ -1,8 +1,7 @@
 """Scores a user's table, which has no model behind it. Nothing here imports torch."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn
 
@@ -10,10 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring.caveats import Caveat, by_text, repeated_rows, too_few_images
+from disbench.benchmark.scoring.caveats import (
+    Caveat,
+    by_text,
+    constant_factors,
+    repeated_rows,
+    too_few_images,
+)
 from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
-from disbench.benchmark.scoring.metric import ClassifierMetric, Metric, Score, TableMetric
+from disbench.benchmark.scoring.metric import (
+    ClassifierMetric,
+    Metric,
+    Score,
+    TableMetric,
+    with_factor_names,
+)
 from disbench.benchmark.scoring.representation import Representation
 from disbench.benchmark.scoring.standalone.choice import Warn, warn_of_caveats, warn_of_sample_size
 from disbench.benchmark.scoring.standalone.factors import (
@@ -93,12 +104,14 @@ def score_table(table: UserTable, metrics: Sequence[Metric], kind: Kind, warn: W
     given = [inputs(_request(metric), takes_numbers(type(metric))) for metric in metrics]
     scores: list[Score] = []
     caveats: list[Caveat] = []
+    by_title = {factor.title: factor.classes for factor in factors}
     for metric, each in zip(metrics, given, strict=True):
         train, test = images_of(_request(metric))
         sizes = {"num_train": len(train)} | ({"num_test": len(test)} if _holds_out(metric) else {})
         sized = metric.model_copy(update=sizes)
         scores += _evaluate(sized, sizes, each, factors)
         caveats += _caveats(sized, train, test)
+        caveats += constant_factors(metric, by_title, rows_of(_request(metric))[0])
     warn_of_caveats(by_text(caveats), warn)
     return scores
 
@@ -138,22 +151,14 @@ def _evaluate(
             reason = reason or f"needs at least two {key[4:]} rows, but has {size}"
     if reason:
         return [Score(inputs.kinds[0], name, None, reason) for name in metric.scores]
-    return [_with_titles(score, factors) for score in metric.evaluate(inputs)]
+    titles = [factor.title for factor in factors]
+    return [with_factor_names(score, titles) for score in metric.evaluate(inputs)]
 
 
 def _caveats(metric: Metric, train: Index, test: Index) -> Iterator[Caveat]:
     if 2 * (distinct := len(np.unique(train))) < len(train):
         yield from too_few_images(metric, distinct, len(train))
     yield from repeated_rows(metric, train, test)
-
-
-def _with_titles(score: Score, factors: Sequence[Factor]) -> Score:
-    """A metric's reason names a factor by its position. The user knows it by its title."""
-    if score.reason is None:
-        return score
-    titles = {f"factor_{index}": factor.title for index, factor in enumerate(factors)}
-    reason = re.sub(r"\bfactor_\d+\b", lambda name: titles.get(name[0], name[0]), score.reason)
-    return replace(score, reason=reason)
 
 
 def _warn_of_rare_values(factors: Sequence[Factor], rows: int, warn: Warn) -> None:

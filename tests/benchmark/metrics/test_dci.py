@@ -89,9 +89,9 @@ def test_a_class_that_only_test_rows_have_counts_as_errors():
 @pytest.mark.parametrize(
     ("factors", "reason"),
     [
-        (FACTORS * [1, 0, 1], "factor_1 has one value"),
+        (FACTORS * 0, "there are no factors"),
         (FACTORS[:, :0], "there are no factors"),
-        (np.arange(8000)[:, None], "factor_0 has 7,976 values and there are 8,000 rows"),
+        (np.arange(8000)[:, None] * [0, 1], "factor_1 has 7,976 values and there are 8,000 rows"),
     ],
 )
 def test_unusable_factors_give_a_reason_and_no_matrix(factors, reason):

@@ -110,11 +110,9 @@ def test_constant_latents_give_the_most_frequent_class(task):
 
 
 @both_tasks
-def test_a_constant_factor_gives_a_reason(task):
-    found = scores(task, *sample((3, 1), 30), num_test=10).values()
-    assert {(s.value, s.reason) for s in found} == {
-        (None, "factor_1 has one value in all training rows")
-    }
+def test_only_constant_factors_give_a_reason(task):
+    found = scores(task, *sample((1, 1), 30), num_test=10).values()
+    assert {(s.value, s.reason) for s in found} == {(None, "there are no factors")}
 
 
 @both_tasks

@@ -75,7 +75,7 @@ def test_constant_latents_and_scale_change_nothing():
     ("factor", "mean", "reason"),
     [
         ([0, 1, 0, 1], [3, 3, 3, 3], "every latent is constant"),
-        ([1, 1, 0, 1], [0, 1, 2, 3], "factor_0 has one value in all training rows"),
+        ([1, 1, 0, 1], [0, 1, 2, 3], "there are no factors"),
         ([0, 1, 1, 1], [0, 1, 2, 3], "factor_0 has one value in all test rows"),
         ([0, 1, 2, 3], [0, 1, 2, 3], "no value of factor_0 is in both"),
     ],

@@ -79,7 +79,7 @@ def test_mig_chen_explains_a_choice_of_factors_that_cannot_be_scored():
     def found(skip):
         return posterior_score("mig_chen", GRID, 1e-3, GRID * [1, 0, 1], skip_factors=skip)
 
-    assert "factor_1 has one value" in found(0).reason
+    assert found(0).value == found("0 1").value
     assert found(1).value == pytest.approx(1, abs=0.01)
     assert "position 3" in found("1 3").reason
     assert "no factors" in found("0 1 2").reason

@@ -117,7 +117,6 @@ DEGENERATE = {
     "some constant latents": (FACTORS, np.hstack([CONSTANT, MIXED])),
     "all latents constant": (FACTORS, CONSTANT),
     "one latent": (FACTORS, MIXED[:, :1]),
-    "a constant factor": (FACTORS * [1, 0, 1], MIXED),
     "one factor": (FACTORS[:, :1], MIXED),
     "no factors": (FACTORS[:, :0], MIXED),
 }
@@ -150,6 +149,15 @@ def test_a_degenerate_table_gives_what_is_documented(ordinary, column, case):
             assert found.value > ordinary[name].value, name
         elif cell != "·":
             assert found.value == pytest.approx(float(cell), abs=1e-9), name
+
+
+def test_a_factor_that_is_constant_in_the_training_rows_is_left_out(ordinary):
+    rare = np.arange(len(FACTORS)) == len(FACTORS) - 1
+    found = scores_of(np.insert(FACTORS, 1, rare, axis=1), MIXED)
+    assert found == ordinary
+    matrix = found["mig"].matrix.values
+    assert np.isnan(matrix[:, 1]).all()
+    assert (matrix[:, [0, 2, 3]] == ordinary["mig"].matrix.values).all()
 
 
 def test_fewer_latents_than_factors_leave_every_score_defined():

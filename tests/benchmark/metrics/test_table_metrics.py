@@ -86,7 +86,7 @@ def test_known_answer(name, mean, expected):
     ("names", "factors", "mean", "reason"),
     [
         (["mig", "sap", "sap_continuous"], GRID, GRID[:, :1], "two latents"),
-        (["mig", "sap", "sap_continuous"], GRID * [1, 0, 1], GRID, "factor_1 has one value"),
+        (["mig", "sap", "sap_continuous"], GRID * 0, GRID, "no factors"),
         (["mig", "sap", "sap_continuous"], GRID[:, :0], GRID, "no factors"),
         (["modularity"], GRID[:, :1], GRID, "two factors"),
         (["gaussian_tc"], GRID, np.tile(CONSTANT, 2), "constant"),

@@ -23,12 +23,12 @@ def test_the_share_is_that_of_the_runs_table():
     table = Inference(LinearModel(np.eye(3)), FactorImages((30, 30, 30))).table()
     seen = set(map(tuple, table.factors[table.is_train]))
     repeated = np.mean([tuple(row) in seen for row in table.factors[~table.is_train]])
-    found = shares(drawing_caveats([metric("dci"), metric("mig")], 27_000))
+    found = shares(drawing_caveats([metric("dci"), metric("mig")], 27_000, {}))
     assert found == {"dci_informativeness": round(100 * repeated)}
 
 
 def test_a_downstream_task_counts_only_the_rows_that_it_learns_from():
-    found = shares(drawing_caveats([metric("downstream_trees")], 1_000))
+    found = shares(drawing_caveats([metric("downstream_trees")], 1_000, {}))
     assert "downstream_trees_10" not in found
     for size in (100, 1_000, 10_000):
         expected = 100 * (1 - 0.999**size)
@@ -37,8 +37,8 @@ def test_a_downstream_task_counts_only_the_rows_that_it_learns_from():
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_classifier_warns_on_few_images_unless_it_is_disjoint(name):
-    assert 100 in shares(drawing_caveats([metric(name)], 100)).values()
-    ((_, text),) = drawing_caveats([metric(name, disjoint=True)], 100)
+    assert 100 in shares(drawing_caveats([metric(name)], 100, {})).values()
+    ((_, text),) = drawing_caveats([metric(name, disjoint=True)], 100, {})
     assert text.startswith("Only 66 images stand behind the 10,000 training rows")
     assert metric(name, disjoint=True).needs_model
     assert "disjoint" not in metric_variant(metric(name, disjoint=False)).settings

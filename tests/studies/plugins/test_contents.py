@@ -8,6 +8,7 @@ import torch
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
+from disbench.benchmark.scoring.draws import table_rows
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.identity import restore_dataset
@@ -68,6 +69,24 @@ def test_workspaces_that_share_a_data_folder_keep_their_own_content(workspace, t
     shutil.rmtree(tmp_path / "data")
     with pytest.raises(InputError, match="have changed"):
         estimate(tiny_plan(**STUDY), workspace, Inline())
+
+
+def test_unseeded_arrays_keep_their_first_copy(workspace, tmp_path, caplog):
+    random = "np.random.default_rng().random((8, 8, 8))"
+    (tmp_path / "own.py").write_text(SOURCE.replace('np.load("raw.npy")', random))
+    run_inline(workspace, **STUDY)
+    assert estimate(tiny_plan(**STUDY), workspace, Inline()).missing == 0
+    assert "gives other arrays at every call" in caplog.text
+
+
+def test_a_plan_names_a_factor_that_its_rows_do_not_vary(tmp_path):
+    source = SOURCE.replace('"row": np.arange(8)', '"row": np.arange(8), "rare": np.arange(8) == 0')
+    (tmp_path / "own.py").write_text(source)
+    assert 0 not in table_rows(np.arange(8), 0, "train", 3)
+    plan = tiny_plan(**STUDY, metrics=[{"mig": {"num_train": 3}}])
+    assert [caveat.text for caveat in plan.definition.caveats] == [
+        "rare is the same in all 3 training rows, so it is left out."
+    ]
 
 
 def test_the_only_copy_stands_in_for_a_file_that_is_gone(workspace, tmp_path, caplog):
