@@ -1,6 +1,7 @@
 """Codes in one file and their factors in another, joined row by row."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,7 +21,7 @@ from disbench.storage.exchange.codes.columns import (
     is_scored,
     sort_columns,
 )
-from disbench.storage.exchange.tables.names import is_file_column
+from disbench.storage.exchange.tables.names import IMAGE_SUFFIX, holds_file_names, is_file_column
 from disbench.storage.exchange.tables.reading import read_table
 from disbench.storage.exchange.tables.table import Column, Table, plain_name
 
@@ -46,9 +47,7 @@ def read_labelled(path: Path, label_path: Path, constants: Collection[str], warn
     own = [column for column in own if not is_factor(column.name)]
     columns = sort_columns(Table(codes.source, own, codes.others), constants, warn)
 
-    label_ids = {
-        each.name: each for each in labels.columns if _is_id(each.name) or each.name in ids
-    }
+    label_ids = {c.name: c for c in labels.columns if c.name in ids or _tells_rows_apart(c)}
     if key := _key(ids, label_ids):
         rows = _rows_by_key(*key, warn)
     else:
@@ -69,6 +68,12 @@ def read_labelled(path: Path, label_path: Path, constants: Collection[str], warn
 
 def _is_id(name: str) -> bool:
     return name in (*_ROW_LABELS, *_INDEXES) or (is_file_column(name) and name != "images")
+
+
+def _tells_rows_apart(column: Column) -> bool:
+    """A `name` or a `frame` whose values mostly repeat is a factor."""
+    is_distinct = column.name in _ROW_LABELS or 2 * len(set(column.texts())) > len(column)
+    return is_distinct and (_is_id(column.name) or holds_file_names(column))
 
 
 def _read_labels(path: Path) -> Table:
@@ -92,17 +97,20 @@ def _read_labels(path: Path) -> Table:
 def _key(ids: dict[str, Column], label_ids: dict[str, Column]) -> tuple[Column, Column] | None:
     """The column of each file that names the images. Two files may number their rows apart."""
     ours, theirs = (
-        [name for name in each if name not in (*_ROW_LABELS, *_INDEXES)]
+        [n for n, c in each.items() if n not in (*_ROW_LABELS, *_INDEXES) or holds_file_names(c)]
         for each in (ids, label_ids)
     )
     pairs = [(name, name) for name in ours if name in theirs]
-    pairs += itertools.product(ours, theirs)
+    pairs += sorted(
+        itertools.product(ours, theirs),
+        key=lambda pair: holds_file_names(ids[pair[0]]) != holds_file_names(label_ids[pair[1]]),
+    )
     pairs += [(name, name) for name in _INDEXES if name in ids and name in label_ids]
     return (ids[pairs[0][0]], label_ids[pairs[0][1]]) if pairs else None
 
 
 def _rows_by_key(ours: Column, theirs: Column, warn: Warn) -> NDArray[np.intp]:
-    wanted, given = _spellings(ours), _spellings(theirs)
+    wanted, given = _alike(_spellings(ours), _spellings(theirs))
     row_of = {name: row for row, name in enumerate(given)}
     if len(row_of) < len(given):
         twice = Counter(given).most_common(1)[0][0]
@@ -126,6 +134,17 @@ def _rows_by_key(ours: Column, theirs: Column, warn: Warn) -> NDArray[np.intp]:
 def _spellings(column: Column) -> list[str]:
     names, index = column.labels()
     return [names[each].replace("\\", "/") for each in index]
+
+
+def _alike(*files: list[str]) -> list[list[str]]:
+    """Without folders or extensions, if one file has none and no two names then become one."""
+    spellings = list(files)
+    for part in (re.compile(r"^.*/"), IMAGE_SUFFIX):
+        short = [[part.sub("", name) for name in names] for names in spellings]
+        pairs = list(zip(short, spellings, strict=True))
+        if any(a == b for a, b in pairs) and all(len(set(a)) == len(set(b)) for a, b in pairs):
+            spellings = short
+    return spellings
 
 
 def _rows_by_position(

@@ -12,11 +12,18 @@ from numpy.typing import NDArray
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.codes.columns import MAX_FACTORS, PANDAS_INDEXES, Warn
 from disbench.storage.exchange.codes.factors import read_factor
-from disbench.storage.exchange.tables.names import FILE_COLUMNS, is_file_column
+from disbench.storage.exchange.tables.names import (
+    FILE_COLUMNS,
+    IMAGE_SUFFIX,
+    holds_file_names,
+    is_file_column,
+)
 from disbench.storage.exchange.tables.reading import read_table
 from disbench.storage.exchange.tables.table import Column, Table, array_column, plain_name
 
 Factors = dict[str, NDArray[Any]]
+
+_INDEXES = {"", *PANDAS_INDEXES}
 
 
 def factors_from_array(
@@ -41,19 +48,22 @@ def factors_from_table(
         if (table := read_table(path, landmarks)).columns:
             break
     titles = [*(column.title for column in table.columns), *table.others]
-    if not table.columns:
+    names = set(map(plain_name, titles))
+    if table.columns:
+        table = read_table(path, (names - _INDEXES).__contains__, landmarks=landmarks)
+    elif not any(map(IMAGE_SUFFIX.search, titles)):  # or it has no header
+        table = read_table(path, names.__contains__, landmarks=(names - {""}).__contains__)
+    if not (ids := [c for c in table.columns if is_file_column(c.name) or holds_file_names(c)]):
         raise StorageError(
             f"{path} should have one column of file names, called file, filename, path, image_id "
             f"or the like, but its columns are {titles!r:.200}. Name them in its first line: "
             "file,shape,size"
         )
-    names = set(map(plain_name, titles)) - {"", *PANDAS_INDEXES}
-    table = read_table(path, names.__contains__, landmarks=landmarks)
     for note in table.notes:
         warn(note)
-    key, rows = _file_column(table, folder, files)
-    columns = [column for column in table.columns if column is not key]
-    further_ids = [c for c in columns if is_file_column(c.name) and len(set(c.texts())) == len(c)]
+    key, rows = _file_column(ids, folder, files)
+    columns = [c for c in table.columns if c is not key and c.name not in _INDEXES]
+    further_ids = [c for c in columns if c in ids and len(set(c.texts())) == len(c)]
     if ignored := [*table.others, *(column.title for column in further_ids)]:
         warn(f"These columns of {path} are ignored: {ignored!r:.200}.")
     if not (columns := [column for column in columns if column not in further_ids]):
@@ -62,7 +72,7 @@ def factors_from_table(
 
 
 def _file_column(
-    table: Table, folder: Path, files: Sequence[Path]
+    ids: Sequence[Column], folder: Path, files: Sequence[Path]
 ) -> tuple[Column, NDArray[np.intp]]:
     """The column that fits the files, and each file's row."""
 
@@ -70,7 +80,7 @@ def _file_column(
         return not column.texts()[0].endswith(files[0].suffix), column.name not in FILE_COLUMNS
 
     errors = []
-    for column in sorted((c for c in table.columns if is_file_column(c.name)), key=doubt):
+    for column in sorted(ids, key=doubt):
         try:
             return column, _row_of_each_file(column, folder, files)
         except StorageError as error:
@@ -108,7 +118,10 @@ def _classes(columns: Sequence[Column], bins: int | None, warn: Warn) -> Factors
 
 
 def _row_of_each_file(column: Column, folder: Path, files: Sequence[Path]) -> NDArray[np.intp]:
-    """A row names an image by any ending of its path, with or without the extension."""
+    """A row names an image by any ending of its path, with or without the extension.
+
+    A path from another machine may begin otherwise, as long as it leads through the folder.
+    """
     labels, label_of_row = column.labels()
     spellings = [label.replace("\\", "/").removeprefix("./").lstrip("/") for label in labels]
     matches: dict[str, list[int]] = {spelling: [] for spelling in spellings}
@@ -121,6 +134,12 @@ def _row_of_each_file(column: Column, folder: Path, files: Sequence[Path]) -> ND
     for index, file in enumerate(files):  # the path from the folder leaves no doubt
         if (form := unicodedata.normalize("NFC", file.relative_to(folder).as_posix())) in matches:
             matches[form] = [index]
+    top = os.path.abspath(folder).rpartition("/")[2]  # noqa: PTH100
+    through = {f"{top}/{file.relative_to(folder).as_posix()}": i for i, file in enumerate(files)}
+    for spelling, found in matches.items():
+        form = spelling
+        while not found and (form := form.partition("/")[2]):
+            found += [through[form]] if form in through else []
 
     rows = np.full(len(files), -1, np.intp)
     for row, label in enumerate(label_of_row):

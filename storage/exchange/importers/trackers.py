@@ -27,7 +27,8 @@ _BOOKKEEPING = re.compile(
     | (server_)?(start|end|stop|creation|modification|ping|running|monitoring|relative)_?time
     | (wall|run)_?time|(start|end)_time_millis|rev|typ|executor|operation
     | (start|end)_(date|server_timestamp)|last_(update|iteration)|datetime_(start|complete)
-    | duration(_?millis|_s)?|active_duration|timestamp|step|((trainer|train)_)?(global_step|epoch)|iteration|iter
+    | duration(_?millis|_s)?|active_duration|timestamp|step|iteration|iter
+    | ((trainer|train)_)?(global_step|epoch)
     | host_?name|node_ip|pid|gpu_(count|type)|job_type|commit|git_?hub|git_(commit|branch|remote)
     | source_(type|name)|artifact_uri|lifecycle_stage|file_(name|path)|log_?dir|wandb(_\w+)?
     | done|training_iteration|time_this_iter_s|time_total_s|\w+_since_restore|warmup_time

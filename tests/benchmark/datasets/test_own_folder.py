@@ -61,6 +61,9 @@ def three(put):
         ",path,shape,size\n0,pics\\b.png,star,1\n1,pics\\sub\\é.png,disc,2\n2,./a.png,disc,1\n",
         TABLE.replace("file", "image_id"),
         TABLE.replace("file", "imgName"),
+        TABLE.replace("file", "Datei"),
+        TABLE.replace("file", ""),
+        TABLE.replace("a.png", "C:\\work\\pics\\a.png"),
         "id,fname,shape,size\n1,b.png,star,1\n2,é.png,disc,2\n3,a.png,disc,1\n",
     ],
 )
@@ -78,7 +81,8 @@ def test_factors_follow_the_file_names(three, bring, table):
         (TABLE + "other/a.png,disc,1\n", "no image has that name"),
         (TABLE + "a,star,2\n", "an earlier row names that image"),
         (TABLE.replace("star", ""), "line 2 .*missing"),
-        (TABLE.replace("file", "which"), "one column of file names"),
+        (TABLE.replace("file", "which").replace(".png", ""), "one column of file names"),
+        (TABLE.partition("\n")[2], "one column of file names"),
         ("file\na\nb\né\n", "only file names"),
     ],
 )

@@ -46,6 +46,13 @@ SAME = {
     "by file": (csv(shuffled(NAMED)), {"filename": FILES}),
     "by other names": ("Labels\n\n" + csv(shuffled(NAMED)).replace("/", "\\"), {"paths": FILES}),
     "by any name": (csv(shuffled(LABELS.assign(scan=range(240)))), {"scan": np.arange(240.0)}),
+    "file names under any title": (csv(shuffled(LABELS.assign(Datei=FILES))), {"files": FILES}),
+    "file names as the index": (
+        csv(shuffled(LABELS.set_axis(FILES)), index=True),
+        {"files": FILES},
+    ),
+    "without folder and extension": (csv(shuffled(LABELS.assign(id=range(240)))), {"files": FILES}),
+    "a factor called name": (csv(LABELS.rename(columns={"Shape": "name"})), {}),
     "more labels": (csv(shuffled(NAMED)) + "1,,other.png\n", {"filename": FILES}),
     "other factors": (csv(LABELS), {"factors": np.arange(240) % 2}),
 }
