@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 class _Spelled:
     value: Any
     text: str
+    warned = False  # one value of a file is read for each point of the other axes
 
     def __repr__(self) -> str:
         return self.text
@@ -80,7 +81,7 @@ def as_meant(given: Any, field: FieldInfo, key: str) -> Any:
     if kinds & {str, Path} and not kinds & {int, float, bool, Any, dict}:
         return as_text(given)
     if kinds & {int, float} and not {str, Any} & {part for part in parts if isinstance(part, type)}:
-        _each(as_text(given), lambda text: _check_separators(str(text), float in kinds, key))
+        _each(given, lambda one: _check_separators(one, float in kinds, key))
     return plain(given)
 
 
@@ -95,7 +96,8 @@ def _parts(field: FieldInfo) -> Iterator[Any]:
     yield from (mark for mark in field.metadata if mark is AS_TYPED)
 
 
-def _check_separators(text: str, takes_fractions: bool, key: str) -> None:
+def _check_separators(given: Any, takes_fractions: bool, key: str) -> None:
+    text = str(_text(given))
     if re.fullmatch(r"0\d\d", text):
         raise InputError(
             f"{key}: {text} looks like part of a number with a thousands comma. Write numbers "
@@ -109,6 +111,8 @@ def _check_separators(text: str, takes_fractions: bool, key: str) -> None:
             f"{key} is {text}, which is ambiguous. Write a number without thousands separators, "
             f"as in {whole}. Write a fraction as 0.5, and several values as [1, 2]."
         )
-    if text.endswith("00"):
+    if text.endswith("00") and not getattr(given, "warned", False):
         message = "%s is %s, which is read as %g. If you mean %s, write it without the point."
         _log.warning(message, key, text, float(text), whole)
+        if isinstance(given, _Spelled):
+            given.warned = True

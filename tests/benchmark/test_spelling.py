@@ -161,6 +161,11 @@ def test_two_valid_readings_get_a_warning(plan, caplog, change, warned):
     assert bool(caplog.text) == warned
 
 
+def test_a_doubtful_value_gets_one_warning_however_many_runs_have_it(plan, caplog):
+    plan(STUDY, "methods={annealed_vae: {gamma: 1.000, c_max: [1, 2, 3]}}")
+    assert caplog.text.count("which is read as 1.") == 1
+
+
 def test_a_searchs_choices_are_checked_and_stored_plain(saved):
     def search(space):
         text = f"{STUDY}search: {{objective: mig, prune: False, trials: , space: {space}}}"
