@@ -84,7 +84,7 @@ class Study:
             raise IncompleteStudy("\n".join([summary, *failure_lines(outcome)]))
         say(summary)
         if diverged := outcome.counts["diverged"]:
-            warnings.warn(f"{count(diverged, 'run')} of {self.name} diverged.", stacklevel=3)
+            warnings.warn(f"{count(diverged, 'run')} of {self.name} diverged.", stacklevel=4)
 
     def results(self, representation: Literal["mean", "sampled"] = "mean") -> pd.DataFrame:
         """`runs`, with `status` and a column per score. Warns if any run lacks its scores."""
