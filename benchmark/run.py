@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -130,6 +131,11 @@ class RunSpec:
         model = self._kept_model(shape)
         for name, network in self.method.auxiliary(self.architecture, shape).items():
             model.auxiliary[name] = self._seeded(name, network.build)
+        # A module may freeze its parts in its own train(). Those built in eval() stay so.
+        evaluating = [module for module in model.modules() if not module.training]
+        model.train()
+        for module in evaluating:
+            module.training = False
         return model
 
     def trained_model(self, shape: ImageShape, weights: Mapping[str, Any]) -> Model:
@@ -152,7 +158,13 @@ class RunSpec:
 
 @functools.cache
 def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
-    return not all(weight.requires_grad for weight in run.initial_model(shape).parameters())
+    """Or statistics that a module's own train() freezes, which earlier versions never called."""
+    model = run.initial_model(shape)
+    with_own_train = [each for each in model.modules() if type(each).train is not nn.Module.train]
+    return not (
+        all(weight.requires_grad for weight in model.parameters())
+        and all(part.training for module in with_own_train for part in module.modules())
+    )
 
 
 @functools.cache
@@ -166,5 +178,6 @@ def auxiliary_weights(method: Method, architecture: Architecture, shape: ImageSh
 
 
 def _count_weights(builds: Iterable[Build]) -> int:
-    with torch.device("meta"):
+    with torch.device("meta"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*copying from a non-meta")  # pretrained weights
         return sum(weight.numel() for build in builds for weight in build().parameters())

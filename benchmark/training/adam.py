@@ -79,13 +79,16 @@ class WeightDecay:
         self._rates = torch.tensor(rates, dtype=torch.float64, device=device)  # [runs]
         is_decayed = _in_any_network if runs[0].training.weight_decay else _in_the_autoencoder
         self._weights = [w for name, w in weights.items() if any(rates) and is_decayed(name)]
+        self._rate_factor = math.nan
+        self._kept: list[Tensor] = []  # of each weight, at that factor
 
     @torch.no_grad()
     def apply(self, rate_factor: float) -> None:
-        if self._weights:
+        if self._weights and rate_factor != self._rate_factor:
             kept = (1 - rate_factor * self._rates).float()
-            for weight in self._weights:
-                weight.mul_(_by_run(kept, weight))
+            self._rate_factor, self._kept = rate_factor, [_by_run(kept, w) for w in self._weights]
+        for weight, kept in zip(self._weights, self._kept, strict=True):
+            weight.mul_(kept)
 
 
 def _in_the_autoencoder(name: str) -> bool:

@@ -123,9 +123,10 @@ class Stack(LightningModule):
             return {}
         copies = {name: tensor.to(device, copy=True) for name, tensor in first.items()}
         draw = self._draw(0).of_run(0)
-        written = written_by(
-            lambda: self._objectives[0].terms(copies, self._strengths[0], draw), copies
-        )
+        with arithmetic(self.settings.precision, device):
+            written = written_by(
+                lambda: self._objectives[0].terms(copies, self._strengths[0], draw), copies
+            )
         return {name: first[name].detach().to(device) for name in equal if name not in written}
 
     def _parameter_groups(self) -> list[dict[str, object]]:

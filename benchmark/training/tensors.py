@@ -48,9 +48,11 @@ def first_names(model: nn.Module) -> dict[str, str]:
 
 
 def written_by(call: Callable[[], object], tensors: Mapping[str, Tensor]) -> set[str]:
-    """Those that `call` writes to, even if their values stay the same."""
+    """Those that `call` may write to, even if their values stay the same."""
     with _Writes() as writes:
         call()
+    if writes.may_branch:
+        return set(tensors)
     return {name for name, each in tensors.items() if _address(each) in writes.addresses}
 
 
@@ -58,8 +60,10 @@ class _Writes(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.addresses: set[int] = set()
+        self.may_branch = False  # Python has read a value, so a later call may do something else
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.may_branch |= torch.Tag.data_dependent_output in func.tags
         formal = func._schema.arguments
         given = dict(zip((each.name for each in formal), args, strict=False)) | (kwargs or {})
         written = [given.get(each.name) for each in formal if each.is_write]

@@ -25,6 +25,7 @@ from disbench.benchmark.run import RunSpec
 Replay = Literal["none", "trace", "cuda_graph"]
 Pass = Callable[[Any], Any]  # nested tensors → nested tensors
 
+NEEDS_AUTOGRAD = "does not work under torch.vmap"
 _WARM_UP_PASSES = 3  # as PyTorch advises: libraries allocate their workspaces on first use
 _GPU_TOLERANCE = 1e-2  # of a tensor's largest value, since some kernels add in any order
 _AUTOGRAD: dict[Any, str] = {
@@ -92,10 +93,6 @@ def _contiguous(given: Any) -> Any:
     return given.contiguous() if isinstance(given, Tensor) else given
 
 
-class NeedsAutograd(RuntimeError):
-    """The loss takes a gradient itself, which works only where runs are computed one by one."""
-
-
 class Batchable(TorchFunctionMode):
     """Steers a plug-in's layers past PyTorch's channels-last branches, which vmap refuses.
 
@@ -114,7 +111,7 @@ class Batchable(TorchFunctionMode):
         except RuntimeError as error:  # torch.func makes the same calls, and they succeed
             if func not in _AUTOGRAD:
                 raise
-            raise NeedsAutograd(f"{_AUTOGRAD[func]} does not work under torch.vmap") from error
+            raise RuntimeError(f"{_AUTOGRAD[func]} {NEEDS_AUTOGRAD}") from error
 
 
 def _native_batch_norm(

@@ -3,6 +3,7 @@
 A run with such weights now has the key FROZEN in its settings, and so a new id.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.last_launch import LastLaunch
 
 FROZEN = "frozen_weights"
+_FREEZES = re.compile(r"^[^#\n]*requires_grad_?\s*[(=]\s*(False|0)", re.MULTILINE)
 
 
 def doubt_of_frozen_weights(
@@ -22,10 +24,10 @@ def doubt_of_frozen_weights(
     for use in definition.plugins:
         source = workspace.root / "plugins" / f"{use.source}.py"
         trains = use.kind in ("method", "prior", "architecture")
-        if trains and source.is_file() and b"requires_grad" in source.read_bytes():
+        if trains and source.is_file() and _FREEZES.search(source.read_text("latin-1")):
             return (
-                f"The file of the {use.kind} {use.name} seems to freeze weights, and the version "
-                "of disbench that made these runs trained them all the same. Run the study again. "
-                "Only runs that have frozen weights are trained anew."
+                f"The file of the {use.kind} {use.name} seems to freeze weights. If a gradient "
+                "reached them, the version of disbench that made these runs trained them all the "
+                "same. Run the study again. Only runs that have frozen weights are trained anew."
             )
     return None

@@ -126,9 +126,7 @@ def _step(setting: Configuration, strengths: tuple[float, float], folder: Path) 
 
 
 def _stacked_step(runs: list[RunSpec], data: ImageSet) -> None:
-    """A method has to follow vmap's rules. A network that cannot is trained run by run,
-    and so is a loss that uses torch.autograd.
-    """
+    """What follows the rules of stacking, and still cannot be stacked, is trained run by run."""
     try:
         forward.one_step_is_the_same_stacked(runs, data, "batched")
     except Exception:

@@ -35,7 +35,8 @@ _ADVICE = {
     "Instance is frozen": "Settings cannot change. Keep state in a network's buffers.",
     "meta": (
         "Tensors must stay on the run's device. Make new ones with device=images.device, keep "
-        "constants with register_buffer, and read no value with .item(), .cpu() or `if`."
+        "constants with register_buffer, and read no value with .item(), .cpu() or `if`. "
+        "Build new modules each time: for a global backbone, use copy.deepcopy(backbone)."
     ),
 }
 _sources: dict[str, tuple[Path, bytes]] = {}  # by module name

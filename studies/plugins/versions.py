@@ -132,8 +132,8 @@ def warn_of_trained_frozen_weights(workspace: Workspace, runs: Iterable[Member])
     if wrong := [each for each in earlier if is_published(workspace, each)]:
         _log.warning(
             "An earlier version of disbench trained the frozen weights in %d of these runs, such "
-            "as %s. Those results are wrong and are not reused: the runs are trained again, under "
-            "new ids.",
+            "as %s, if a gradient reached them. Those results may be wrong and are not reused: the "
+            "runs are trained again, under new ids.",
             len(wrong),
             wrong[0],
         )

@@ -24,7 +24,7 @@ from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import STANDARD_NORMAL, RunSpec, Training
 from disbench.benchmark.training.stack import Stack
-from disbench.benchmark.training.ways import NeedsAutograd, Stacking
+from disbench.benchmark.training.ways import NEEDS_AUTOGRAD, Stacking
 from disbench.studies.plugins.tracebacks import Broken, explain
 
 SHAPES = ((1, 16, 16), (3, 32, 32), (1, 64, 64), (3, 64, 64), (1, 28, 28), (1, 1, 4), (1, 1, 2))
@@ -34,11 +34,16 @@ _USE_STREAMS = (
     "which a resumed run cannot repeat. In a method, draw with batch.random.normal or "
     ".uniform. A network cannot draw at all: leave out dropout, or mask in `losses`."
 )
-_USE_TORCH_FUNC = (
-    "To stack them, which is faster, use torch.func. For example, in place of "
-    "`torch.autograd.grad(model.decode(z), z, v, create_graph=True)`, write "
-    "`torch.func.vjp(model.decode, z)[1](v)`."
-)
+# The errors of code that is right, but works only outside vmap, and how to stack it.
+_LIMITS_OF_VMAP = {
+    NEEDS_AUTOGRAD: (
+        "To stack them, which is faster, use torch.func. For example, in place of "
+        "`torch.autograd.grad(model.decode(z), z, v, create_graph=True)`, write "
+        "`torch.func.vjp(model.decode, z)[1](v)`."
+    ),
+    "`data` under vmap": "To stack them, which is faster, use torch.no_grad() in place of `.data`.",
+    "Batching rule not implemented": "",
+}
 _log = logging.getLogger(__name__)
 
 
@@ -240,13 +245,13 @@ def stacking_of(run: RunSpec, data: ImageSet) -> Stacking:
     """Warns, and gives "sequential", if vmap refuses what is allowed to a plug-in."""
     try:
         Stack([run, dataclasses.replace(run, seed=run.seed + 1)], data, "batched").backpropagate()
-    except NeedsAutograd as error:
+    except Exception as error:
+        advice = next((each for sign, each in _LIMITS_OF_VMAP.items() if sign in str(error)), None)
+        if advice is None:  # other contracts explain a method's or a prior's failure
+            return "batched" if is_shipped(run.architecture) else _stacking_of_networks(run, data)
         names = " with ".join(part.name for part in run.parts if not is_shipped(part))
-        _warn_of_no_stacks(names, f"{explain(error, advise=False)}\n{_USE_TORCH_FUNC}")
+        _warn_of_no_stacks(names, f"{explain(error, advise=False)}\n{advice}".strip())
         return "sequential"
-    except Exception:
-        # Other contracts explain a method's or a prior's failure.
-        return "batched" if is_shipped(run.architecture) else _stacking_of_networks(run, data)
     return "batched"
 
 

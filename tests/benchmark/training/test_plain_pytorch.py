@@ -175,6 +175,33 @@ def test_frozen_weights_stay_fixed_and_equal_ones_are_held_once(stacking):
     }
 
 
+def test_what_a_modules_own_train_freezes_stays_fixed():
+    class FixedNorm(nn.Sequential):
+        def train(self, mode=True):
+            super().train(mode)
+            self[1].eval()
+
+    class Normed(Mlp):
+        def encoder(self, shape):
+            return FixedNorm(super().encoder(shape), nn.BatchNorm1d(8), nn.BatchNorm1d(8))
+
+    run = dataclasses.replace(small_run("beta_vae"), architecture=Normed(latent_dim=4, width=8))
+    weights = updated([run], 2).final_weights(0)
+    assert [int(weights[f"encoder.{layer}.num_batches_tracked"]) for layer in (1, 2)] == [0, 2]
+    assert run.has_frozen_weights((1, 16, 16))
+
+
+def test_a_frozen_weight_that_only_a_later_step_changes_is_each_runs_own():
+    class Late(Taught):
+        def losses(self, model, batch):
+            return (Taught if batch.step > 0 else BetaVae).losses(self, model, batch)
+
+    parts = {"method": Late(), "architecture": Backbone(latent_dim=4, width=8)}
+    runs = [dataclasses.replace(small_run("beta_vae", seed=s, steps=3), **parts) for s in (0, 1)]
+    state, expected = updated(runs, 3, stacking="sequential").run_state(1), plainly_trained(runs[1])
+    assert_same_state(expected, {name: state[name] for name in expected}, atol=1e-5)
+
+
 def test_tied_weights_and_a_layer_used_twice_stay_one():
     class Tied(Mlp):
         def encoder(self, shape):
