@@ -7,10 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, field_validator
 from torch import nn
 
-from disbench.benchmark.components import Component, Neutral, Registry
+from disbench.benchmark.components import Component, Neutral, NoEffect, Registry
 from disbench.benchmark.datasets.base import ImageShape
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.networks.likelihoods import Family, Likelihood
+
+_ONE_LATENT = NoEffect("while latent_dim is 1", lambda own: own.latent_dim == 1)
 
 
 class Architecture(Component):
@@ -20,7 +22,7 @@ class Architecture(Component):
     stack_sizes: ClassVar[dict[str, int]] = {"cpu": 1, "cuda": 8}
 
     latent_dim: int = Field(10, ge=1, le=1024)
-    noise_correlation: Annotated[float, Neutral(0.0)] = Field(0.0, ge=0, lt=1)
+    noise_correlation: Annotated[float, Neutral(0.0), _ONE_LATENT] = Field(0.0, ge=0, lt=1)
     likelihood: Annotated[Family, Neutral("bernoulli")] = "bernoulli"
     likelihood_scale: Annotated[float | Literal["learned"], Neutral(1.0)] = 1.0
 
