@@ -9,17 +9,23 @@ from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.training.precision import is_native
 from disbench.lazy import lazy_import
 from disbench.storage.index.collector import Index, open_index
-from disbench.storage.index.lacks import planned_runs
+from disbench.storage.index.lacks import StudyRun, lacking_evaluations, planned_runs
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Retry, Revision
-from disbench.studies.dispatch.closing import close_ended_jobs, stop_unneeded_jobs
+from disbench.studies.dispatch.closing import (
+    close_ended_jobs,
+    open_jobs,
+    stop_and_close,
+    stop_unneeded_jobs,
+)
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.job_plans import parallel_runs
+from disbench.studies.dispatch.job_specs import jobs_that_fall_short
 from disbench.studies.dispatch.retraining import redo_what_is_needed, survey
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.sweep import pin_sweep
-from disbench.studies.dispatch.target import Target
+from disbench.studies.dispatch.target import Ending, Target
 from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
 from disbench.studies.plugins.contents import record_data, refuse_changed_data
@@ -94,4 +100,16 @@ def _freeze(index: Index, plan: Plan, finished: set[str]) -> StudyView:
             _log.info(
                 "Stopped %d jobs that it no longer needs. Their checkpoints are kept.", stopped
             )
+        _recall_jobs(index, plan, untrained)
     return StudyView.of(index.db, plan.name)
+
+
+def _recall_jobs(index: Index, plan: Plan, untrained: list[StudyRun]) -> None:
+    """A job that was sent before `evaluate` or `keep` grew would train to the end without them."""
+    own = [job for job in open_jobs(index.db) if job.study == plan.name]
+    due = lacking_evaluations(index.db, plan.definition, untrained if own else ())
+    run_ids = {run.run_id for run in untrained}
+    found = jobs_that_fall_short(index.workspace, own, plan.definition, due, run_ids)
+    if jobs := [job for job, _ in found]:
+        stop_and_close(index, jobs, Ending(f"{plan.name} was changed", excused="stopped"))
+        _log.info("Stopped %d jobs, to resume them with the new `evaluate` and `keep`.", len(jobs))

@@ -21,9 +21,11 @@ from disbench.storage.index.database import (
     SCHEMA_VERSION,
     connect,
     database_url,
+    give_older_code_its_own_index,
     migrate,
     schema_version,
     sqlite_file,
+    temporary_copy,
 )
 from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new
 from disbench.storage.index.refresh import refresh_scored, refresh_statuses
@@ -41,21 +43,20 @@ _MANY_FILES = 1000
 _log = logging.getLogger(__name__)
 
 
-class Index:
-    """The database, while this process holds the lease."""
+class _Collector:
+    """Reads files into the database, and commits nothing."""
 
-    def __init__(self, workspace: Workspace, db: Connection, held: Lease) -> None:
+    def __init__(self, workspace: Workspace, db: Connection) -> None:
         self.workspace = workspace
         self.db = db
-        self.lease = held
         self.collected = 0  # results and records read so far
         self.damaged_records: set[Path] = set()
         self._last_decision = 0
         self._work = records.work_folder(workspace)
         self._decisions = records.decisions_folder(workspace)
 
-    def collect(self) -> None:
-        """Read every file that the database has not seen. Repeating it changes nothing."""
+    def read_new_files(self) -> bool:
+        """Whether there were any. Repeating it changes nothing."""
         # Listed in the reverse of the order of writing, so whatever a file refers to is seen too.
         work = set(visible_names(self._work))
         published = published_ids(self.workspace)
@@ -69,43 +70,7 @@ class Index:
         if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
             # Else it plans the next queries for the small tables that it last saw.
             self.db.exec_driver_sql(f"ANALYZE {', '.join(t.metadata.tables)}")
-        self._commit(changed=self.collected > before)
-
-    def decide(self, record: records.Decision) -> None:
-        """Write the decision to a file first. If the database fails, collecting catches up."""
-        if isinstance(record, records.Revision | records.Cancellation | records.Retry):
-            refuse_if_imported(self.db, record.study)
-        if isinstance(record, records.Revision):
-            refuse_other_kind(self.db, record.study, record.definition.search is not None)
-        self.lease.check()
-        self._last_decision += 1
-        name = records.write_decision(self.workspace, record, self._last_decision)
-        self._apply(name, record)
-        self._commit(changed=True)
-
-    def verify(self, run_ids: Iterable[str]) -> None:
-        """Warn of the files that finished runs have lost, and index results that were replaced."""
-        damaged, replaced = defaultdict(list), []
-        for run_id, attempt_id in score_rows.publishers(self.db, run_ids).items():
-            if attempt_id:
-                result, damage = find_damage(self.workspace, run_id)
-                for each in damage:
-                    damaged[each.path.name].append(each.path)
-                if result and result.attempt_id != attempt_id:
-                    replaced.append(run_id)
-        for name, found in sorted(damaged.items()):
-            runs = "run has" if len(found) == 1 else "runs have"
-            _warn_once(
-                f"{len(found):,} finished {runs} a missing or damaged {name}, such as {found[0]}. "
-                "The scores are kept."
-            )
-        self._read_again(replaced)
-        self._commit(changed=bool(replaced))
-
-    def spot_check(self) -> None:
-        """Verify some finished runs, chosen at random: all of a small workspace's."""
-        finished = sa.select(t.runs.c.run_id).where(_FINISHED)
-        self.verify(self.db.scalars(finished.order_by(sa.func.random()).limit(_SPOT_CHECKS)))
+        return self.collected > before
 
     def _names(self, column: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> set[str]:
         """A column of file names. Fetched as one text, which is several times faster."""
@@ -173,6 +138,53 @@ class Index:
             _warn_once(f"{damage}. It is left out.")
             return None
 
+
+class Index(_Collector):
+    """The database, while this process holds the lease."""
+
+    def __init__(self, workspace: Workspace, db: Connection, held: Lease) -> None:
+        super().__init__(workspace, db)
+        self.lease = held
+
+    def collect(self) -> None:
+        self._commit(changed=self.read_new_files())
+
+    def decide(self, record: records.Decision) -> None:
+        """Write the decision to a file first. If the database fails, collecting catches up."""
+        if isinstance(record, records.Revision | records.Cancellation | records.Retry):
+            refuse_if_imported(self.db, record.study)
+        if isinstance(record, records.Revision):
+            refuse_other_kind(self.db, record.study, record.definition.search is not None)
+        self.lease.check()
+        self._last_decision += 1
+        name = records.write_decision(self.workspace, record, self._last_decision)
+        self._apply(name, record)
+        self._commit(changed=True)
+
+    def verify(self, run_ids: Iterable[str]) -> None:
+        """Warn of the files that finished runs have lost, and index results that were replaced."""
+        damaged, replaced = defaultdict(list), []
+        for run_id, attempt_id in score_rows.publishers(self.db, run_ids).items():
+            if attempt_id:
+                result, damage = find_damage(self.workspace, run_id)
+                for each in damage:
+                    damaged[each.path.name].append(each.path)
+                if result and result.attempt_id != attempt_id:
+                    replaced.append(run_id)
+        for name, found in sorted(damaged.items()):
+            runs = "run has" if len(found) == 1 else "runs have"
+            _warn_once(
+                f"{len(found):,} finished {runs} a missing or damaged {name}, such as {found[0]}. "
+                "The scores are kept."
+            )
+        self._read_again(replaced)
+        self._commit(changed=bool(replaced))
+
+    def spot_check(self) -> None:
+        """Verify some finished runs, chosen at random: all of a small workspace's."""
+        finished = sa.select(t.runs.c.run_id).where(_FINISHED)
+        self.verify(self.db.scalars(finished.order_by(sa.func.random()).limit(_SPOT_CHECKS)))
+
     def _commit(self, changed: bool) -> None:
         if changed:
             refresh_statuses(self.db)
@@ -197,7 +209,9 @@ def open_index(workspace: Workspace, rebuild: bool = False) -> Iterator[Index]:
         if rebuild:
             set_aside_if_damaged(workspace, url)
         with connect(url) as db:
-            migrate(db, workspace)
+            if schema_version(db) < SCHEMA_VERSION:
+                give_older_code_its_own_index(workspace)
+            migrate(db)
             _check_owner(db, workspace, may_change=rebuild and not os.environ.get("DISBENCH_DB"))
             if rebuild:
                 t.metadata.create_all(db)  # any table that the database lacks
@@ -225,7 +239,14 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         return
     if not os.environ.get("DISBENCH_DB"):
         workspace.require()
-    with connect(url, read_only=True) as db:
+    with ExitStack() as held:
+        db = held.enter_context(connect(url, read_only=True))
+        if (path := sqlite_file(url)) and 0 < schema_version(db) < SCHEMA_VERSION:
+            copy = held.enter_context(temporary_copy(path))
+            with connect(copy) as writer:
+                migrate(writer)
+                writer.commit()
+            db = held.enter_context(connect(copy, read_only=True))
         if schema_version(db) != SCHEMA_VERSION:
             raise StorageError(
                 f"the database {url} is empty or of an older format. "
@@ -234,6 +255,23 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         if workspace.exists():
             _check_owner(db, workspace, may_change=False)
             _log.warning("The workspace is read-only or full, so recent work may not show.")
+        yield db
+
+
+@contextmanager
+def previewing(workspace: Workspace) -> Iterator[Connection]:
+    """The runs and scores as collecting would leave them. Nothing is stored."""
+    url, is_writable = database_url(workspace), workspace.writable()
+    with ExitStack() as held:
+        if is_writable:
+            held.enter_context(lease(workspace))
+        if (path := sqlite_file(url)) and not (is_writable and path.exists()):
+            url = held.enter_context(temporary_copy(path))
+        db = held.enter_context(connect(url, dry=True))
+        migrate(db)
+        _check_owner(db, workspace, may_change=False)
+        if _Collector(workspace, db).read_new_files():
+            refresh_scored(db)
         yield db
 
 

@@ -3,7 +3,9 @@
 import errno
 import fcntl
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,10 +61,10 @@ def sqlite_file(url: URL) -> Path | None:
 
 
 @contextmanager
-def connect(url: URL, read_only: bool = False) -> Iterator[Connection]:
-    """One unpooled connection. Whatever is not committed is rolled back."""
+def connect(url: URL, read_only: bool = False, dry: bool = False) -> Iterator[Connection]:
+    """One unpooled connection. What is not committed is rolled back; a `dry` one never commits."""
     path = sqlite_file(url)
-    engine = _sqlite_engine(path, read_only) if path else _postgres_engine(url, read_only)
+    engine = _sqlite_engine(path, read_only, dry) if path else _postgres_engine(url, read_only)
     try:
         with engine.connect() as connection:
             yield connection
@@ -118,10 +120,12 @@ def sqlite_connection(
     return file
 
 
-def _sqlite_engine(path: Path, read_only: bool) -> sa.Engine:
+def _sqlite_engine(path: Path, read_only: bool, dry: bool) -> sa.Engine:
     def open_file() -> sqlite3.Connection:
         file = sqlite_connection(path, read_only, isolation_level=None)
         file.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        if dry:  # changes stay in memory until they are committed
+            file.executescript("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY")
         return file
 
     engine = sa.create_engine("sqlite://", creator=open_file, poolclass=sa.NullPool)
@@ -160,7 +164,17 @@ def schema_version(connection: Connection) -> int:
     return int(version)
 
 
-def migrate(connection: Connection, workspace: Workspace) -> None:
+@contextmanager
+def temporary_copy(path: Path) -> Iterator[URL]:
+    """Of a SQLite file, which need not exist."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, path.name)
+        if path.exists():
+            shutil.copyfile(path, copy)
+        yield URL.create("sqlite", database=str(copy))
+
+
+def migrate(connection: Connection) -> None:
     """Bring the database to this version's schema. Call it under the lease."""
     version = schema_version(connection)
     if version == SCHEMA_VERSION:
@@ -170,14 +184,13 @@ def migrate(connection: Connection, workspace: Workspace) -> None:
             "the database already has a table `runs` that disbench did not make. "
             "Point DISBENCH_DB at an empty database."
         )
-    _give_older_code_its_own_index(workspace)
     config = _alembic_config.Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     _alembic_command.upgrade(config, "head")
     create_views(connection)
 
 
-def _give_older_code_its_own_index(workspace: Workspace) -> None:
+def give_older_code_its_own_index(workspace: Workspace) -> None:
     """Let the driver jobs of older sweeps go on, although their code refuses a newer database.
 
     Their frozen copy is told to keep an index of its own, which it builds from the same files.

@@ -18,10 +18,8 @@ from disbench.storage.index.study_view import (
     final_metrics,
     study_names,
 )
-from disbench.storage.workspace.definition import Definition, Member, MetricVariant
+from disbench.storage.workspace.definition import Definition, Due, Member, MetricVariant
 from disbench.storage.workspace.results import length_of, lineage_of
-
-Due = dict[int, list[str]]  # step → variants
 
 
 class StudyRun(NamedTuple):

@@ -32,6 +32,7 @@ class MetricVariant(BaseModel):
 
 
 Kept = Literal["snapshots", "optimizer"]
+Due = dict[int, list[str]]  # step → the variants that are to be scored there
 
 
 class Evaluate(BaseModel):

@@ -14,7 +14,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.definition import Kept, MetricVariant, PluginUse
+from disbench.storage.workspace.definition import Due, Kept, MetricVariant, PluginUse
 from disbench.storage.workspace.files import is_there, read_json, visible_names, write_json
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Failure, Heartbeat, IntermediateRow
@@ -57,16 +57,16 @@ class Evaluations(BaseModel):
     """The scores before their last step that the job's runs still lack."""
 
     metrics: list[MetricVariant] = []
-    due: dict[str, dict[int, list[str]]] = {}  # run id → step → variants
-    steps: list[int] = []  # all that the study names for these runs, where snapshots are kept
+    due: dict[str, Due] = {}  # by run id
+    steps: list[int] = []  # those at which snapshots are kept, due or not
     leaves_tables: bool = False  # it does not wait for table metrics, since CPUs score the rest
 
 
 class Predecessor(BaseModel):
-    """A finished run that is the beginning of a longer one, and has kept its optimiser."""
+    """A run that differs only in length, and has kept its optimiser or a checkpoint."""
 
     run_id: str
-    step: int  # its last
+    step: int  # of that state
     rows: list[IntermediateRow]  # its scores on the way there, under the longer run's id
 
 

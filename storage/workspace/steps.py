@@ -14,9 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
+from disbench.storage.workspace.definition import Due, MetricVariant
 from disbench.storage.workspace.files import read_header, read_parquet, visible_names, write_parquet
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import SNAPSHOTS, drop_checkpoints
+from disbench.storage.workspace.results import (
+    SNAPSHOTS,
+    Checkpoint,
+    drop_checkpoints,
+    list_checkpoints,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -76,6 +82,31 @@ def waiting_steps(workspace: Workspace, run_id: str) -> list[int]:
     return _steps_in(visible_names(waiting_table_path(workspace, run_id, 0).parent), "")
 
 
+def waiting_ids(workspace: Workspace) -> list[str]:
+    return visible_names(workspace.root / "evaluating")
+
+
+def needing_model(
+    workspace: Workspace, run_id: str, due: Due, metrics: Iterable[MetricVariant]
+) -> Due:
+    """The evaluations that no waiting table can give."""
+    waiting = set(waiting_steps(workspace, run_id)) if due else set()
+    of_model = {each.variant for each in metrics if each.needs_model}
+    left = {
+        step: [each for each in variants if step not in waiting or each in of_model]
+        for step, variants in due.items()
+    }
+    return {step: variants for step, variants in left.items() if variants}
+
+
+def lost_steps(
+    workspace: Workspace, run_id: str, due: Due, metrics: Iterable[MetricVariant]
+) -> set[int]:
+    """Those with an evaluation that neither a waiting table nor a snapshot can give."""
+    steps = set(needing_model(workspace, run_id, due, metrics))
+    return steps and steps.difference(snapshot_steps(workspace, run_id))
+
+
 def drop_waiting_table(workspace: Workspace, run_id: str, step: int) -> None:
     path = waiting_table_path(workspace, run_id, step)
     path.unlink(missing_ok=True)
@@ -105,6 +136,14 @@ def pack_snapshots(workspace: Workspace, run_id: str, folder: Path) -> None:
     """Into the folder that becomes the run's result."""
     if steps := snapshot_steps(workspace, run_id):
         arrays.pack_tensors(folder / SNAPSHOTS, steps, partial(read_snapshot, workspace, run_id))
+
+
+def transferable_checkpoints(workspace: Workspace, run_id: str) -> list[Checkpoint]:
+    """Those that a run of another length can use. The first release cut curves by the length."""
+    with suppress(FileNotFoundError, DamagedFile):
+        saved = list_checkpoints(workspace, run_id)
+        return [each for each in saved if "evaluated" in read_header(each.path)]
+    return []
 
 
 def drop_training_files(workspace: Workspace, run_id: str) -> None:

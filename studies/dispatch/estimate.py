@@ -97,9 +97,13 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     tuned, scoring_hours, cpu_hours = target.tuned(), None, None
     workloads = ((workload_of(plan.stacks[key]), count) for key, count in updates.items())
     hours = training_hours(tuned.timings if tuned else (), workloads)
-    scoring = tuned.scoring if tuned else None
+    scoring, notes = tuned.scoring if tuned else None, list(work.notes)
     if hours is not None and scoring and scoring.metrics == metrics_key(definition.metrics):
-        # An evaluation is taken to cost what a final scoring does, since only that was timed.
+        if work.evaluations and metrics_key(early_metrics(definition)) != scoring.metrics:
+            notes.append(
+                "The hours count each evaluation as one scoring with the study's `metrics`, since "
+                "only that was timed. Cheaper metrics under `evaluate` take less."
+            )
         model = (total + work.evaluations) * scoring.model_seconds / 3600
         tables = total * scoring.table_seconds / 3600
         if not all(metric.needs_model for metric in early_metrics(definition)):
@@ -127,7 +131,7 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         scoring_hours=scoring_hours,
         cpu_hours=cpu_hours,
         gpu_hours=gpu_hours,
-        notes=work.notes,
+        notes=notes,
     )
 
 

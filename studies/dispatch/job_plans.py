@@ -12,16 +12,22 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import chunks
-from disbench.storage.index.lacks import Due, StudyRun, lacking_evaluations, stored_runs
-from disbench.storage.index.study_view import WAITING, Query, Row, StudyView, final_metrics
-from disbench.storage.workspace.definition import Definition
+from disbench.storage.index.lacks import StudyRun, stored_evaluations, wanted_evaluations, without
+from disbench.storage.index.study_view import (
+    WAITING,
+    Query,
+    Row,
+    StudyView,
+    evaluation_name,
+    final_metrics,
+)
+from disbench.storage.workspace.definition import Definition, Due
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause
 from disbench.storage.workspace.records import now
 from disbench.storage.workspace.results import list_checkpoints
-from disbench.storage.workspace.steps import waiting_steps
+from disbench.storage.workspace.steps import needing_model, waiting_ids
 from disbench.studies.dispatch.predecessors import shortest_pending, trains_in_turns
-from disbench.studies.dispatch.retraining import needing_model
 from disbench.studies.dispatch.target import LOCAL, JobPlan, Placement, Target
 
 T = TypeVar("T")
@@ -36,9 +42,12 @@ def plan_jobs(workspace: Workspace, study: StudyView, target: Target) -> list[Jo
     """The job plans to send next. Those that share an allocation are next to each other."""
     placement = target.placement(workspace)
     apart = placement.scoring == "cpu_jobs"
+    paused = list(_paused(workspace, study, target, apart))
+    taken = {run_id for job_plan in paused for run_id in job_plan.run_ids}
     job_plans = [
         *_scoring(workspace, study, target, apart),
-        *_training(workspace, study, target, apart),
+        *paused,
+        *_training(workspace, study, target, apart, taken),
     ]
     bad = {
         (trains, cpu_only): bad_nodes(study.db, target.host(cpu_only), trains)
@@ -85,13 +94,13 @@ def _with_last_job(query: Query) -> Query:
 
 
 def _training(
-    workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
+    workspace: Workspace, study: StudyView, target: Target, scores_apart: bool, taken: set[str]
 ) -> Iterator[JobPlan]:
     """Stacks do not depend on when jobs end, so an interrupted study gets the same stacks again."""
     run = t.runs.c
     planned = study.select(*_COLUMNS, *_LAST_JOB, t.study_runs.c.stop_at, run.lineage, run.steps)
     planned = planned.where(run.status == "planned", ~study.held_back())
-    rows = study.db.execute(_with_last_job(planned)).all()
+    rows = [row for row in study.db.execute(_with_last_job(planned)) if row.run_id not in taken]
     if not rows:
         return
     trained_by = _last_training_jobs(study, rows)
@@ -110,11 +119,6 @@ def _training(
     workload = max(study.untrained, parallel_runs(study.definition, rows))
     resumed_first = sorted(groups.items(), key=lambda item: item[0][1] is None)
     for (key, resumed, stop_at), members in resumed_first:
-        pause = _pause(study, stop_at)
-        if scores_apart and pause and (due := _left_at_pause(workspace, study, members, pause)):
-            threads, failures = target.threads(len(due), True), _failures_in_a_row(members)
-            yield JobPlan(list(due), False, [], threads, failures, cpu_only=True, evaluations=due)
-            members = [row for row in members if row.run_id not in due]
         if resumed:  # a bit-exact resume needs the same runs in the stack, and the same threads
             size, threads = target.stack_limit() or len(members), resumed.threads
         else:
@@ -129,7 +133,7 @@ def _training(
                     threads=threads,
                     failures_in_a_row=_failures_in_a_row(stack),
                     stack_limit=limits.get(key),
-                    pause=pause,
+                    pause=_pause(study, stop_at),
                     leaves_tables=scores_apart,
                 )
 
@@ -158,18 +162,38 @@ def _last_training_jobs(study: StudyView, rows: Sequence[Row]) -> dict[str, _Tra
     return jobs
 
 
-def _left_at_pause(
-    workspace: Workspace, study: StudyView, rows: Sequence[Row], pause: Pause
-) -> dict[str, Due]:
-    """The evaluations of those runs that have reached the pause, and only wait for CPUs."""
-    ids = [row.run_id for row in rows if pause.step in waiting_steps(workspace, row.run_id)]
-    runs = stored_runs(study, t.runs.c.run_id.in_(ids))
-    metrics = final_metrics(study.definition)
-    return {
-        run_id: due
-        for run_id, due in lacking_evaluations(study.db, study.definition, runs).items()
-        if not needing_model(workspace, run_id, due, metrics)
-    }
+def _paused(
+    workspace: Workspace, study: StudyView, target: Target, scores_apart: bool
+) -> Iterator[JobPlan]:
+    """Scores the tables that a search's paused and pruned runs have left."""
+    if study.definition.search is None:
+        return
+    run, member, metrics = t.runs.c, t.study_runs.c, final_metrics(study.definition)
+    query = study.select(*_COLUMNS, *_LAST_JOB, run.steps, member.stop_at, study.held_back())
+    query = query.where(
+        run.status.in_(("planned", "pruned")), run.run_id.in_(waiting_ids(workspace))
+    )
+    groups: dict[str, list[Row]] = defaultdict(list)
+    tables: dict[str, Due] = {}
+    for row in study.db.execute(_with_last_job(query)):
+        wanted = wanted_evaluations(study.definition, row.steps, row.stop_at)
+        due = without(wanted, stored_evaluations(study.db, [row.run_id])[row.run_id])
+        of_model = needing_model(workspace, row.run_id, due, metrics)
+        is_held_back, has_arrived = row[-1], scores_apart and not of_model
+        names = {evaluation_name(each, step) for step in of_model for each in of_model[step]}
+        if (is_held_back or has_arrived) and (left := without(due, names)):
+            tables[row.run_id] = left
+            groups[row.job_id].append(row)
+    for rows in groups.values():
+        yield JobPlan(
+            run_ids=[row.run_id for row in rows],
+            trains=False,
+            metrics=[],
+            threads=target.threads(len(rows), scores_apart),
+            failures_in_a_row=_failures_in_a_row(rows),
+            cpu_only=scores_apart,
+            evaluations={row.run_id: tables[row.run_id] for row in rows},
+        )
 
 
 def _pause(study: StudyView, step: int | None) -> Pause | None:

@@ -10,29 +10,28 @@ from sqlalchemy import Connection
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import chunks
 from disbench.storage.index.lacks import (
-    Due,
     StudyRun,
     lacking_evaluations,
     stored_evaluations,
     stored_runs,
     without,
 )
-from disbench.storage.index.study_view import IN_OPEN_JOBS, WAITING, StudyView
-from disbench.storage.workspace.definition import Definition
+from disbench.storage.index.study_view import IN_OPEN_JOBS, WAITING, StudyView, final_metrics
+from disbench.storage.workspace.definition import Definition, Due
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Predecessor
 from disbench.storage.workspace.records import IntermediateRow
-from disbench.storage.workspace.results import CURVES, OPTIMIZER, SNAPSHOTS, find_damage
-from disbench.storage.workspace.steps import snapshot_steps, waiting_steps
+from disbench.storage.workspace.results import OPTIMIZER, SNAPSHOTS, checkpointed_ids, find_damage
+from disbench.storage.workspace.steps import lost_steps, transferable_checkpoints
 
 _ROW = ("variant", "representation", "metric", "value", "reason")
 
 
 @dataclass
 class Beginnings:
-    """What finished shorter runs offer to untrained ones. All are by the untrained run's id."""
+    """What runs of other lengths offer to untrained ones. All are by the untrained run's id."""
 
-    chosen: dict[str, tuple[int, str]] = field(default_factory=dict)  # its last step, and its id
+    chosen: dict[str, tuple[int, str]] = field(default_factory=dict)  # the step reached, and its id
     without_optimizer: set[str] = field(default_factory=set)
     without_evaluations: set[str] = field(default_factory=set)
 
@@ -40,65 +39,69 @@ class Beginnings:
 def find_beginnings(
     workspace: Workspace,
     db: Connection,
+    definition: Definition,
     runs: Sequence[StudyRun],
     due: Mapping[str, Due],
     excluded: Container[str] = (),
-    awaited: Container[str] = (),
 ) -> Beginnings:
-    """Each run gets the longest shorter run that can also give the evaluations before its end.
-
-    The waiting tables of `awaited` runs count as scored, since longer runs wait for those scores.
-    """
-    found, run = Beginnings(), t.runs.c
-    done = sa.select(run.lineage, run.steps, run.run_id).where(run.status == "done")
+    """Each run gets the one that has come furthest, and can give the evaluations on the way."""
+    found, metrics = Beginnings(), final_metrics(definition)
+    saved = set(checkpointed_ids(workspace))
     for chunk in chunks([each for each in runs if each.lineage]):
-        finished = defaultdict(list)
-        query = done.where(run.lineage.in_([each.lineage for each in chunk]))
-        for lineage, steps, run_id in db.execute(query.order_by(run.steps.desc())):
-            if run_id not in excluded:
-                finished[lineage].append((steps, run_id))
+        relatives = _relatives(db, chunk)
         for each in chunk:
             last = each.steps - 1 if each.stop_at is None else min(each.stop_at, each.steps - 1)
-            for steps, run_id in (pair for pair in finished[each.lineage] if pair[0] <= last):
-                coming = waiting_steps(workspace, run_id) if run_id in awaited else []
-                needed = {
-                    step: variants
-                    for step, variants in due.get(each.run_id, {}).items()
-                    if step < steps and step not in coming  # at its end, the job has the weights
-                }
-                if not _can_go_on(workspace, run_id):
+            offers = []
+            for run_id, steps, is_done in relatives[each.lineage]:
+                if is_done and run_id not in excluded:
+                    offers.append((steps, run_id, True))
+                elif run_id in saved and run_id != each.run_id:
+                    states = transferable_checkpoints(workspace, run_id)
+                    offers += [(state.step, run_id, False) for state in states]
+            for step, run_id, is_done in sorted((o for o in offers if o[0] <= last), reverse=True):
+                own = due.get(each.run_id, {})
+                # At that very step, the job has the weights.
+                if lacking := {at: own[at] for at in own if at < step}:
+                    lacking = without(lacking, stored_evaluations(db, [run_id])[run_id])
+                if is_done and not _has_optimizer(workspace, run_id):
                     found.without_optimizer.add(each.run_id)
-                elif not _can_evaluate(workspace, db, run_id, needed):
+                elif lost_steps(workspace, run_id, lacking, metrics):
                     found.without_evaluations.add(each.run_id)
                 else:
-                    found.chosen[each.run_id] = steps, run_id
+                    found.chosen[each.run_id] = step, run_id
                     break
     return found
 
 
-def _can_go_on(workspace: Workspace, run_id: str) -> bool:
-    result, damage = find_damage(workspace, run_id, only=(OPTIMIZER, CURVES))
+def _relatives(
+    db: Connection, runs: Sequence[StudyRun]
+) -> dict[str | None, list[tuple[str, int, bool]]]:
+    """Lineage → the id and the length of each of its runs, and whether it is done."""
+    run, found = t.runs.c, defaultdict(list)
+    query = sa.select(run.lineage, run.run_id, run.steps, run.status)
+    for row in db.execute(query.where(run.lineage.in_([each.lineage for each in runs]))):
+        found[row.lineage].append((row.run_id, row.steps, row.status == "done"))
+    return found
+
+
+def _has_optimizer(workspace: Workspace, run_id: str) -> bool:
+    """The job takes the snapshots over too, so they must be whole as well."""
+    result, damage = find_damage(workspace, run_id, only=(OPTIMIZER, SNAPSHOTS))
     return bool(result and OPTIMIZER in result.files and not damage)
 
 
-def _can_evaluate(workspace: Workspace, db: Connection, run_id: str, due: Due) -> bool:
-    if not (due and (lacking := without(due, stored_evaluations(db, [run_id])[run_id]))):
-        return True
-    is_whole = not find_damage(workspace, run_id, only=(SNAPSHOTS,))[1]
-    return is_whole and lacking.keys() <= set(snapshot_steps(workspace, run_id))
-
-
 def predecessors_for(
-    workspace: Workspace, db: Connection, runs: Sequence[StudyRun], due: Mapping[str, Due]
+    workspace: Workspace, study: StudyView, runs: Sequence[StudyRun], due: Mapping[str, Due]
 ) -> dict[str, Predecessor]:
     """For a job's spec. A predecessor's final scores are evaluations of the longer run."""
     early, score, predecessors = t.intermediate_scores.c, t.scores.c, {}
-    for run_id, (last, shorter) in find_beginnings(workspace, db, runs, due).chosen.items():
+    found = find_beginnings(workspace, study.db, study.definition, runs, due)
+    for run_id, (last, shorter) in found.chosen.items():
         before = sa.select(early.step, *(early[name] for name in _ROW))
         final = sa.select(sa.literal(last).label("step"), *(score[name] for name in _ROW))
         final = final.where(score.variant.in_(due.get(run_id, {}).get(last, [])))
         both = before.where(early.run_id == shorter).union_all(final.where(score.run_id == shorter))
-        rows = [IntermediateRow(run_id=run_id, **row) for row in db.execute(both).mappings()]
+        rows = [IntermediateRow(run_id=run_id, **row) for row in study.db.execute(both).mappings()]
         predecessors[run_id] = Predecessor(run_id=shorter, step=last, rows=rows)
     return predecessors
 
@@ -134,7 +137,8 @@ def expected_starts(
     starts = starts_in_turns(study.definition, runs)
     runs = [each for each in runs if only is None or each.run_id in only]
     due = lacking_evaluations(study.db, study.definition, runs)
-    for run_id, (last, _) in find_beginnings(workspace, study.db, runs, due).chosen.items():
+    found = find_beginnings(workspace, study.db, study.definition, runs, due)
+    for run_id, (last, _) in found.chosen.items():
         starts[run_id] = max(last, starts.get(run_id, 0))
     return starts
 

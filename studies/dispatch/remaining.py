@@ -1,15 +1,17 @@
 """The work that a plan leaves to be done, given what the workspace holds. It starts nothing."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from disbench.storage.errors import StorageError
-from disbench.storage.index.collector import reading
-from disbench.storage.index.lacks import Due, StudyRun, lacking_evaluations, planned_runs
-from disbench.storage.index.study_view import IN_OPEN_JOBS, final_metrics
+from disbench.storage.index.collector import previewing
+from disbench.storage.index.lacks import StudyRun, lacking_evaluations, planned_runs
+from disbench.storage.index.study_view import final_metrics
+from disbench.storage.workspace.definition import Due
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import (
     OPTIMIZER,
@@ -19,10 +21,14 @@ from disbench.storage.workspace.results import (
     list_checkpoints,
     published_ids,
 )
-from disbench.storage.workspace.steps import snapshot_steps
+from disbench.storage.workspace.steps import lost_steps
+from disbench.studies.dispatch.closing import open_jobs
+from disbench.studies.dispatch.job_specs import jobs_that_fall_short
 from disbench.studies.dispatch.predecessors import Beginnings, find_beginnings, starts_in_turns
-from disbench.studies.dispatch.retraining import Survey, describe_retraining, needing_model, survey
+from disbench.studies.dispatch.retraining import Survey, describe_retraining, survey
 from disbench.studies.planning.planner import Plan
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,11 @@ class Remaining:
 
 def remaining_work(plan: Plan, workspace: Workspace) -> Remaining:
     if workspace.exists():
-        with suppress(StorageError), reading(workspace) as db:
-            return _remaining(plan, workspace, db)
+        try:
+            with previewing(workspace) as db:
+                return _remaining(plan, workspace, db)
+        except StorageError as error:
+            _log.warning("Stored scores are left out of this plan, because %s", error)
     return _remaining(plan, workspace, None)
 
 
@@ -58,8 +67,7 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
 
     shorter = Beginnings()
     if db:
-        awaited = found.finished.union(db.scalars(IN_OPEN_JOBS))
-        shorter = find_beginnings(workspace, db, untrained, due, found.to_retrain, awaited)
+        shorter = find_beginnings(workspace, db, definition, untrained, due, found.to_retrain)
     in_turns = starts_in_turns(definition, untrained)
     taken_over = {
         run_id: max(in_turns.get(run_id, 0), shorter.chosen.get(run_id, (0, ""))[0])
@@ -70,10 +78,10 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
         saved = max((each.step for each in list_checkpoints(workspace, run_id)), default=0)
         if saved > (start := starts.get(run_id, 0)):
             passed = {at: each for at, each in due.get(run_id, {}).items() if start < at < saved}
-            if _can_resume(plan, workspace, run_id, passed):
-                starts[run_id] = saved
-            else:
+            if lost_steps(workspace, run_id, passed, final_metrics(definition)):
                 restarted += 1
+            else:
+                starts[run_id] = saved
 
     continued = {(run.lineage, in_turns[run.run_id]) for run in untrained if run.run_id in in_turns}
     evaluations = sum(len(lacks.early) for lacks in found.unscored.values()) + sum(
@@ -83,6 +91,7 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
         *describe_retraining(found.to_retrain),
         *_notes_on_length(plan, untrained, taken_over, shorter),
         *_notes_on_keeping(plan, workspace, found),
+        *(_notes_on_other_studies(plan, workspace, db, due) if db else ()),
     ]
     if restarted:
         notes.append(
@@ -105,20 +114,31 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     )
 
 
-def _can_resume(plan: Plan, workspace: Workspace, run_id: str, due: Due) -> bool:
-    """Whether the evaluations at the steps that a run has passed can still be made."""
-    lost = needing_model(workspace, run_id, due, final_metrics(plan.definition))
-    return not lost or lost.keys() <= set(snapshot_steps(workspace, run_id))
+def _notes_on_other_studies(
+    plan: Plan, workspace: Workspace, db: Connection, due: dict[str, Due]
+) -> Iterator[str]:
+    """A study's own jobs are sent again when it changes, but another's are left alone."""
+    jobs = [job for job in open_jobs(db) if job.study != plan.name]
+    runs: Counter[str] = Counter()
+    for job, lost in jobs_that_fall_short(workspace, jobs, plan.definition, due, due):
+        runs[job.study] += len(lost)
+    for study, count in (+runs).items():
+        yield (
+            f"{count:,} of the missing runs will be trained twice, because the study {study} is "
+            "training them without the scores of `evaluate`. To avoid that, give it the same "
+            "`evaluate` first."
+        )
 
 
 def _notes_on_length(
     plan: Plan, untrained: list[StudyRun], taken_over: dict[str, int], shorter: Beginnings
 ) -> Iterator[str]:
     if taken_over:
-        steps = " or ".join(f"{step:,}" for step in sorted(set(taken_over.values())))
+        first, *later = (f"{step:,}" for step in sorted(set(taken_over.values())))
+        steps = f"steps between {first} and {later[-1]}" if later else f"step {first}"
         yield (
-            f"{len(taken_over):,} of the missing runs will continue a shorter run, "
-            f"from step {steps}."
+            f"{len(taken_over):,} of the missing runs will continue a run of another length, "
+            f"from {steps}."
         )
     unevaluated = shorter.without_evaluations.difference(taken_over)
     if unevaluated:

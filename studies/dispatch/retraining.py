@@ -5,7 +5,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -15,7 +15,6 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
 from disbench.storage.index.ingest import chunks
 from disbench.storage.index.lacks import (
-    Due,
     Lacks,
     StudyRun,
     find_lacks,
@@ -35,7 +34,12 @@ from disbench.storage.workspace.results import (
     find_damage,
     published_ids,
 )
-from disbench.storage.workspace.steps import drop_waiting_table, snapshot_steps, waiting_steps
+from disbench.storage.workspace.steps import (
+    drop_waiting_table,
+    needing_model,
+    snapshot_steps,
+    waiting_steps,
+)
 
 _NOTHING = Lacks([], {})
 _log = logging.getLogger(__name__)
@@ -165,19 +169,6 @@ def _reason(
             f"run {run_id} has no snapshot of step {lost[0]:,}",
         )
     return None
-
-
-def needing_model(
-    workspace: Workspace, run_id: str, due: Due, metrics: Iterable[MetricVariant]
-) -> Due:
-    """The evaluations that no waiting table can give."""
-    waiting = set(waiting_steps(workspace, run_id)) if due else set()
-    of_model = {each.variant for each in metrics if each.needs_model}
-    left = {
-        step: [each for each in variants if step not in waiting or each in of_model]
-        for step, variants in due.items()
-    }
-    return {step: variants for step, variants in left.items() if variants}
 
 
 def describe_retraining(again: Mapping[str, Reason]) -> list[str]:

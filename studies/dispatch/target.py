@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from disbench.storage.index.lacks import Due
 from disbench.storage.index.study_view import Row
-from disbench.storage.workspace.definition import MetricVariant
+from disbench.storage.workspace.definition import Due, MetricVariant
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Pause, Resources, Software
 from disbench.studies.dispatch.timings import Tuned

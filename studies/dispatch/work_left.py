@@ -4,11 +4,11 @@ import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
-from disbench.storage.index.lacks import Due, stored_evaluations, without
+from disbench.storage.index.lacks import stored_evaluations, without
 from disbench.storage.index.study_view import evaluation_name
+from disbench.storage.workspace.definition import Due
 from disbench.storage.workspace.job_folder import Evaluations, JobSpec, Pause
-from disbench.storage.workspace.steps import snapshot_steps
-from disbench.studies.dispatch.retraining import needing_model
+from disbench.storage.workspace.steps import needing_model, snapshot_steps
 from disbench.studies.dispatch.target import OpenJob
 
 _Work = tuple[str, str | None]  # a run, with None for its training, or else the name of a score

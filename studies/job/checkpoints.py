@@ -16,7 +16,8 @@ from lightning_fabric.plugins.io.checkpoint_io import CheckpointIO
 from disbench.benchmark.training.stack import RunState
 from disbench.storage.errors import DamagedFile
 from disbench.storage.workspace.arrays import Arrays, read_tensors, write_tensors
-from disbench.storage.workspace.files import read_header, read_parquet
+from disbench.storage.workspace.definition import Due
+from disbench.storage.workspace.files import read_header, read_parquet, writing
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Predecessor
 from disbench.storage.workspace.results import (
@@ -25,10 +26,20 @@ from disbench.storage.workspace.results import (
     checkpoint_path,
     drop_checkpoints,
     drop_checkpoints_before,
+    is_published,
+    length_of,
     list_checkpoints,
     read_result,
 )
-from disbench.storage.workspace.steps import loose_snapshot_path, read_snapshot, snapshot_steps
+from disbench.storage.workspace.steps import (
+    loose_snapshot_path,
+    lost_steps,
+    read_snapshot,
+    snapshot_steps,
+    transferable_checkpoints,
+    waiting_steps,
+    waiting_table_path,
+)
 from disbench.studies.job.attempt import Attempt
 from disbench.studies.job.evaluations import Evaluator
 
@@ -111,38 +122,58 @@ def prepare_start(attempt: Attempt, evaluator: Evaluator, run_id: str) -> None:
     if predecessor and predecessor.step > step:
         try:
             _take_over(attempt, evaluator, run_id, predecessor)
-        except DamagedFile as damage:
-            _log.warning("%s. So run %s cannot go on from there.", damage, run_id)
+        except (DamagedFile, FileNotFoundError) as error:
+            _log.warning("%s. So run %s cannot go on from there.", error, run_id)
 
 
 def _passes_over(
-    attempt: Attempt, run_id: str, start: int, evaluated: Evaluated, snapshots_of: str
+    attempt: Attempt, run_id: str, start: int, evaluated: Evaluated, files_of: str
 ) -> bool:
     """Whether going on from `start` would leave an evaluation that nothing can supply."""
-    lacking = _due_until(attempt, run_id, start - 1) - evaluated
     if pause := attempt.spec.pause:  # a search does not undo what another study has trained
-        lacking -= {(pause.step, pause.metric.variant)}
-    return bool({step for step, _ in lacking} - {*snapshot_steps(attempt.workspace, snapshots_of)})
+        evaluated = evaluated | {(pause.step, pause.metric.variant)}
+    lacking: Due = defaultdict(list)
+    for step, variant in _due_until(attempt, run_id, start - 1) - evaluated:
+        lacking[step].append(variant)
+    return bool(lost_steps(attempt.workspace, files_of, lacking, attempt.spec.evaluations.metrics))
 
 
-def _take_over(attempt: Attempt, evaluator: Evaluator, run_id: str, shorter: Predecessor) -> None:
-    """Makes a shorter run's scores, snapshots and final state the beginning of this one."""
+def _take_over(attempt: Attempt, evaluator: Evaluator, run_id: str, other: Predecessor) -> None:
+    """Makes another run's state, scores, snapshots and waiting tables the beginning of this one."""
     workspace = attempt.workspace
-    evaluated = {(row.step, row.variant) for row in shorter.rows}
-    if _passes_over(attempt, run_id, shorter.step, evaluated, shorter.run_id):
+    (length,) = (length_of(run.settings) for run in attempt.spec.runs if run.run_id == run_id)
+    last = min(length - 1, attempt.spec.pause.step) if attempt.spec.pause else length - 1
+    states = _states_until(workspace, other.run_id, last)
+    start = max(states, default=0)
+    rows = [row for row in other.rows if row.step <= start]
+    evaluated = {(row.step, row.variant) for row in rows}
+    if not states or _passes_over(attempt, run_id, start, evaluated, other.run_id):
         return
-    result = read_result(workspace, shorter.run_id, only=(OPTIMIZER, SNAPSHOTS))
-    if OPTIMIZER not in result.files:  # it has been trained again since this job was planned
-        return
-    state, _ = read_tensors(workspace.run(shorter.run_id) / OPTIMIZER)
-    for step in snapshot_steps(workspace, shorter.run_id):
-        weights = read_snapshot(workspace, shorter.run_id, step)
-        write_tensors(loose_snapshot_path(workspace, run_id, step), weights)
-    evaluator.inherit(shorter.rows)
-    # The checkpoint comes last, so that a job that is killed before it does all this again.
-    _write(attempt, run_id, state, shorter.step, evaluated)
-    drop_checkpoints_before(workspace, run_id, shorter.step)
-    _log.info("Run %s goes on from run %s, at step %d.", run_id, shorter.run_id, shorter.step)
+    for step in snapshot_steps(workspace, other.run_id):
+        if step <= start:
+            weights = read_snapshot(workspace, other.run_id, step)
+            write_tensors(loose_snapshot_path(workspace, run_id, step), weights)
+    needed = {step for step, _ in _due_until(attempt, run_id, start - 1) - evaluated}
+    for step in needed.intersection(waiting_steps(workspace, other.run_id)):
+        with writing(waiting_table_path(workspace, run_id, step)) as file:
+            file.write(waiting_table_path(workspace, other.run_id, step).read_bytes())
+    evaluator.inherit(rows)
+    # The checkpoints come last, so that a job that is killed before them does all this again.
+    for step, state in sorted(states.items()):
+        _write(attempt, run_id, state, step, evaluated)
+    drop_checkpoints_before(workspace, run_id, min(states))
+    _log.info("Run %s goes on from run %s, at step %d.", run_id, other.run_id, start)
+
+
+def _states_until(workspace: Workspace, run_id: str, last: int) -> dict[int, Arrays]:
+    """By step. A run has two checkpoints if its stack was killed while saving."""
+    if is_published(workspace, run_id):
+        files = read_result(workspace, run_id, only=(OPTIMIZER, SNAPSHOTS)).files
+        paths = [workspace.run(run_id) / OPTIMIZER] if OPTIMIZER in files else []
+    else:
+        paths = [each.path for each in transferable_checkpoints(workspace, run_id)]
+    states = (read_tensors(path)[0] for path in paths)
+    return {int(state["step"]): state for state in states if state["step"] <= last}
 
 
 def resume_points(workspace: Workspace, run_ids: Sequence[str]) -> dict[int, list[str]]:

@@ -15,7 +15,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any, get_args
@@ -32,7 +31,7 @@ from disbench.storage.workspace.records import (
     write_work,
 )
 from disbench.storage.workspace.results import is_published
-from disbench.storage.workspace.steps import waiting_steps
+from disbench.storage.workspace.steps import needing_model, waiting_steps
 from disbench.studies.job.stopping import WARNING, StopRequest, requeue
 
 # A fork keeps the signal handlers, so no process is ever without them.
@@ -58,11 +57,9 @@ class _Job:
         if self.spec.trains or any(metric.needs_model for metric in self.spec.metrics):
             return True
         wanted = self.spec.evaluations
-        of_model = {metric.variant for metric in wanted.metrics if metric.needs_model}
         return any(
-            of_model.intersection(chain(*steps.values()))
-            or steps.keys() - waiting_steps(self.folder.workspace, run_id)
-            for run_id, steps in wanted.due.items()
+            needing_model(self.folder.workspace, run_id, due, wanted.metrics)
+            for run_id, due in wanted.due.items()
         )
 
     def on_gpu(self, gpu: str) -> JobSpec:

@@ -12,8 +12,9 @@ from disbench.benchmark.training.stack import Stack
 from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.files import FORMAT_VERSION
 from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.estimate import estimate
 from support.released import INTERFACE, RELEASED, SAVED_STEPS, STUDY, interface, stored_scores
-from support.studies import rows, run_inline
+from support.studies import TINY, Inline, all_files, rows, run_inline, tiny_plan
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -36,6 +37,23 @@ def test_an_old_database_and_the_old_files_give_the_old_scores(old):
     with open_index(old, rebuild=True):
         pass
     assert stored_scores(old) == expected(old)
+
+
+def test_an_old_workspace_opens_without_permission_to_write(old, monkeypatch):
+    monkeypatch.setattr(Workspace, "writable", lambda _: False)
+    before = (old.root / "disbench.sqlite").read_bytes()
+    assert stored_scores(old) == expected(old)
+    assert len(disbench.query("SELECT * FROM evaluations", old.root)) > 0
+    assert (old.root / "disbench.sqlite").read_bytes() == before
+
+
+def test_plan_reads_an_old_workspace_and_leaves_it_as_it_is(old):
+    before = all_files(old)
+    needs = estimate(tiny_plan(**STUDY), old, Inline())
+    assert (needs.done, needs.unscored, needs.steps) == (1, 0, 6 - SAVED_STEPS)
+    longer = tiny_plan(**STUDY, training=TINY["training"] | {"steps": 8})
+    assert estimate(longer, old, Inline()).continued == 0
+    assert all_files(old) == before
 
 
 def test_old_weights_and_tables_give_the_old_scores(old):

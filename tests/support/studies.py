@@ -93,6 +93,12 @@ def all_weights(workspace):
     }
 
 
+def all_files(workspace):
+    """Less the lease, which readers take too."""
+    files = (p for p in workspace.root.rglob("*") if p.is_file() and p.parent.name != "lease")
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
 def disbench(*arguments, cwd, check=0, **options):
     """The command as a user runs it."""
     command = [*DISBENCH, *map(str, arguments)]

@@ -8,17 +8,29 @@ from disbench.storage.index.study_results import load_results
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Evaluations
 from disbench.storage.workspace.records import IntermediateRow, IntermediateScores, write_work
+from disbench.storage.workspace.results import OPTIMIZER, SNAPSHOTS
 from disbench.studies.dispatch.closing import MAX_FAILURES_IN_A_ROW
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.target import Placement
 from disbench.studies.job.evaluations import Evaluator
 from disbench.studies.launch import launch
 from support.searches import search_inline
-from support.studies import TINY, Inline, all_weights, do_job, rows, run_inline, tiny_plan
+from support.studies import (
+    TINY,
+    Inline,
+    Killed,
+    all_files,
+    all_weights,
+    do_job,
+    rows,
+    run_inline,
+    tiny_plan,
+)
 
 TWO_RUNS = {"methods": {"beta_vae": {"beta": 1}}}
 EVERY_2 = {"evaluate": {"every": 2}}
 STEPS = "SELECT DISTINCT step FROM evaluations WHERE study = '{}' ORDER BY 1"
+VALUES = "SELECT run_id, step, representation, metric, value FROM evaluations ORDER BY 1, 2, 3, 4"
 
 
 class WithCpuJobs(Inline):
@@ -131,11 +143,89 @@ def test_jobs_that_make_no_evaluations_do_not_loop(workspace, monkeypatch):
     assert len(specs) == 1
 
 
-def test_a_longer_run_continues_another_studys(workspace, foretold, updates):
-    foretold(**lasting(4), **EVERY_2, name="short", keep=["optimizer"])
-    needs = foretold(**lasting(8), **EVERY_2)
-    assert (needs.steps, needs.continued, min(updates)) == (8, 2, 4)
-    assert steps_of(workspace) == [2, 4, 6, 8]
+def interrupt(workspace, monkeypatch, step, **study):
+    """Leaves the study's first job open, with the checkpoint of its last evaluation."""
+    update, target = Stack.update, WithCpuJobs(hold=True)
+
+    def doomed(self):
+        if self.step == step:
+            raise Killed
+        update(self)
+
+    launch(tiny_plan(**study), workspace, target, retry=True).advance()
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Stack, "update", doomed)
+        do_job(target.held[0])
+
+
+@pytest.mark.parametrize("length", [5, 8])
+def test_a_run_of_another_length_takes_over_a_checkpoint(
+    workspace, foretold, monkeypatch, tmp_path, length
+):
+    interrupt(workspace, monkeypatch, 5, **lasting(6), **EVERY_2)
+    needs = foretold(**lasting(length), **EVERY_2)
+    assert (needs.continued, needs.steps) == (2, 2 * (length - 4))
+    run_inline(alone := Workspace.locate(tmp_path / "alone"), **lasting(length), **EVERY_2)
+    assert all_weights(workspace) == all_weights(alone)
+    assert rows(workspace, VALUES) == rows(alone, VALUES)
+
+
+def test_a_waiting_table_spares_an_unfinished_run_a_new_start(workspace, foretold, monkeypatch):
+    interrupt(workspace, monkeypatch, 5, **TWO_RUNS, **EVERY_2)
+    assert foretold(**TWO_RUNS, evaluate={"every": 2, "metrics": ["active_latents"]}).steps == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "recalled"),
+    [(EVERY_2, True), ({"keep": ["optimizer"]}, True), ({"seeds": 3}, False)],
+)
+def test_a_job_is_recalled_if_it_would_miss_a_new_wish(workspace, monkeypatch, change, recalled):
+    monkeypatch.setattr("disbench.studies.dispatch.closing.find_ended", lambda *_: {})
+    launch(tiny_plan(**TWO_RUNS), workspace, target := Inline(hold=True), retry=True).advance()
+    other = tiny_plan(**TWO_RUNS, **change, name="other")
+    notes = " ".join(estimate(other, workspace, target).notes)
+    assert ("2 of the missing runs will be trained twice" in notes) == ("evaluate" in change)
+    launch(tiny_plan(**TWO_RUNS, **change), workspace, target, retry=True)
+    assert target.held[0].is_open() != recalled
+
+
+def test_a_run_keeps_what_any_of_its_studies_wants(workspace):
+    keeper = tiny_plan(**TWO_RUNS, **EVERY_2, name="keeper", keep=["snapshots", "optimizer"])
+    launch(keeper, workspace, Inline(), retry=True)
+    launch(tiny_plan(**TWO_RUNS), workspace, target := Inline(hold=True), retry=True).advance()
+    (spec,) = target.specs
+    assert (spec.keep, spec.evaluations.steps) == (["optimizer", "snapshots"], [2, 4])
+
+
+def test_plan_foretells_the_disk_and_files_of_what_is_kept(workspace):
+    model = {"model": TINY["model"] | {"width": 512, "depth": 2}}
+    study = {
+        "methods": {"factor_vae": {"discriminator_width": 256}},
+        "keep": ["snapshots", "optimizer"],
+    }
+    needs = estimate(tiny_plan(**study, **model, **EVERY_2), workspace, Inline())
+    run_inline(workspace, **study, **model, **EVERY_2)
+
+    def size(*patterns):
+        return sum(path.stat().st_size for each in patterns for path in workspace.runs.rglob(each))
+
+    assert needs.kept_bytes == pytest.approx(size(SNAPSHOTS, OPTIMIZER), rel=0.1)
+    assert needs.disk_bytes == pytest.approx(size("*.*"), rel=0.1)
+    assert needs.files == pytest.approx(len(list(workspace.root.rglob("*"))), abs=8)
+
+
+@pytest.mark.parametrize("state", ["behind", "read-only", "deleted"])
+def test_plan_sees_uncollected_work_and_changes_nothing(workspace, monkeypatch, state):
+    launch(tiny_plan(**TWO_RUNS), workspace, Inline(), retry=True).advance()
+    if state == "read-only":
+        monkeypatch.setattr(Workspace, "writable", lambda _: False)
+    elif state == "deleted":
+        (workspace.root / "disbench.sqlite").unlink()
+    before = all_files(workspace)
+    needs = estimate(tiny_plan(**TWO_RUNS), workspace, Inline())
+    assert (needs.done, needs.unscored) == (2, 0)
+    assert estimate(tiny_plan(**TWO_RUNS, **EVERY_2), workspace, Inline()).retrained == 2
+    assert all_files(workspace) == before
 
 
 def test_plan_says_why_a_run_is_not_continued(workspace):
@@ -192,6 +282,15 @@ def test_a_paused_runs_table_goes_to_a_cpu_job(workspace, updates):
     assert status.search.trials[0].intermediate.keys() == {3}
     assert [(spec.trains, len(spec.runs)) for spec in target.specs] == [(True, 2), (False, 2)] * 2
     assert len(updates) == 2 * 6
+
+
+def test_a_pruned_runs_tables_are_scored(workspace, monkeypatch):
+    monkeypatch.setattr("disbench.studies.search.sampling.should_prune", lambda *_: True)
+    study = {"evaluate": {"every": 2, "metrics": TINY["metrics"]}}
+    status = search_inline(workspace, study, WithCpuJobs(), trials=1, prune={"at": [0.5]})
+    assert status.counts["pruned"] == 1 and not list(workspace.root.glob("evaluating/*"))
+    query = "SELECT DISTINCT step FROM intermediate_scores WHERE metric = 'gaussian_tc'"
+    assert rows(workspace, query) == [(2,)]
 
 
 def test_plan_counts_on_the_tables_that_a_shorter_run_has_left(workspace):
