@@ -4,6 +4,7 @@ Sections put the marks beside a score, with `Study.heading` and `Study.doubted`.
 follow from a block's source, so that no figure or table can lack them.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,7 @@ def _footnotes(study: Study, source: Source) -> Iterator[str]:
         yield f"No direction is declared for {assumed}, so higher was assumed to be better."
     doubts = grouped(study, (doubt for doubt in study.doubts if doubt.is_about(source)))
     for names, places, text in doubts[:MAX_DOUBTS]:
-        yield f"{DOUBT_MARK} {names} on {places}: {text}"
+        *findings, advice = re.split(r"(?<=\.) (?=[A-Z])", text)  # the overview has the advice
+        yield f"{DOUBT_MARK} {names} on {places}: {' '.join(findings) or advice}"
     if len(doubts) > MAX_DOUBTS:
         yield f"The overview lists {count(len(doubts) - MAX_DOUBTS, 'more caveat')}."

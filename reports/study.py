@@ -2,70 +2,29 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.axes import axes_that_fit, is_foreign, is_tied
+from disbench.reports.colours import method_colour
 from disbench.reports.content import Source
 from disbench.reports.doubts import DOUBT_MARK, Doubt, constant, declared, impossible
+from disbench.reports.facets import (
+    MAX_FACETS,
+    POOLED,
+    Facet,
+    axes_that_fit,
+    is_foreign,
+    is_tied,
+    with_unique_slugs,
+)
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.declarations import ScoreKind
 
-MAX_FACETS = 12  # datasets are always kept apart, however many there are
-POOLED = "(pooled)"
 LOWER_MARK = "↓"
 SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
-
-# By a shipped method's declared place, so that it has one colour in every report. Okabe and Ito's
-# palette comes first, then Tol's muted one. Both are safe for the colour-blind.
-METHOD_COLOURS = {
-    10: "#0072B2",
-    20: "#D55E00",
-    30: "#009E73",
-    40: "#CC79A7",
-    50: "#E69F00",
-    60: "#56B4E9",
-    70: "#332288",
-    80: "#882255",
-    90: "#999933",
-    100: "#117733",
-    110: "#AA4499",
-    120: "#661100",
-    130: "#225555",
-}
-# Grey comes first: the others each resemble one of the first six.
-FURTHER_COLOURS = ["#999999", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE"]
-
-
-@dataclass(frozen=True)
-class Facet:
-    """The scored runs of one dataset at one value of each axis that is not pooled."""
-
-    dataset: str
-    title: str
-    slug: str  # safe in a file name, and unique in the study
-    axis_values: dict[str, str]  # every axis of the study → its value here, or POOLED
-    pooling: str  # sentences for a caption; empty where nothing is pooled
-    runs: pd.DataFrame  # indexed by run id, as are the two below
-    mean: pd.DataFrame  # a column per score of the mean representation
-    sampled: pd.DataFrame
-    methods: list[str]
-    metrics: list[str]  # those columns of `mean` whose kind is disentanglement
-
-    @property
-    def place(self) -> list[str]:
-        """The cells that start its rows in `Study.frame`."""
-        return [self.dataset, *self.axis_values.values()]
-
-    def caption(self, text: str) -> str:
-        return f"{self.title}: {text} {self.pooling}".strip()
-
-    def source(self, scores: Iterable[str] = (), methods: Iterable[str] = ()) -> Source:
-        return Source([self.dataset], list(scores), list(methods), facet=self.slug)
 
 
 class Study:
@@ -97,7 +56,7 @@ class Study:
         ).sort_values(["run_id", "representation", "metric"], ignore_index=True)
 
         self.methods = self.declarations.ordered_methods(runs["method"])
-        self.facets = _with_unique_slugs(list(self._facets()))
+        self.facets = with_unique_slugs(list(self._facets()))
         # The disentanglement scores of any facet.
         self.metrics = self.declarations.ordered_scores(s for f in self.facets for s in f.metrics)
 
@@ -138,11 +97,14 @@ class Study:
         return scores * np.array([self.sign(name) for name in scores])
 
     def heading(self, score: str, facet: Facet | None = None) -> str:
-        """The label for a column or an axis, with the marks that footnotes.py explains."""
+        """The label for a column or an axis."""
+        return f"{self.score_label(score)} {self.marks(score, facet)}".strip()
+
+    def marks(self, score: str, facet: Facet | None = None) -> str:
+        """Those that footnotes.py explains."""
         source = facet.source([score]) if facet else Source(scores=[score])
         doubted = any(doubt.is_about(source) for doubt in self.doubts)
-        marks = LOWER_MARK * (self.sign(score) < 0) + DOUBT_MARK * doubted
-        return f"{self.score_label(score)} {marks}".strip()
+        return LOWER_MARK * (self.sign(score) < 0) + DOUBT_MARK * doubted
 
     def doubted(self, score: str, run_ids: pd.Index) -> np.ndarray:
         """Marks the runs whose value of the score is in doubt."""
@@ -185,17 +147,10 @@ class Study:
         return method.label.removesuffix(mark) + mark
 
     def colour(self, method: str) -> str:
-        """A method without a colour of its own borrows one that the study does not use."""
         places = {
             name: self.declarations.method(name).place or 0 for name in [*self.methods, method]
         }
-        if places[method] in METHOD_COLOURS:
-            return METHOD_COLOURS[places[method]]
-        spare = FURTHER_COLOURS + [
-            c for place, c in METHOD_COLOURS.items() if place not in places.values()
-        ]
-        borrowers = [name for name, place in places.items() if place not in METHOD_COLOURS]
-        return spare[borrowers.index(method) % len(spare)]
+        return method_colour(method, places)
 
     def strength_name(self, method: str) -> str:
         return self.results.strength_names.get(method) or "strength"
@@ -308,21 +263,6 @@ class Study:
         )
 
 
-def shared_caption(facets: Sequence[Facet], *sentences: str) -> str:
-    """The caption of a figure or table that shows several facets, with what each one pools."""
-    poolings = []
-    for pooling in dict.fromkeys(facet.pooling for facet in facets if facet.pooling):
-        pooled = [facet.title for facet in facets if facet.pooling == pooling]
-        poolings.append(
-            pooling if len(pooled) == len(facets) else f"{'; '.join(pooled)}: {pooling}"
-        )
-    return " ".join(filter(None, [*sentences, *poolings]))
-
-
-def shared_source(facets: Iterable[Facet], scores: Iterable[str]) -> Source:
-    return Source(sorted({facet.dataset for facet in facets}), list(scores))
-
-
 def without_repeated_kl(scores: pd.DataFrame) -> pd.DataFrame:
     """`kl_diagonal` differs from `kl` only where the posterior's noise is correlated."""
     if "kl" in scores and "kl_diagonal" in scores:
@@ -339,11 +279,3 @@ def _setting_texts(values: pd.Series) -> list[str]:
     distinct = dict(zip(keys, listed, strict=True))
     texts = {key: labels.setting_text(value) for key, value in distinct.items()}
     return [texts[key] for key in keys]
-
-
-def _with_unique_slugs(facets: list[Facet]) -> list[Facet]:
-    slugs = [facet.slug for facet in facets]
-    return [
-        replace(facet, slug=f"{facet.slug}--{number}") if slugs.count(facet.slug) > 1 else facet
-        for number, facet in enumerate(facets, 1)
-    ]

@@ -11,6 +11,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.doubts import DOUBT_MARK, is_constant
+from disbench.reports.facets import Facet, shared_source
 from disbench.reports.labels import number_format, plus_minus
 from disbench.reports.statistics.comparisons import (
     MAX_SEEDS,
@@ -21,7 +22,7 @@ from disbench.reports.statistics.comparisons import (
     with_roles,
 )
 from disbench.reports.statistics.intervals import NO_SPREAD, Estimate, seeds_of
-from disbench.reports.study import Facet, Study, shared_source
+from disbench.reports.study import Study
 
 TITLE = "Comparing methods"
 

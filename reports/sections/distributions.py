@@ -9,9 +9,10 @@ import numpy as np
 from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.doubts import ranks_nothing
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import Sample
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Score distributions"
 

@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 from disbench.reports import labels
+from disbench.reports.colours import FURTHER_COLOURS
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.doubts import DOUBT_MARK, ranks_nothing
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit, render_png
 from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
-from disbench.reports.study import FURTHER_COLOURS, LOWER_MARK, Study
+from disbench.reports.study import LOWER_MARK, Study
 from disbench.storage.workspace.arrays import Sheet
 
 TITLE = "Example runs"

@@ -6,9 +6,10 @@ import pandas as pd
 
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.doubts import DOUBT_MARK
+from disbench.reports.facets import POOLED
 from disbench.reports.footnotes import grouped
 from disbench.reports.labels import count
-from disbench.reports.study import POOLED, Study
+from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import DLIB_MATRICES
 
 TITLE = "Overview"

@@ -8,9 +8,10 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.doubts import DOUBT_MARK
+from disbench.reports.facets import Facet
 from disbench.reports.labels import number_format, plus_minus
 from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Summary of scores"
 

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disbench.reports.study import METHOD_COLOURS, POOLED, Study
+from disbench.reports.colours import METHOD_COLOURS
+from disbench.reports.facets import POOLED
+from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import first_release
 from support.reports import make_results
 

@@ -58,13 +58,15 @@ def test_a_declared_direction_is_marked_and_not_assumed(higher, heading):
 
 
 def test_a_caveat_is_given_for_its_scores_and_dataset_only():
-    caveat = Caveat(dataset="a", scores=["sap"], text="All test rows repeat training images")
+    text = "All test rows repeat training images. Use more images"
+    caveat = Caveat(dataset="a", scores=["sap"], text=text)
     results = replace(make_results(datasets=("a", "b")), caveats=(caveat,))
     on_a, on_b = tables(summary, results)
     assert on_a.header[-2:] == ["MIG", "SAP †"]
     assert [["†" in cell for cell in row[-2:]] for row in on_a.rows] == [[False, True]] * 4
     assert on_a.caption.endswith("† SAP on a: All test rows repeat training images.")
     assert "†" not in repr(on_b)
+    assert tables(overview, results)[0].rows == [("SAP", "a", f"{text}.")]
 
 
 def test_an_impossible_value_is_named_in_every_format(tmp_path, monkeypatch):

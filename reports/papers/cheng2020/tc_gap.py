@@ -10,11 +10,12 @@ from matplotlib.lines import Line2D
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Table
+from disbench.reports.facets import Facet, shared_caption, shared_source
 from disbench.reports.figures import plotting
 from disbench.reports.labels import number_text
 from disbench.reports.statistics.contrasts import seed_means
 from disbench.reports.statistics.intervals import interval_text, over_seeds
-from disbench.reports.study import Facet, Study, shared_caption, shared_source
+from disbench.reports.study import Study
 
 TITLE = "Gap between means and samples"
 

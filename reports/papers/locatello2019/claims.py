@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
+from disbench.reports.facets import POOLED, Facet
 from disbench.reports.papers.locatello2019 import effects, transfer
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
@@ -15,7 +16,7 @@ from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervis
 from disbench.reports.statistics.intervals import Estimate, seeds_of
 from disbench.reports.statistics.jackknife import NO_VARIATION
 from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
-from disbench.reports.study import POOLED, Facet, Study
+from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
 # Not AnnealedVAE, whose strength is a capacity.

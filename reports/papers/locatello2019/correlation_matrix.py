@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from disbench.reports.content import Data, Note, Source
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 NEEDS = f"at least {MIN_CORRELATED_RUNS} runs with both scores, neither of them constant"
 

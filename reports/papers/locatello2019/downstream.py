@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from disbench.reports.content import Block, Drawing, Figure, Note
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Downstream tasks"
 

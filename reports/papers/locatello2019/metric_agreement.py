@@ -7,10 +7,11 @@ from itertools import combinations
 import pandas as pd
 
 from disbench.reports.content import Block, Data, Drawing, Figure, Note
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
 from disbench.reports.statistics.descriptive import rank_correlations
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Agreement between metrics"
 

@@ -12,8 +12,9 @@ from matplotlib.lines import Line2D
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Total correlation"
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
+from disbench.reports.facets import Facet, shared_caption, shared_source
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019 import correlation_matrix
-from disbench.reports.study import Facet, Study, shared_caption, shared_source
+from disbench.reports.study import Study
 
 TITLE = "Unsupervised scores"
 

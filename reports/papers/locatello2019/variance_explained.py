@@ -8,6 +8,7 @@ import numpy as np
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
+from disbench.reports.facets import Facet, shared_caption, shared_source
 from disbench.reports.figures import plotting
 from disbench.reports.papers.locatello2019.published import published_r2
 from disbench.reports.statistics.descriptive import (
@@ -16,7 +17,7 @@ from disbench.reports.statistics.descriptive import (
     variance_explained,
 )
 from disbench.reports.statistics.intervals import seeds_of
-from disbench.reports.study import Facet, Study, shared_caption, shared_source
+from disbench.reports.study import Study
 
 TITLE = "Variance explained"
 

@@ -73,7 +73,8 @@ def intermediate_values(trials: Trials) -> Figure:
         "Each trial's value during training, which decided whether it was pruned. A mark shows "
         "where each trial's line ends."
     )
-    return _finish(figure, "search_intermediate", caption, _NO_QUERY)
+    source = Source(scores=[trials.search.objectives[0].score], rows=None)
+    return _finish(figure, "search_intermediate", caption, source)
 
 
 def against_settings(
@@ -195,7 +196,7 @@ def _setting_axis(ax: Axes, trials: Trials, key: str, columns: int) -> np.ndarra
 
 def _axis_label(trials: Trials, index: int) -> str:
     better = "higher" if trials.signs[index] > 0 else "lower"
-    return f"{fit(trials.label(trials.search.objectives[index]), 24)}\n({better} is better)"
+    return f"{fit(trials.heading(trials.search.objectives[index]), 24)}\n({better} is better)"
 
 
 def _partial_trials(trials: Trials, index: int) -> str:

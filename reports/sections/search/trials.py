@@ -52,8 +52,7 @@ class Trials:
         return self.declarations.score(objective.score).label + sampled
 
     def heading(self, objective: Objective) -> str:
-        sampled = ", sampled" if objective.representation == "sampled" else ""
-        return self._study.heading(objective.score) + sampled
+        return f"{self.label(objective)} {self._study.marks(objective.score)}".strip()
 
     def in_state(self, state: str) -> NDArray[np.bool_]:
         return np.array([trial.state == state for trial in self.rows], dtype=bool)

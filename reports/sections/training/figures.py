@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 
 from disbench.reports import labels
 from disbench.reports.content import Figure, Source
+from disbench.reports.facets import Facet
 from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit
 from disbench.reports.sections.training.histories import Histories
 from disbench.reports.statistics.early_ranking import SETTLED, EarlyRanking
-from disbench.reports.study import Facet
 
 MAX_NAMED_STRENGTHS = 6  # in a legend
 MAX_MARKERS = 12  # on a line

@@ -8,11 +8,12 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Note, Source
+from disbench.reports.facets import Facet
 from disbench.reports.footnotes import with_footnotes
 from disbench.reports.sections.training import figures
 from disbench.reports.sections.training.histories import Histories, mean_curves
 from disbench.reports.statistics.early_ranking import SETTLED, EarlyRanking, early_ranking
-from disbench.reports.study import Facet, Study
+from disbench.reports.study import Study
 
 TITLE = "Scores along training"
 

@@ -1,0 +1,97 @@
+"""Facets are the sets of runs that may be compared. Some of a study's axes split it into them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from disbench.reports.content import Source
+
+MAX_FACETS = 12  # datasets are always kept apart, however many there are
+POOLED = "(pooled)"
+# These axes change what is modelled, so they are split first, and may give twice as many facets.
+LEADING_AXES = (
+    r"prior(\..+)?",
+    r"model\.noise_correlation",
+    r"model\.likelihood(_scale)?",
+    r"dataset\..+",
+)
+
+
+@dataclass(frozen=True)
+class Facet:
+    """The scored runs of one dataset at one value of each axis that is not pooled."""
+
+    dataset: str
+    title: str
+    slug: str  # safe in a file name, and unique in the study
+    axis_values: dict[str, str]  # every axis of the study → its value here, or POOLED
+    pooling: str  # sentences for a caption; empty where nothing is pooled
+    runs: pd.DataFrame  # indexed by run id, as are the two below
+    mean: pd.DataFrame  # a column per score of the mean representation
+    sampled: pd.DataFrame
+    methods: list[str]
+    metrics: list[str]  # those columns of `mean` whose kind is disentanglement
+
+    @property
+    def place(self) -> list[str]:
+        """The cells that start its rows in `Study.frame`."""
+        return [self.dataset, *self.axis_values.values()]
+
+    def caption(self, text: str) -> str:
+        return f"{self.title}: {text} {self.pooling}".strip()
+
+    def source(self, scores: Iterable[str] = (), methods: Iterable[str] = ()) -> Source:
+        return Source([self.dataset], list(scores), list(methods), facet=self.slug)
+
+
+def is_foreign(runs: pd.DataFrame, axis: str, place: dict[str, str]) -> bool:
+    """Whether the axis is a setting of other priors only, which a title need not deny."""
+    if not (axis.startswith("prior.") and place.get("prior")):
+        return False
+    return bool((runs.loc[runs["prior"] == place["prior"], axis] == "").all())
+
+
+def is_tied(runs: pd.DataFrame, axis: str) -> bool:
+    """Whether method and strength fix the axis, as with one method's own step count."""
+    return bool(runs.groupby(["method", "strength"], dropna=False)[axis].nunique().max() <= 1)
+
+
+def axes_that_fit(runs: pd.DataFrame, axes: list[str], limit: int) -> list[str]:
+    """As many axes as fit: the leading ones in their order, then those with the fewest values."""
+
+    def lead(axis: str) -> int:
+        return [*(bool(re.fullmatch(each, axis)) for each in LEADING_AXES), True].index(True)
+
+    chosen: list[str] = []
+    for axis in sorted(axes, key=lambda axis: (lead(axis), runs[axis].nunique())):
+        room = 2 * limit if lead(axis) < len(LEADING_AXES) else limit
+        # An axis that the chosen ones fix costs no facet, and belongs in their titles.
+        room = max(room, len(runs[chosen].drop_duplicates())) if chosen else room
+        if len(runs[[*chosen, axis]].drop_duplicates()) <= room:
+            chosen.append(axis)
+    return [axis for axis in axes if axis in chosen]
+
+
+def shared_caption(facets: Sequence[Facet], *sentences: str) -> str:
+    """The caption of a figure or table that shows several facets, with what each one pools."""
+    poolings = []
+    for pooling in dict.fromkeys(facet.pooling for facet in facets if facet.pooling):
+        pooled = [facet.title for facet in facets if facet.pooling == pooling]
+        poolings.append(
+            pooling if len(pooled) == len(facets) else f"{'; '.join(pooled)}: {pooling}"
+        )
+    return " ".join(filter(None, [*sentences, *poolings]))
+
+
+def shared_source(facets: Iterable[Facet], scores: Iterable[str]) -> Source:
+    return Source(sorted({facet.dataset for facet in facets}), list(scores))
+
+
+def with_unique_slugs(facets: list[Facet]) -> list[Facet]:
+    slugs = [facet.slug for facet in facets]
+    return [
+        replace(facet, slug=f"{facet.slug}--{number}") if slugs.count(facet.slug) > 1 else facet
+        for number, facet in enumerate(facets, 1)
+    ]
