@@ -44,7 +44,7 @@ def interruptible(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def guarded(*arguments: P.args, **options: P.kwargs) -> T:
         if threading.current_thread() is not threading.main_thread():
-            return function(*arguments, **options)
+            return _call(function, *arguments, **options)
         with ExitStack() as undo:
             handler = _active[0] if _active else _Handler(undo)
             try:

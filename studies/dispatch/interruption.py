@@ -1,8 +1,7 @@
 """Stops the jobs on this machine after Ctrl-C. It needs neither the lease nor the database."""
 
-import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import psutil
@@ -12,20 +11,25 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.processes import find_process, kill_with_children
 
-_WAIT_SECONDS = 8  # enough to save a checkpoint, whereas a metric may take minutes to end
-_log = logging.getLogger(__name__)
+_WAIT_SECONDS = 6  # enough to save a checkpoint, whereas a metric may take minutes to end
 
 
 def interrupt_jobs(workspace: Workspace, processes: Mapping[str, str | None]) -> None:
-    """`processes` are tags by job id. It waits briefly for them, or until the next Ctrl-C."""
+    """`processes` are tags by job id. Those that are slow, or meet the next Ctrl-C, are killed."""
     tags = {job_id: tag for job_id, tag in processes.items() if tag}
     deadline = time.monotonic() + _WAIT_SECONDS
-    with suppress(KeyboardInterrupt):
+    try:
         _ask_to_stop(workspace, tags)
         while any(map(find_process, tags.values())) and time.monotonic() < deadline:
             time.sleep(0.1)
-    if any(map(find_process, tags.values())):
-        _log.info("Not waiting: the jobs save and end by themselves.")
+    finally:
+        _kill(tags.values())
+
+
+@uninterrupted
+def _kill(tags: Iterable[str]) -> None:
+    for process in filter(None, map(find_process, tags)):
+        kill_with_children(process)
 
 
 @uninterrupted

@@ -133,8 +133,18 @@ def work_left(
     settled = sum(group.runs for group in groups if group.status not in _UNTRAINED)
     mark = replace(mark, finished=settled - unscored.total())
     mark.drop_if_work_came_back()
-    updates = sum(group.runs * group.steps for group in groups) if study.untrained else 0
+    if not (jobs or checkpointed_ids(workspace)):  # no job will catch up with what was shown
+        mark.drop()
+    updates = _all_updates(study) if study.untrained else 0
     return WorkLeft(sent, unsent, measured, updates, sum(group.runs for group in groups), mark)
+
+
+def _all_updates(study: StudyView) -> int:
+    """The steps that several of the study's runs share count once."""
+    run = t.runs.c
+    lengths = study.select(sa.func.max(run.steps).label("steps")).where(~t.study_runs.c.pruned)
+    longest = lengths.group_by(sa.func.coalesce(run.lineage, run.run_id)).subquery()
+    return int(study.db.scalar(sa.select(sa.func.sum(longest.c.steps))) or 0)
 
 
 def _total(groups: Sequence[tuple[Row, float]]) -> tuple[str, int, float]:
@@ -166,10 +176,8 @@ def _with_updates_left(
 
 def _kinds(study: StudyView, groups: Sequence[Row]) -> dict[str, Kind]:
     """By stack key."""
-    keys, kinds = (
-        {run_id: key for key, run_id in {g.stack_key: g.example for g in groups}.items()},
-        {},
-    )
+    examples = {group.stack_key: group.example for group in groups}
+    keys, kinds = {run_id: key for key, run_id in examples.items()}, {}
     for some in chunks(list(keys)):
         query = sa.select(t.runs.c.run_id, t.runs.c.settings).where(t.runs.c.run_id.in_(some))
         for run_id, settings in study.db.execute(query):

@@ -11,7 +11,7 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, library_versions
 from disbench.storage.workspace.processes import node_name
-from disbench.studies.job.full_disk import DISK_IS_FULL, is_disk_full
+from disbench.studies.job.full_disk import full_disk_cause, is_disk_full
 from disbench.studies.job.pace import TRAINING_SHARE as TRAINING_SHARE
 from disbench.studies.job.pace import Stopwatch, split_share
 from disbench.studies.job.stopping import StopRequest
@@ -147,5 +147,5 @@ def failure_of(run_id: str, variant: str | None, error: Exception) -> records.Fa
 
 def cause(error: BaseException) -> str:
     """One line, by which failures are grouped."""
-    kind = DISK_IS_FULL if is_disk_full(error) else type(error).__name__
-    return f"{kind}: {error}".strip().splitlines()[0][:300]
+    text = full_disk_cause(error) if is_disk_full(error) else f"{type(error).__name__}: {error}"
+    return text.strip().splitlines()[0][:300]

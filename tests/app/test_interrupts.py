@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -15,9 +16,11 @@ from disbench import interrupts
 from disbench.api.running import follow_to_end
 from disbench.api.stored import study_statuses
 from disbench.interrupts import interruptible, uninterrupted
+from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.lease import is_leased, lease
 from disbench.storage.workspace.processes import process_tag
 from disbench.studies.dispatch import driver as driver_module
+from disbench.studies.dispatch import interruption
 from disbench.studies.launch import launch
 from support.interrupts import press, pressing_at, terminal
 from support.studies import Inline, rows, run_inline, tiny_plan
@@ -190,3 +193,26 @@ def test_jobs_stop_while_another_command_holds_the_lease(workspace):
     assert [each.poll() for each in target.processes] == [-9, -9]
     (status,) = study_statuses(workspace, "tiny")
     assert not status.jobs and not status.setbacks and status.counts["planned"] == 4
+
+
+def test_a_job_that_does_not_end_is_killed_with_its_side_processes(workspace, monkeypatch):
+    monkeypatch.setattr(interruption, "_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(JobFolder, "heartbeats", lambda _: ["it has begun"])
+    command = ["sh", "-c", "trap '' TERM; sleep 60 & echo begun; wait"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        interruption.interrupt_jobs(workspace, {"job": process_tag(job.pid)})
+        job.communicate(timeout=30)  # the side process holds the pipe too
+    assert job.returncode == -9
+
+
+def test_a_program_keeps_its_own_handler_and_its_threads_need_none():
+    seen, own = [], lambda *_: seen.append("own")
+    before = signal.signal(signal.SIGINT, own)
+    try:
+        interruptible(press)()
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(interruptible(signal.getsignal), signal.SIGINT).result() is own
+    finally:
+        assert signal.signal(signal.SIGINT, before) is own
+    assert seen == ["own"]

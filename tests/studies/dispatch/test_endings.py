@@ -10,7 +10,7 @@ import pytest
 from disbench.api.stored import study_statuses
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.storage.workspace import records
-from disbench.studies.job import training
+from disbench.studies.job import attempt, training
 from disbench.studies.launch import launch
 from support.studies import Inline, do_job, rows, tiny_plan
 
@@ -50,6 +50,13 @@ def test_a_full_disk_within_a_job(workspace, job, monkeypatch, error):
     do_job(job)
     outcome, cause, stack_limit = ending(workspace)
     assert (outcome, stack_limit) == ("fault", None) and cause.startswith("a disk or quota is full")
+
+
+def test_a_full_disk_is_one_cause_whichever_file_met_it():
+    errors = (OSError(errno.ENOSPC, "No space", f"/proc/{run}/table") for run in "ab")
+    assert set(map(attempt.cause, errors)) == {
+        "a disk or quota is full: No space, on the file system /proc"
+    }
 
 
 @pytest.mark.parametrize("kind", [records.AttemptStart, records.AttemptEnd])

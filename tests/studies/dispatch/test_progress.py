@@ -11,6 +11,7 @@ from disbench.benchmark.training import stack
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.job_folder import Evaluations
+from disbench.storage.workspace.progress_mark import ProgressMark
 from disbench.storage.workspace.records import Pace, now
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import study_status
@@ -55,8 +56,8 @@ def test_it_never_goes_back_when_longer_runs_take_their_turn(workspace):
     while not driver.advance().is_over:
         shares.append(progress(workspace).share)
         do_job(target.held[-1])
-    # Of 3 + 6 steps, the longer runs make only their last 3. Half of the runs are scored between.
-    assert shares == pytest.approx([0.9 * 3 / 9, 0.9 * 6 / 9 + 0.1 / 2], abs=1e-3)
+    # The longer runs make only the last 3 of their 6 steps. Half of the runs are scored between.
+    assert shares == pytest.approx([0, 0.9 * 3 / 6 + 0.1 / 2], abs=1e-3)
 
 
 def test_work_is_weighed_by_steps_and_the_time_left_follows_the_pace(workspace):
@@ -70,7 +71,7 @@ def test_work_is_weighed_by_steps_and_the_time_left_follows_the_pace(workspace):
     folder.write_heartbeat(beat)
     found = progress(workspace)
     # The long runs continue the short ones, so 4 × (500 + 2,000) updates of 0.5 s are left.
-    assert found.share == pytest.approx(0.9 * (1 - 10_000 / 16_000), abs=1e-3)
+    assert found.share == pytest.approx(0.9 * (1 - 10_000 / 12_000), abs=1e-3)
     assert 5000 < found.seconds_left < 5000 * 1.1
 
 
@@ -108,3 +109,25 @@ def test_a_run_is_not_done_while_its_evaluations_wait(workspace):
         attempt.note_tried(run_id, {f"{variant}@{step}" for step in range(1, last + 1)})
         done.append(attempt._heartbeat().done)
     assert done == pytest.approx([0.925, 0.95, 0.975, 1])
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_it_never_goes_back_between_jobs_when_a_metric_waits_for_peers(workspace, seeds):
+    target, shares = Inline(hold=True), []
+    target._stack_limit = 1
+    training = TINY["training"] | {"steps": [3, 6]}
+    plan = tiny_plan(methods="beta_vae", seeds=seeds, training=training, metrics=["udr"])
+    driver = launch(plan, workspace, target, retry=True)
+    while not driver.advance().is_over:
+        shares.append(progress(workspace).share)
+        do_job(target.held[-1])
+        with open_index(workspace) as index:
+            close_ended_jobs(index)
+        shares.append(progress(workspace).share)
+    assert shares == sorted(shares) and len(set(shares)) > 4
+
+
+def test_work_that_no_job_and_no_checkpoint_holds_does_not_count(workspace):
+    launch(tiny_plan(), workspace, Inline(hold=True), retry=True)
+    ProgressMark(workspace, "tiny", revision=1).raise_to(0.6)
+    assert progress(workspace).share == 0
