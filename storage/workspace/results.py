@@ -89,12 +89,15 @@ def length_of(settings: Mapping[str, Any]) -> int:
     return int(settings["training"]["steps"])
 
 
+def depends_on_length(settings: Mapping[str, Any]) -> bool:
+    return bool(settings["training"].get("schedule", "constant") != "constant")
+
+
 def lineage_of(settings: Mapping[str, Any]) -> str | None:
     """Equal for runs that are beginnings of each other. None if training depends on the length."""
-    training = settings["training"]
-    if training.get("schedule", "constant") != "constant":
+    if depends_on_length(settings):
         return None
-    fingerprint = settings["dataset"]["fingerprint"]
+    training, fingerprint = settings["training"], settings["dataset"]["fingerprint"]
     return digest({**settings, "dataset": fingerprint, "training": training | {"steps": None}})
 
 

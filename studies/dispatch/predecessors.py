@@ -76,9 +76,10 @@ def find_beginnings(
 def _relatives(
     db: Connection, runs: Sequence[StudyRun]
 ) -> dict[str | None, list[tuple[str, int, bool]]]:
-    """Lineage → the id and the length of each of its runs, and whether it is done."""
+    """Lineage → the id and the length of each run that was sent, and whether it is done."""
     run, found = t.runs.c, defaultdict(list)
     query = sa.select(run.lineage, run.run_id, run.steps, run.status)
+    query = query.where(run.job_id.is_not(None) | (run.status == "done"))
     for row in db.execute(query.where(run.lineage.in_([each.lineage for each in runs]))):
         found[row.lineage].append((row.run_id, row.steps, row.status == "done"))
     return found

@@ -5,19 +5,22 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.errors import StorageError
+from disbench.storage.index import schema as t
 from disbench.storage.index.collector import previewing
 from disbench.storage.index.lacks import StudyRun, lacking_evaluations, planned_runs
 from disbench.storage.index.study_view import final_metrics
-from disbench.storage.workspace.definition import Due
+from disbench.storage.workspace.definition import Due, Member
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import (
     OPTIMIZER,
     SNAPSHOTS,
     WEIGHTS,
     checkpointed_ids,
+    depends_on_length,
     list_checkpoints,
     published_ids,
 )
@@ -60,7 +63,11 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
         found = survey(workspace, db, plan.name, definition, runs, with_failed=True)
     else:
         found = Survey(published_ids(workspace).intersection(run.run_id for run in runs), {}, {})
-    untrained = planned_runs(run for run in plan.runs if run.run_id not in found.finished)
+    members = [run for run in plan.runs if run.run_id not in found.finished]
+    lengths = {run.steps for run in runs}
+    if db and members:
+        lengths.update(db.scalars(sa.select(t.runs.c.steps).distinct().where(t.runs.c.steps > 0)))
+    untrained = planned_runs(members, with_lineage=len(lengths) > 1)  # else none can be continued
     again = [run for run in untrained if run.run_id in found.to_retrain]
     due = lacking_evaluations(db, definition, untrained)
     due |= lacking_evaluations(None, definition, again)  # theirs are discarded
@@ -89,7 +96,7 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     )
     notes = [
         *describe_retraining(found.to_retrain),
-        *_notes_on_length(plan, untrained, taken_over, shorter),
+        *_notes_on_length(members, taken_over, shorter),
         *_notes_on_keeping(plan, workspace, found),
         *(_notes_on_other_studies(plan, workspace, db, due) if db else ()),
     ]
@@ -131,7 +138,7 @@ def _notes_on_other_studies(
 
 
 def _notes_on_length(
-    plan: Plan, untrained: list[StudyRun], taken_over: dict[str, int], shorter: Beginnings
+    untrained: list[Member], taken_over: dict[str, int], shorter: Beginnings
 ) -> Iterator[str]:
     if taken_over:
         first, *later = (f"{step:,}" for step in sorted(set(taken_over.values())))
@@ -151,7 +158,7 @@ def _notes_on_length(
             f"{len(unkept):,} of the missing runs cannot continue a shorter run, because it kept "
             "no optimiser. Runs that are trained with `keep: [optimizer]` can be continued."
         )
-    if dependent := sum(run.lineage is None for run in untrained):
+    if dependent := sum(depends_on_length(run.settings) for run in untrained):
         yield (
             f"The schedule of {dependent:,} of the missing runs depends on `steps`. Runs of "
             "different lengths then differ from the start, so none continues another."

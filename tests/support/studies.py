@@ -1,5 +1,6 @@
 """Tiny studies, and a target that does their jobs in the test's own process."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -34,6 +35,17 @@ DISBENCH = [sys.executable, "-P", "-m", "disbench"]
 
 class Killed(BaseException):
     """Stands for SIGKILL: no job handles it."""
+
+
+def kill_at(patch, owner, name, call):
+    real, calls = getattr(owner, name), itertools.count(1)
+
+    def doomed(*arguments, **options):
+        if next(calls) == call:
+            raise Killed
+        return real(*arguments, **options)
+
+    patch.setattr(owner, name, doomed)
 
 
 def tiny_plan(**changes):

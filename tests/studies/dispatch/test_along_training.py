@@ -3,7 +3,7 @@
 import pytest
 
 from disbench.benchmark.training.stack import Stack
-from disbench.storage.index.collector import open_index, reading
+from disbench.storage.index.collector import open_index, reading, reading_as_collected
 from disbench.storage.index.study_results import load_results
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import Evaluations
@@ -22,6 +22,7 @@ from support.studies import (
     all_files,
     all_weights,
     do_job,
+    kill_at,
     rows,
     run_inline,
     tiny_plan,
@@ -133,10 +134,10 @@ def test_jobs_that_make_no_evaluations_do_not_loop(workspace, monkeypatch):
     def forgetful(folder):
         do_job(folder, folder.read_spec().model_copy(update={"evaluations": Evaluations()}))
 
-    run_inline(workspace, **TWO_RUNS, **EVERY_2, keep=["snapshots"])
+    run_inline(workspace, **TWO_RUNS, **EVERY_2, seeds=1, keep=["snapshots"])
     monkeypatch.setattr("support.studies.do_job", forgetful)
     added = {"evaluate": {"every": 2, "metrics": ["active_latents"]}}
-    status, specs = run_inline(workspace, **TWO_RUNS, **added)
+    status, specs = run_inline(workspace, **TWO_RUNS, seeds=1, **added)
     assert status.failures and len(specs) == MAX_FAILURES_IN_A_ROW
     status, specs = run_inline(workspace, **TWO_RUNS, **EVERY_2, seeds=[7])
     assert list(status.failures) == ["the run was finished without one of its evaluations"]
@@ -145,16 +146,10 @@ def test_jobs_that_make_no_evaluations_do_not_loop(workspace, monkeypatch):
 
 def interrupt(workspace, monkeypatch, step, **study):
     """Leaves the study's first job open, with the checkpoint of its last evaluation."""
-    update, target = Stack.update, WithCpuJobs(hold=True)
-
-    def doomed(self):
-        if self.step == step:
-            raise Killed
-        update(self)
-
+    target = WithCpuJobs(hold=True)
     launch(tiny_plan(**study), workspace, target, retry=True).advance()
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Stack, "update", doomed)
+        kill_at(patch, Stack, "update", step + 1)
         do_job(target.held[0])
 
 
@@ -214,8 +209,10 @@ def test_plan_foretells_the_disk_and_files_of_what_is_kept(workspace):
     assert needs.files == pytest.approx(len(list(workspace.root.rglob("*"))), abs=8)
 
 
-@pytest.mark.parametrize("state", ["behind", "read-only", "deleted"])
-def test_plan_sees_uncollected_work_and_changes_nothing(workspace, monkeypatch, state):
+@pytest.mark.parametrize("state", ["behind", "postgres", "read-only", "deleted"])
+def test_plan_sees_uncollected_work_and_changes_nothing(workspace, monkeypatch, request, state):
+    if state == "postgres":
+        request.getfixturevalue("postgres")
     launch(tiny_plan(**TWO_RUNS), workspace, Inline(), retry=True).advance()
     if state == "read-only":
         monkeypatch.setattr(Workspace, "writable", lambda _: False)
@@ -226,6 +223,9 @@ def test_plan_sees_uncollected_work_and_changes_nothing(workspace, monkeypatch, 
     assert (needs.done, needs.unscored) == (2, 0)
     assert estimate(tiny_plan(**TWO_RUNS, **EVERY_2), workspace, Inline()).retrained == 2
     assert all_files(workspace) == before
+    if state != "deleted":
+        with reading_as_collected(workspace) as db:
+            assert not db.exec_driver_sql("SELECT * FROM scores").all()
 
 
 def test_plan_says_why_a_run_is_not_continued(workspace):

@@ -17,13 +17,23 @@ from disbench.storage.workspace.results import CURVES, OPTIMIZER, is_published
 from disbench.studies.job import checkpoints, evaluations, publishing, scoring, training
 from disbench.studies.launch import launch
 from support.slurm import wait_until
-from support.studies import TINY, Inline, Killed, all_weights, do_job, rows, run_inline, tiny_plan
+from support.studies import (
+    TINY,
+    Inline,
+    Killed,
+    all_weights,
+    do_job,
+    kill_at,
+    rows,
+    run_inline,
+    tiny_plan,
+)
 
 METRICS = TINY["metrics"] | {"elbo": {"num_images": 50}}
 STUDY = {"seeds": 1, "metrics": METRICS}
 EVALUATE = {"evaluate": {"every": 2}}
 EVALUATIONS = """SELECT step, strength, representation, metric, value FROM evaluations
-                 ORDER BY 1, 2, 3, 4"""
+                 WHERE study = 'tiny' ORDER BY 1, 2, 3, 4"""
 
 
 def length(steps):
@@ -65,17 +75,6 @@ def updates(monkeypatch):
     made, real = [], stack.Stack.update
     monkeypatch.setattr(stack.Stack, "update", lambda self: (made.append(self.step), real(self)))
     return made
-
-
-def kill_at(patch, owner, name, call):
-    real, calls = getattr(owner, name), itertools.count(1)
-
-    def doomed(*arguments, **options):
-        if next(calls) == call:
-            raise Killed
-        return real(*arguments, **options)
-
-    patch.setattr(owner, name, doomed)
 
 
 def held_job(workspace, **changes):
@@ -150,7 +149,7 @@ def test_snapshots_take_one_file_and_serve_a_later_metric(workspace, plain, expe
 
 @pytest.mark.parametrize("keep", [["optimizer"], ["optimizer", "snapshots"]])
 def test_a_longer_run_repeats_no_step(workspace, plain, expected, updates, keep):
-    finished(workspace, keep=keep, **EVALUATE, **length(4))
+    finished(workspace, name="short", keep=keep, **EVALUATE, **length(4))
     finished(workspace, keep=keep, **EVALUATE)
     assert updates == list(range(6)) and rows(workspace, EVALUATIONS) == expected
     assert all_weights(workspace) == all_weights(plain[4]) | all_weights(plain[6])
