@@ -239,14 +239,7 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         return
     if not os.environ.get("DISBENCH_DB"):
         workspace.require()
-    with ExitStack() as held:
-        db = held.enter_context(connect(url, read_only=True))
-        if (path := sqlite_file(url)) and 0 < schema_version(db) < SCHEMA_VERSION:
-            copy = held.enter_context(temporary_copy(path))
-            with connect(copy) as writer:
-                migrate(writer)
-                writer.commit()
-            db = held.enter_context(connect(copy, read_only=True))
+    with _without_writing(url) as db:
         if schema_version(db) != SCHEMA_VERSION:
             raise StorageError(
                 f"the database {url} is empty or of an older format. "
@@ -255,6 +248,20 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         if workspace.exists():
             _check_owner(db, workspace, may_change=False)
             _log.warning("The workspace is read-only or full, so recent work may not show.")
+        yield db
+
+
+@contextmanager
+def _without_writing(url: sa.URL) -> Iterator[Connection]:
+    """A read-only connection. An older SQLite file is read through a migrated, temporary copy."""
+    with ExitStack() as held:
+        db = held.enter_context(connect(url, read_only=True))
+        if (path := sqlite_file(url)) and 0 < schema_version(db) < SCHEMA_VERSION:
+            copy = held.enter_context(temporary_copy(path))
+            with connect(copy) as writer:
+                migrate(writer)
+                writer.commit()
+            db = held.enter_context(connect(copy, read_only=True))
         yield db
 
 
@@ -279,10 +286,12 @@ def previewing(workspace: Workspace) -> Iterator[Connection]:
 def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
     """A read-only connection to the database as it is, which may be of an older format."""
     url = database_url(workspace)
-    with ExitStack() as held:
-        if sqlite_file(url) and workspace.exists() and workspace.writable():
-            held.enter_context(lease(workspace))
-        yield held.enter_context(connect(url, read_only=True))
+    if sqlite_file(url) and workspace.exists() and workspace.writable():
+        with lease(workspace), connect(url, read_only=True) as db:
+            yield db
+    else:
+        with _without_writing(url) as db:
+            yield db
 
 
 def _check_owner(db: Connection, workspace: Workspace, may_change: bool) -> None:

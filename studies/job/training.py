@@ -184,7 +184,7 @@ class _SaveAndStop(Callback):
         if self.stack.step < self.stack.settings.steps:
             self._write_curves()
         if self._curves_costs:
-            _log.info("Live curves took %.4f s each time.", statistics.fmean(self._curves_costs))
+            _log.info("Live curves took %.4f s each time.", statistics.median(self._curves_costs))
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException

@@ -13,6 +13,7 @@ from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.files import FORMAT_VERSION
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.estimate import estimate
+from disbench.studies.dispatch.losses import read_losses
 from support.released import INTERFACE, RELEASED, SAVED_STEPS, STUDY, interface, stored_scores
 from support.studies import TINY, Inline, all_files, rows, run_inline, tiny_plan
 
@@ -44,6 +45,7 @@ def test_an_old_workspace_opens_without_permission_to_write(old, monkeypatch):
     before = (old.root / "disbench.sqlite").read_bytes()
     assert stored_scores(old) == expected(old)
     assert len(disbench.query("SELECT * FROM evaluations", old.root)) > 0
+    assert read_losses(old, expected(old)[0][0])[1] == []  # as `status` does
     assert (old.root / "disbench.sqlite").read_bytes() == before
 
 
