@@ -1,11 +1,11 @@
 """The `disbench` command. It takes charge of Ctrl-C before it imports anything slow."""
 
-import gc
 import signal
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from disbench.interrupts import EXIT_STATUS, exit_at_once, interruptible
+from disbench.interrupts import exit_at_once, interruptible
 from disbench.lazy import lazy_import
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ def main() -> None:
     try:
         interruptible(cli.main)()
     except KeyboardInterrupt:
-        gc.freeze()  # Python would take seconds to take torch's objects apart
-        sys.exit(EXIT_STATUS)
+        with suppress(OSError):
+            sys.stdout.flush()
+        exit_at_once()  # Python would wait for figures, and take seconds to take torch apart
 
 
 if __name__ == "__main__":

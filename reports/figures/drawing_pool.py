@@ -26,14 +26,18 @@ def draw_all(drawings: Sequence[Drawing]) -> list[Figure]:
     if workers < 2:
         return [draw() for draw in drawings]
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (drawings,))
+    is_interrupted = False
     try:
         with warnings.catch_warnings():
             # Python 3.12 counts the idle native threads of Arrow and BLAS too.
             warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
             figures = pool.map(_draw, range(len(drawings)))  # forks every worker
         return list(figures)
+    except KeyboardInterrupt:
+        is_interrupted = True  # a large study's figure takes long, so none is waited for
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
 
 
 def _usable_cores() -> int:

@@ -28,6 +28,15 @@ for fault in (lambda: 1 / 0, lambda: os._exit(1)):
         draw_all([os.getpid] * 7 + [fault])
     except Exception as error:
         print(type(error).__name__)
+
+def press():
+    raise KeyboardInterrupt
+
+try:
+    draw_all([press] + [partial(time.sleep, 600)] * 7)
+except KeyboardInterrupt:
+    print("no figure was waited for", flush=True)
+    os._exit(0)
 """
 
 
@@ -41,6 +50,7 @@ def test_workers_keep_the_order_and_their_faults_reach_the_caller():
         "True",
         "ZeroDivisionError",
         "BrokenProcessPool",
+        "no figure was waited for",
     ]
 
 
