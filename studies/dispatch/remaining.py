@@ -21,6 +21,7 @@ from disbench.storage.workspace.results import (
     WEIGHTS,
     checkpointed_ids,
     depends_on_length,
+    length_of,
     list_checkpoints,
     published_ids,
 )
@@ -64,10 +65,9 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
     else:
         found = Survey(published_ids(workspace).intersection(run.run_id for run in runs), {}, {})
     members = [run for run in plan.runs if run.run_id not in found.finished]
-    lengths = {run.steps for run in runs}
-    if db and members:
-        lengths.update(db.scalars(sa.select(t.runs.c.steps).distinct().where(t.runs.c.steps > 0)))
-    untrained = planned_runs(members, with_lineage=len(lengths) > 1)  # else none can be continued
+    mixed = _methods_of_several_lengths(members, db)  # only their lineages are worth a hash
+    untrained = planned_runs(run for run in members if run.method in mixed)
+    untrained += planned_runs((run for run in members if run.method not in mixed), False)
     again = [run for run in untrained if run.run_id in found.to_retrain]
     due = lacking_evaluations(db, definition, untrained)
     due |= lacking_evaluations(None, definition, again)  # theirs are discarded
@@ -119,6 +119,14 @@ def _remaining(plan: Plan, workspace: Workspace, db: Connection | None) -> Remai
         unscored=len(found.unscored if db or not definition.metrics else found.finished),
         notes=notes,
     )
+
+
+def _methods_of_several_lengths(untrained: list[Member], db: Connection | None) -> set[str]:
+    pairs = {(run.method, length_of(run.settings)) for run in untrained}
+    if db and untrained:
+        query = sa.select(t.runs.c.method, t.runs.c.steps).where(t.runs.c.steps > 0)
+        pairs.update((method, steps) for method, steps in db.execute(query.distinct()))
+    return {method for method, count in Counter(method for method, _ in pairs).items() if count > 1}
 
 
 def _notes_on_other_studies(
