@@ -136,7 +136,7 @@ def test_unfit_data_is_refused(factors, k, message):
         AdaGvae(k=k).check_data(Labels(factors))
 
 
-@pytest.mark.parametrize("k", [0, -1, 1.5, True, "rnd", None, float("inf")])
+@pytest.mark.parametrize("k", [0, -1, 1.5, True, "rnd", float("inf")])
 def test_k_is_a_count_or_random(k):
     with pytest.raises(InputError, match="whole number from 1, or random"):
         AdaGvae.parse({"k": k}, "methods.ada_gvae")

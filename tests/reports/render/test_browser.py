@@ -170,7 +170,7 @@ def test_runs_sort_as_numbers_across_pages_with_gaps_last(page, results):
 
 
 def test_the_first_click_puts_the_lowest_first_where_lower_is_better(page, results):
-    sort_by(page, HOSTILE)
+    sort_by(page, f"{HOSTILE} ↓")
     own = results.scores.query("metric == @HOSTILE and representation == 'mean'")
     assert whole_column(page, "Run") == list(own.sort_values("value")["run_id"])
 
@@ -200,8 +200,8 @@ def test_names_stay_text(page):
         "h1",
         "#table-claims th",
         "#table-claims td",
-        ".runs th",
         ".runs td",
         "option",
     ):
         assert HOSTILE in texts(page, selector)
+    assert f"{HOSTILE} ↓" in texts(page, ".runs th")

@@ -16,10 +16,11 @@ NEW = {"figures/a.png": b"new a", "figures/c.png": b"new c", "index.html": b"new
 
 # Writes NEW into each folder. In folder n, the signal comes before the n-th change to a file.
 SCRIPT = f"""
-import itertools, os, sys
+import itertools, os, signal, sys
 from pathlib import Path
 from disbench.reports.render.folder import write_files
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background process ignores it
 for folder in Path(sys.argv[1]).iterdir():
     if not os.fork():
         calls, number = itertools.count(), int(folder.name)

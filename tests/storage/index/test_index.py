@@ -210,11 +210,12 @@ def test_sql_only_reads(workspace, tmp_path):
         f"VACUUM INTO '{leak}'",
         f"ATTACH '{leak}' AS other",
         f"COPY runs TO '{leak}'",
-        "SELECT nothing_here FROM runs",
         "",
     ]:
         with pytest.raises(StorageError, match="read-only"):
             run_query(workspace, query)
+    with pytest.raises(StorageError, match="nothing_here.* columns of a view"):
+        run_query(workspace, "SELECT nothing_here FROM runs")
     assert everything(workspace) == before and not leak.exists()
     assert rows(workspace, "SELECT ':name', count(*) FROM runs WHERE method LIKE 'beta%';") == [
         (":name", 4)

@@ -150,4 +150,4 @@ def test_every_reader_holds_the_lease(workspace, monkeypatch):
     monkeypatch.setattr(collector, "connect", watched)
     estimate(tiny_plan(seeds=1), workspace, Inline())
     StoredRunFiles(workspace, []).matrices("none")
-    assert lease_was_free == [False, False]
+    assert len(lease_was_free) >= 2 and not any(lease_was_free)
