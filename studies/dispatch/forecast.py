@@ -17,6 +17,7 @@ from disbench.storage.workspace.records import Pace
 
 _HANDOVER_SECONDS = 3.0  # for a job's process to end, and for the next to appear
 _LEAST_SECONDS = 1e-9
+_SETTLING_SECONDS = 5  # a shorter time says little of the pace of training
 _FITTING_ROUNDS = 10
 _GUESS_WEIGHT = 0.5  # in runs. It also stands for the run that a job is halfway through scoring.
 _GUESSED_SECONDS = 2.0  # for scoring a run, or else this share of its training:
@@ -104,7 +105,9 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
         if not any(each.pace.scored for each in alike) and network:
             alike = training
         seconds = sum(each.pace.scoring_seconds for each in alike) + _GUESS_WEIGHT * guess
-        return seconds / (sum(each.pace.scored for each in alike) + _GUESS_WEIGHT)
+        # A job's first run also loads the metrics, so it counts as soon as it is begun.
+        runs = sum(max(each.pace.scored, 1) for each in alike if each.pace.scoring_seconds)
+        return seconds / (runs + _GUESS_WEIGHT)
 
     guess = _GUESSED_SECONDS
     if training and not any(each.pace.scored for each in measured):
@@ -125,8 +128,12 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
 def _update_seconds(measured: Sequence[Measurement]) -> Callable[[Kind], float]:
     """For a kind that has not run: log seconds = its network's part + its method's part."""
     paces: dict[Kind, list[Measurement]] = defaultdict(list)
-    for each in measured:
-        if each.kind and each.pace.trained:
+    begun = [each for each in measured if each.pace.trained]
+    settled = [
+        m for m in begun if m.pace.training_seconds > _SETTLING_SECONDS or m.pace.trained >= 1
+    ]
+    for each in settled or begun:
+        if each.kind:
             paces[each.kind].append(each)
     logs = {}
     for kind, own in paces.items():

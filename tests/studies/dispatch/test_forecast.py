@@ -160,3 +160,18 @@ def test_nothing_is_said_without_a_measurement_or_a_running_job():
     measured = [Measurement(kind, 10, Pace(training_seconds=1, trained=1))]
     assert seconds_left([Task(kind, 1, 10, 1)], measured, True) is None
     assert seconds_left([Task(kind, 1, 10, 1, True)], [Measurement(kind, 10, Pace())], True) is None
+
+
+@pytest.mark.parametrize(
+    "first_sign",
+    [
+        Pace(training_seconds=1, trained=0.01),  # a slow first second
+        Pace(training_seconds=60, trained=9, scoring_seconds=5),  # the metrics are loading
+    ],
+)
+def test_a_jobs_first_seconds_do_not_throw_the_estimate(first_sign):
+    old, new = Kind("a", "mlp"), Kind("b", "mlp")
+    tasks = [Task(new, 9, 27_000, 9, True, None), *[Task(new, 9, 27_000, 9)] * 3]
+    before = [Measurement(old, 3000, Pace(training_seconds=60, trained=9))]
+    after = [*before, Measurement(new, 3000, first_sign)]
+    assert seconds_left(tasks, after, True) < 1.5 * seconds_left(tasks, before, True)
