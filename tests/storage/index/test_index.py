@@ -214,7 +214,7 @@ def test_sql_only_reads(workspace, tmp_path):
     ]:
         with pytest.raises(StorageError, match="read-only"):
             run_query(workspace, query)
-    with pytest.raises(StorageError, match="nothing_here.* columns of a view"):
+    with pytest.raises(StorageError, match=r"nothing_here.* columns of a view"):
         run_query(workspace, "SELECT nothing_here FROM runs")
     assert everything(workspace) == before and not leak.exists()
     assert rows(workspace, "SELECT ':name', count(*) FROM runs WHERE method LIKE 'beta%';") == [
