@@ -104,7 +104,7 @@ def show(
         print(remark)
     if details.snapshots:
         print(f"Snapshots are kept at the steps {', '.join(map(str, details.snapshots))}.")
-    if missing:
+    if missing and not details.step:  # the remarks say what a run in training has yet to get
         print(f"Not stored: {', '.join(missing)}.")
     for title, rows in (
         ("Settings (any others are at their defaults)", [*api.setting_rows(details.settings)]),

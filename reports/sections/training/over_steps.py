@@ -13,7 +13,7 @@ from disbench.reports.footnotes import with_footnotes
 from disbench.reports.sections.training import figures
 from disbench.reports.sections.training.histories import Histories, mean_curves
 from disbench.reports.statistics.early_ranking import SETTLED, EarlyRanking, early_ranking
-from disbench.reports.study import Study
+from disbench.reports.study import Study, without_repeated_kl
 
 TITLE = "Scores along training"
 
@@ -48,6 +48,9 @@ def _blocks(study: Histories) -> Iterator[Block | Drawing]:
             "steps. They count as one run here, whose final score is that of the longest."
         )
     tables = {score: study.by_step(score) for score in study.names()}
+    both = pd.DataFrame({s: tables[s].stack() for s in ("kl", "kl_diagonal") if s in tables})
+    for repeated in set(both) - set(without_repeated_kl(both)):
+        del tables[repeated]
     means: Rows = []
     correlations: Rows = []
     for facet in study.facets:

@@ -152,3 +152,12 @@ def test_a_score_that_is_only_evaluated_appears_here_alone_with_its_footnotes():
         "† SAP on sprites: Thin." in f.caption and "7.5 in run" in f.caption for f in figures
     )
     assert set(data(blocks(summary, results), "summary")["metric"]) == {"mig"}
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, {"kl"}), (2, {"kl", "kl_diagonal"})])
+def test_the_diagonal_kl_is_shown_only_where_it_differs(factor, expected):
+    results = evaluated(metric="kl")
+    kl = results.evaluations
+    both = pd.concat([kl, kl.assign(metric="kl_diagonal", value=factor * kl["value"])])
+    shown = blocks(over_steps, replace(results, evaluations=both.reset_index(drop=True)))
+    assert set(data(shown, "scores_by_step")["metric"]) == expected
