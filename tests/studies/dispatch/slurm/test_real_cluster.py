@@ -181,6 +181,7 @@ def test_a_real_time_limit_and_a_lost_driver_job(tmp_path, workspace):
         lambda: re.search(r"Stopped: SIGUSR2(?s:.*)Training from step [1-9]", log.read_text())
     )
     saved, resumed = re.search(
-        r"Saved step (\d+) in .*\n.*Stopped(?s:.*?)from step (\d+)", log.read_text()
+        r"Saved step (\d+) in .*\n(?:.*Live curves.*\n)?.*Stopped(?s:.*?)from step (\d+)",
+        log.read_text(),
     ).groups()
     assert saved == resumed and "TIME LIMIT" not in log.read_text()
