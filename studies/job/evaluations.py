@@ -9,6 +9,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
@@ -62,7 +63,8 @@ class Evaluator:
         return {*kept, *(step for each in run_ids for step in self._wanted.due.get(each, ()))}
 
     def inherit(self, rows: Sequence[IntermediateRow]) -> None:
-        for (run_id, step, variant), same in groupby(rows, lambda r: (r.run_id, r.step, r.variant)):
+        key = attrgetter("run_id", "step", "variant")
+        for (run_id, step, variant), same in groupby(sorted(rows, key=key), key):
             self.scorer.keep(Evaluation(run_id, f"{variant}@{step}", list(same)))
         self.scorer.flush()
 

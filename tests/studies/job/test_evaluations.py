@@ -243,3 +243,13 @@ def test_a_damaged_waiting_table_is_made_again_from_a_snapshot(workspace, expect
     first, second = finished(workspace, keep=["snapshots"], **EVALUATE)
     assert first.trains and not second.trains
     assert rows(workspace, EVALUATIONS) == expected and not leftovers(workspace)
+
+
+def test_a_longer_run_inherits_scores_in_any_order(workspace, expected):
+    finished(workspace, keep=["optimizer"], **EVALUATE, **length(4))
+    job = held_job(workspace, **EVALUATE)
+    spec = job.read_spec()
+    for predecessor in spec.predecessors.values():
+        random.Random(0).shuffle(predecessor.rows)
+    do_job(job, spec)
+    assert rows(workspace, EVALUATIONS) == expected
