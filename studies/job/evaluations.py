@@ -95,7 +95,7 @@ class Evaluator:
                 lacking += self._lacking(run_id, step, needs_model=False)
             if lacking and step in kept:
                 self._use_model(run_id, step, read_snapshot(self._workspace, run_id, step))
-            elif not self._has_diverged(run_id):
+            elif lacking and not self._has_diverged(run_id):
                 for variant in lacking:
                     self.scorer.keep(self._impossible(run_id, step, variant))
 
