@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from disbench.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from disbench.api.queries import query
     from disbench.api.run import Run, load_run
     from disbench.api.scores import score, score_encoder
-    from disbench.api.stored import query
     from disbench.api.study import IncompleteStudy, Study, load_study
     from disbench.benchmark.errors import InputError
     from disbench.storage.errors import StorageError

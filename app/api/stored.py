@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,6 @@ from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.run_history import RunHistory, find_run, run_history
-from disbench.storage.index.sql import run_query
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.text import study_name
 from disbench.storage.workspace.folder import Workspace
@@ -35,14 +33,6 @@ else:  # `status` and `logs` need none of these
     study_results = lazy_import("disbench.storage.index.study_results")
 
 _log = logging.getLogger(__name__)
-
-
-def query(sql: str, workspace: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
-    """The answer to one read-only SELECT. `workspace` defaults as on the command line."""
-    answer = run_query(Workspace.locate(workspace), sql)
-    for warning in answer.warnings:
-        warnings.warn(warning, stacklevel=2)
-    return pd.DataFrame(answer.rows, columns=answer.columns)
 
 
 def collect(workspace: Workspace, rebuild: bool) -> int:

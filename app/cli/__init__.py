@@ -10,7 +10,18 @@ import typer
 from disbench import api
 from disbench.api.messages import say
 from disbench.benchmark.errors import InputError
-from disbench.cli import catalog, data, following, importing, machines, results, running, scoring
+from disbench.cli import (
+    catalog,
+    data,
+    following,
+    importing,
+    machines,
+    querying,
+    results,
+    running,
+    scoring,
+    sharing,
+)
 from disbench.cli.terminal import MessageHandler
 from disbench.storage.errors import StorageError
 from disbench.studies.errors import SchedulerUnavailable
@@ -33,10 +44,10 @@ for command in (
     following.cancel,
     following.retry,
     results.collect,
-    results.sql,
+    querying.sql,
     results.report,
     results.show,
-    results.export,
+    sharing.export,
     scoring.score,
     catalog.check,
     machines.doctor,
@@ -44,7 +55,7 @@ for command in (
     catalog.init,
 ):
     # A query may begin with a comment, which looks like an option.
-    app.command(context_settings={"ignore_unknown_options": command is results.sql})(command)
+    app.command(context_settings={"ignore_unknown_options": command is querying.sql})(command)
 app.command("list")(catalog.list_components)
 app.add_typer(data.app, name="data")
 app.add_typer(importing.app, name="import")

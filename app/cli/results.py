@@ -1,9 +1,6 @@
-"""collect, sql, report, show and export: the commands that give results."""
+"""collect, report and show: the commands that give results."""
 
 import json
-import shlex
-import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +8,8 @@ import typer
 
 from disbench import api
 from disbench.api.messages import count, say
-from disbench.benchmark.errors import InputError
-from disbench.cli.answers import Format, write_answer
 from disbench.cli.options import JsonOption, RunArgument, StudyArgument, WorkspaceOption
-from disbench.cli.query_text import read_query, refuse_option
 from disbench.cli.terminal import print_table
-
-
-class ExportFormat(StrEnum):
-    tensorboard = "tensorboard"
 
 
 def collect(
@@ -34,33 +24,6 @@ def collect(
     """
     collected = api.collect(api.Workspace.locate(workspace), rebuild)
     say(f"Collected {count(collected, 'new file')}.")
-
-
-def sql(
-    query: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="QUERY",
-            callback=refuse_option,
-            help="One SELECT statement, or a file that holds one. "
-            "Leave it out, or give -, to read standard input.",
-        ),
-    ] = None,
-    output: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="How to print the answer.")
-    ] = Format.table,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Query the results with SQL. Nothing is changed.
-
-    Try: disbench sql "SELECT * FROM results LIMIT 5"
-    """
-    if output is Format.parquet and sys.stdout.isatty():
-        raise InputError("Parquet is binary. Send it to a file: disbench sql … > answer.parquet")
-    answer = api.run_query(api.Workspace.locate(workspace), read_query(query))
-    for warning in answer.warnings:
-        say(f"Warning: {warning}")
-    write_answer(answer, output)
 
 
 def report(
@@ -120,27 +83,3 @@ def show(
             print_table(rows, indent=2)
     if page:
         print(f"\n{page}")
-
-
-def export(
-    study: StudyArgument,
-    output: Annotated[
-        ExportFormat, typer.Option("--format", case_sensitive=False, help="What to write.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")],
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Write a study's curves and scores so far, for TensorBoard.
-
-    Repeat the command to bring them up to date.
-    """
-    place, name = api.Workspace.locate(workspace), api.stored_name(study)
-    api.warn_if_edited(place, study, name)
-    out = out.expanduser().absolute()
-    written, runs = api.export_to_tensorboard(place, name, out)
-    say(f"Exported {written:,} of {count(runs, 'run')}.")
-    if written < runs:
-        say("A run is left out while it has no curves or scores.")
-    if written:
-        say(f"To see them: tensorboard --logdir {shlex.quote(str(out))}")
-        print(out)

@@ -1,10 +1,56 @@
 """What a paper's folder offers to the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
-from disbench.reports.statistics.verdicts import Judge
+import pandas as pd
+
+from disbench.reports.statistics.verdicts import Finding, Judge
+from disbench.reports.study import Study
+from disbench.storage.workspace.definition import Claim
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that must hold for a test to be fair."""
+
+    text: str  # such as "the models did not collapse"
+    # Given the rows of `Study.runs` that a test rests on, it says what is wrong, if anything is.
+    unmet: Callable[[Study, pd.DataFrame], str | None]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How large the paper's own experiment was. None where the paper does not say."""
+
+    pixels: int | None  # the side of an image
+    steps: int | None
+    seeds: int | None
+    architectures: Sequence[str] = ()  # by disbench's names
+    datasets: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ClaimTest:
+    judge: Judge
+    needs: Sequence[Need] = ()
+    is_difference: bool = False  # of means over seeds, so seeds can be added until it is decided
+    is_check: bool = False  # it can hardly fail, so it checks the training and supports nothing
+    scale: Scale | None = None  # if it is not the paper's usual one
+
+    def __call__(self, study: Study, claim: Claim) -> Iterator[Finding]:
+        for finding in self.judge(study, claim):
+            runs = runs_of(study, finding)
+            reasons = [finding.unmet, *(need.unmet(study, runs) for need in self.needs)]
+            unmet = "; ".join(filter(None, reasons))
+            yield finding.not_tested(unmet) if unmet else finding
+
+
+def runs_of(study: Study, finding: Finding) -> pd.DataFrame:
+    if finding.runs is not None:
+        return study.runs.loc[finding.runs]
+    return study.runs[study.runs["dataset"] == finding.dataset] if finding.dataset else study.runs
 
 
 @dataclass(frozen=True)
@@ -15,6 +61,7 @@ class Paper:
     """
 
     citation: str  # as the tables of claims name the paper
-    judges: Mapping[str, Judge]  # by the name of the claim
+    judges: Mapping[str, ClaimTest]  # by the name of the claim
     sections: Sequence[ModuleType]  # shown after the comparison of methods
     opening_sections: Sequence[ModuleType] = ()  # shown straight after the overview
+    scale: Scale | None = None

@@ -41,7 +41,9 @@ class Part:
     ) -> Finding:
         gaps = lacking_text(self.runs[list(scores)].isna().any(axis=1))
         scope = "; ".join(filter(None, [self.settings, scope, gaps]))
-        return Finding(self.dataset, scope, effect, estimate, verdict, tuple(scores))
+        return Finding(
+            self.dataset, scope, effect, estimate, verdict, tuple(scores), self.runs.index
+        )
 
 
 def source_of(study: Study, parts: Sequence[Part], scores: Sequence[str]) -> Source:
@@ -122,6 +124,11 @@ def end_to_end(runs: pd.DataFrame, score: str, along: str, same: Sequence[str]) 
 
 def by_seed(pairs: pd.Series) -> pd.Series:
     return pairs.groupby(level="seed").mean()
+
+
+def mean_difference(study: Study, values: ArrayLike) -> Estimate:
+    """The mean of one difference per seed. Its interval holds for the way that seeds were added."""
+    return over_seeds(values)
 
 
 def smallest(samples: Sequence[ArrayLike]) -> Estimate:

@@ -1,14 +1,16 @@
 """From an effect and its interval to a verdict."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+import pandas as pd
 
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
-Verdict = Literal["supported", "contradicted", "inconclusive"]
+Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,13 @@ class Finding:
     estimate: Estimate
     verdict: Verdict
     scores: Sequence[str]  # that it read
+    # The ids of the runs that it rests on, controls included. None stands for all on its dataset.
+    runs: pd.Index | None = field(default=None, compare=False)
+    unmet: str = ""  # why the test is not fair
+
+    def not_tested(self, reason: str) -> "Finding":
+        """The estimate stays, since it is still what was measured."""
+        return replace(self, verdict="not tested", unmet=reason)
 
 
 # Yields nothing if the study lacks the methods, axes or scores that the claim is about.
@@ -46,8 +55,10 @@ def within(estimate: Estimate, margin: float) -> Verdict:
 
 
 def overall(findings: Sequence[Finding]) -> Verdict:
-    """Support takes every finding. Contradiction takes over half, so chance alone seldom does."""
-    verdicts = [finding.verdict for finding in findings]
-    if verdicts and set(verdicts) == {"supported"}:
+    """Support takes every fair test. Contradiction takes over half, so chance seldom does."""
+    verdicts = [finding.verdict for finding in findings if finding.verdict != "not tested"]
+    if not verdicts:
+        return "not tested"
+    if set(verdicts) == {"supported"}:
         return "supported"
     return "contradicted" if 2 * verdicts.count("contradicted") > len(verdicts) else "inconclusive"

@@ -7,9 +7,10 @@ import numpy as np
 
 from disbench.reports.papers.chen2022 import groupings
 from disbench.reports.papers.chen2022.groupings import GROUPED, MIGS, SERIES
+from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.statistics.contrasts import by_seed, differences, end_to_end, smallest
 from disbench.reports.statistics.intervals import over_seeds
-from disbench.reports.statistics.verdicts import Finding, Judge, above
+from disbench.reports.statistics.verdicts import Finding, above
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -96,10 +97,10 @@ def _mig_beats_baselines(study: Study, claim: Claim) -> Iterator[Finding]:
             yield part.finding(scope, effect, estimate, above(estimate), [score])
 
 
-JUDGES: dict[str, Judge] = {
-    "best_grouping_is_v_shaped": _v_shape,
-    "grouping_beats_tc_vae": _beats_tc_vae,
-    "best_grouping_rises_with_strength": _rises_with_strength,
-    "grouped_mig_grows_faster": _mig_grows_faster,
-    "grouped_mig_beats_baselines": _mig_beats_baselines,
+JUDGES = {
+    "best_grouping_is_v_shaped": ClaimTest(_v_shape),
+    "grouping_beats_tc_vae": ClaimTest(_beats_tc_vae),
+    "best_grouping_rises_with_strength": ClaimTest(_rises_with_strength),
+    "grouped_mig_grows_faster": ClaimTest(_mig_grows_faster),
+    "grouped_mig_beats_baselines": ClaimTest(_mig_beats_baselines),
 }

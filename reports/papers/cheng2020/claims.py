@@ -9,9 +9,10 @@ from scipy import stats
 
 from disbench.reports.papers.cheng2020.tc_estimators import TRUTH, errors_of, estimates, over_grid
 from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
+from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.statistics.contrasts import lacking_text, pooled_text, seed_means
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, Judge, above, below, within
+from disbench.reports.statistics.verdicts import Finding, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -167,14 +168,14 @@ def _grid_scope(study: Study, runs: pd.DataFrame, text: str) -> str:
     return f"{pooled}; the interval bounds Monte Carlo error"
 
 
-JUDGES: dict[str, Judge] = {
-    "factor_vae_has_tc_gap": _has_gap,
-    "rtc_vae_shrinks_tc_gap": _shrinks_gap,
-    "rtc_vae_eliminates_tc_gap": _eliminates_gap,
-    "dip_vae_means_uncorrelated": _uncorrelated,
-    "dip_vae_means_dependent": _dependent,
-    "rtc_vae_disintegrates_factors": _disintegrates,
-    "mws_underestimates": _mws_underestimates,
-    "mss_overestimates": _mss_overestimates,
-    "mss1_closer_than_mss0": _mss1_closer,
+JUDGES = {
+    "factor_vae_has_tc_gap": ClaimTest(_has_gap),
+    "rtc_vae_shrinks_tc_gap": ClaimTest(_shrinks_gap),
+    "rtc_vae_eliminates_tc_gap": ClaimTest(_eliminates_gap),
+    "dip_vae_means_uncorrelated": ClaimTest(_uncorrelated),
+    "dip_vae_means_dependent": ClaimTest(_dependent),
+    "rtc_vae_disintegrates_factors": ClaimTest(_disintegrates),
+    "mws_underestimates": ClaimTest(_mws_underestimates),
+    "mss_overestimates": ClaimTest(_mss_overestimates),
+    "mss1_closer_than_mss0": ClaimTest(_mss1_closer),
 }

@@ -13,9 +13,10 @@ from disbench.reports.papers.locatello2019 import effects, transfer
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
 from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
+from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.statistics.intervals import Estimate, seeds_of
 from disbench.reports.statistics.jackknife import NO_VARIATION
-from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
+from disbench.reports.statistics.verdicts import Finding, Verdict, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -232,14 +233,14 @@ def _spanning(
     return Finding(dataset, scope, effect, estimate, verdict, [*metrics, *further_scores])
 
 
-JUDGES: dict[str, Judge] = {
-    "sampled_tc_falls": partial(_tc_trend, "sampled"),
-    "mean_tc_rises": partial(_tc_trend, "mean"),
-    "metrics_agree": _metrics_agree,
-    "method_matters_less": _method_matters_less,
-    "seed_matters": _seed_matters,
-    "unsupervised_scores_fail": _unsupervised_scores_fail,
-    "settings_transfer_across_seeds": partial(_transfer, "seed"),
-    "settings_transfer_poorly": partial(_transfer, "dataset"),
-    "no_sample_efficiency_gain": _no_sample_efficiency_gain,
+JUDGES = {
+    "sampled_tc_falls": ClaimTest(partial(_tc_trend, "sampled")),
+    "mean_tc_rises": ClaimTest(partial(_tc_trend, "mean")),
+    "metrics_agree": ClaimTest(_metrics_agree),
+    "method_matters_less": ClaimTest(_method_matters_less),
+    "seed_matters": ClaimTest(_seed_matters),
+    "unsupervised_scores_fail": ClaimTest(_unsupervised_scores_fail),
+    "settings_transfer_across_seeds": ClaimTest(partial(_transfer, "seed")),
+    "settings_transfer_poorly": ClaimTest(partial(_transfer, "dataset")),
+    "no_sample_efficiency_gain": ClaimTest(_no_sample_efficiency_gain),
 }

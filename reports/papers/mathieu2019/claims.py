@@ -11,9 +11,10 @@ from disbench.reports.papers.mathieu2019.decomposition import (
     matched_gains,
     prior_parts,
 )
+from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.statistics.contrasts import Part, by_seed, differences, end_to_end, smallest
 from disbench.reports.statistics.intervals import Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, Judge, above, below
+from disbench.reports.statistics.verdicts import Finding, above, below
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -163,15 +164,15 @@ def _rises(part: Part, scope: str, effect: str, pairs: pd.Series, score: str) ->
         yield part.finding(scope, effect, estimate, above(estimate), [score])
 
 
-JUDGES: dict[str, Judge] = {
-    "anisotropic_prior_disentangles": _anisotropic_prior,
-    "learned_variances_help": _learned_variances,
-    "student_prior_disentangles": _student_prior,
-    "beta_alone_does_not_disentangle": _beta_alone,
-    "alpha_matches_prior": _alpha_matches_prior,
-    "beta_adds_overlap": _beta_adds_overlap,
-    "large_beta_mismatches_prior": _large_beta,
-    "sparse_prior_sparsifies": _sparse_prior,
-    "alpha_adds_sparsity": _alpha_adds_sparsity,
-    "sparsity_is_cheap": _sparsity_is_cheap,
+JUDGES = {
+    "anisotropic_prior_disentangles": ClaimTest(_anisotropic_prior),
+    "learned_variances_help": ClaimTest(_learned_variances),
+    "student_prior_disentangles": ClaimTest(_student_prior),
+    "beta_alone_does_not_disentangle": ClaimTest(_beta_alone),
+    "alpha_matches_prior": ClaimTest(_alpha_matches_prior),
+    "beta_adds_overlap": ClaimTest(_beta_adds_overlap),
+    "large_beta_mismatches_prior": ClaimTest(_large_beta),
+    "sparse_prior_sparsifies": ClaimTest(_sparse_prior),
+    "alpha_adds_sparsity": ClaimTest(_alpha_adds_sparsity),
+    "sparsity_is_cheap": ClaimTest(_sparsity_is_cheap),
 }

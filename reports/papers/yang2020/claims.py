@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.papers.yang2020.correlated_noise import AXIS, with_rho
 from disbench.reports.statistics.contrasts import (
     by_seed_and_setting,
@@ -17,7 +18,7 @@ from disbench.reports.statistics.contrasts import (
     pooled_text,
 )
 from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, Judge, below, within
+from disbench.reports.statistics.verdicts import Finding, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -96,9 +97,9 @@ def relative_change(before: ArrayLike, after: ArrayLike) -> Estimate:
     return Estimate(value, float((b - half) / a), float((b + half) / a))
 
 
-JUDGES: dict[str, Judge] = {
-    "correlated_noise_lowers_mig": _lowers_mig,
-    "correlated_noise_keeps_reconstruction": partial(_keeps, "reconstruction_loss"),
-    "correlated_noise_keeps_kl": partial(_keeps, "kl_diagonal"),
-    "correlated_noise_keeps_tc": partial(_keeps, "monte_carlo_tc"),
+JUDGES = {
+    "correlated_noise_lowers_mig": ClaimTest(_lowers_mig),
+    "correlated_noise_keeps_reconstruction": ClaimTest(partial(_keeps, "reconstruction_loss")),
+    "correlated_noise_keeps_kl": ClaimTest(partial(_keeps, "kl_diagonal")),
+    "correlated_noise_keeps_tc": ClaimTest(partial(_keeps, "monte_carlo_tc")),
 }
