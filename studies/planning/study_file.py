@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
@@ -22,13 +22,13 @@ _SECTION_OF = dict.fromkeys(("steps", "batch_size", "learning_rate"), "training"
     ("architecture", "latent_dim", "noise_correlation", "likelihood"), "model"
 )
 _SHIPPED = Path(__file__).parents[1] / "shipped"
-_LISTS = ("datasets", "methods", "priors", "metrics", "claims")
+_LISTS = ("datasets", "methods", "encoders", "priors", "metrics", "claims")
 _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class Entry(NamedTuple):
-    """One dataset, method, prior or metric of a study."""
+    """One dataset, method, encoder, prior or metric of a study."""
 
     name: str
     settings: dict[str, Any]
@@ -76,7 +76,8 @@ class StudyFile(Settings):
     description: str = ""
     plugins: OneOrSeveral[Path] = ()
     datasets: Entries
-    methods: Entries
+    methods: Entries = []  # noqa: RUF012
+    encoders: Entries = []  # noqa: RUF012
     priors: Entries = ["normal"]  # type: ignore[list-item]  # noqa: RUF012
     seeds: Sequence[int] = (0,)
     model: Section = {}  # noqa: RUF012
@@ -99,7 +100,16 @@ class StudyFile(Settings):
             )
         return name
 
-    @field_validator("datasets", "methods", "priors")
+    @model_validator(mode="after")
+    def _something_to_score(self) -> "StudyFile":
+        if not self.methods and not self.encoders:
+            raise ValueError(
+                "methods is required, unless the study has encoders: name at least one. "
+                "`disbench list` shows the choices"
+            )
+        return self
+
+    @field_validator("datasets", "priors")
     @classmethod
     def _not_empty(cls, entries: list[Entry]) -> list[Entry]:
         if not entries:
