@@ -55,6 +55,7 @@ runs = Table(
     Column("settings", Json, nullable=False),
     Column("steps", Integer),  # its length; NULL for an imported run
     Column("lineage", Text),  # equal for runs that are beginnings of each other
+    Column("origin", Text),  # NULL if it was trained here
     Index("runs_by_lineage", "lineage"),
     Index("runs_progress", "run_id", "status", "attempt_id"),  # spares reading the settings
 )

@@ -120,7 +120,7 @@ def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
     for chunk in chunks(run_ids):
         for table in (t.scores, t.matrices, t.scored_runs):
             db.execute(table.delete().where(table.c.run_id.in_(chunk)))
-        reset = {"status": "planned", "diverged_step": None, "attempt_id": None}
+        reset = {"status": "planned", "diverged_step": None, "attempt_id": None, "origin": None}
         db.execute(t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(reset))
         groups.update(db.scalars(sa.select(member.peer_group).where(member.run_id.in_(chunk))))
     chosen = t.study_metrics.c

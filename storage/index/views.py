@@ -28,7 +28,8 @@ _FINAL_SCORES = f"""{_MEMBERS}
 _SCORE = "s.representation, s.metric, s.value, s.reason"
 
 _RESULTS = f"""
-    SELECT {_RUN}, r.status, r.diverged_step, r.attempt_id, r.job_id, r.settings, m.axes, {_SCORE}
+    SELECT {_RUN}, r.status, r.diverged_step, r.attempt_id, r.job_id, r.settings, m.axes, {_SCORE},
+        r.origin
     FROM {_FINAL_SCORES} WHERE v.in_results"""
 _EVALUATIONS = f"""
     SELECT {_RUN}, m.axes, s.step, CAST('full' AS TEXT) AS data, {_SCORE}

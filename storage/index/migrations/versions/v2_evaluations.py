@@ -13,6 +13,7 @@ down_revision = "1"
 def upgrade() -> None:
     op.add_column("runs", sa.Column("steps", sa.Integer))
     op.add_column("runs", sa.Column("lineage", sa.Text))
+    op.add_column("runs", sa.Column("origin", sa.Text))
     op.add_column("attempts", sa.Column("pace", sa.JSON().with_variant(JSONB(), "postgresql")))
     op.add_column(
         "study_metrics",
