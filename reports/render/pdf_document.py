@@ -36,7 +36,12 @@ FRAME_HEIGHT = A4[1] - TOP_MARGIN - BOTTOM_MARGIN - 13  # the frame pads by 6 po
 MAX_FIGURE_HEIGHT = 8.6 * inch
 MIN_SHRINK = 0.75  # how far a figure may shrink to fill the rest of a page
 CELL_PADDING = 3
-VERDICT_COLOURS = {"supported": "#d6ebf7", "contradicted": "#fbe1cf", "inconclusive": "#e6e6e6"}
+VERDICT_COLOURS = {
+    "supported": "#d6ebf7",
+    "contradicted": "#fbe1cf",
+    "inconclusive": "#e6e6e6",
+    "not tested": "#f4f0e6",
+}
 
 REGULAR, BOLD = "disbench-sans", "disbench-sans-bold"
 BODY = ParagraphStyle("body", fontName=REGULAR, fontSize=9, leading=13, spaceAfter=7)
