@@ -44,6 +44,8 @@ class MethodDeclaration(BaseModel, frozen=True):
     label: str
     supervision: Literal["none", "pairs", "labels"] | None = None  # None if it was not declared
     place: int | None = None  # None if disbench does not ship it
+    is_encoder: bool = False  # it is loaded, not trained: no strength, curves or pictures
+    seeded: bool = True  # False if it ignores the seed. Each setting then has one run, with seed 0
 
 
 class Declarations(BaseModel, frozen=True):
