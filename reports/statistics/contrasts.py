@@ -131,7 +131,12 @@ def mean_difference(study: Study, values: ArrayLike) -> Estimate:
     return over_seeds(values)
 
 
-def smallest(samples: Sequence[ArrayLike]) -> Estimate:
+def critical_value(study: Study, values: ArrayLike) -> float:
+    """What takes the place of Student's quantile in another interval for these differences."""
+    return float(stats.t.ppf((1 + LEVEL) / 2, np.isfinite(np.asarray(values, float)).sum() - 1))
+
+
+def smallest(samples: Sequence[ArrayLike], study: Study | None = None) -> Estimate:
     """The least of several means over seeds, for a claim that all exceed a threshold.
 
     The claim needs every lower limit to pass, so these take no correction. One upper limit can

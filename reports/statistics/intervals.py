@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from disbench.reports.labels import number_text
+from disbench.storage.workspace.stopping import Stopping
 
 LEVEL = 0.95
 NO_SEED = "no seed has the scores"
@@ -30,7 +31,7 @@ class Estimate:
         return Estimate(-self.value, -self.high, -self.low, self.reason)
 
 
-def over_seeds(values: ArrayLike) -> Estimate:
+def over_seeds(values: ArrayLike, stopping: Stopping | None = None) -> Estimate:
     """Student's interval for the mean of one value per seed. Missing values are left out.
 
     Runs that share a seed share batches and initial weights, so the seed is the unit that repeats:
@@ -54,7 +55,9 @@ def seeds_of(runs: pd.DataFrame) -> pd.Series:
     return runs["seed"].astype(float).fillna(-math.inf)
 
 
-def over_seeds_by(values: pd.Series, groups: list[pd.Series], seeds: pd.Series) -> pd.DataFrame:
+def over_seeds_by(
+    values: pd.Series, groups: list[pd.Series], seeds: pd.Series, stopping: Stopping | None = None
+) -> pd.DataFrame:
     """`over_seeds` for many groups at once, after averaging the values that share a seed.
 
     A row per group: seeds, mean, std, low, high, reason.

@@ -1,13 +1,23 @@
 """What a study's revision says: its runs, metrics, claims and plug-ins."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from disbench.storage.text import FreeText
 from disbench.storage.workspace.declarations import Declarations
+from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.results import RunRow
 from disbench.storage.workspace.searches import SearchSummary
+from disbench.storage.workspace.stopping import Stopping
+
+_LATER_KEYS = ("evaluate", "keep", "compare", "stopping")  # the first release had none of them
+
+
+def run_id(settings: Mapping[str, Any]) -> str:
+    """The dataset counts by its fingerprint alone: its name is only a way to find it."""
+    return digest({**settings, "dataset": settings["dataset"]["fingerprint"]})
 
 
 class Member(RunRow):
@@ -64,6 +74,13 @@ class Claim(BaseModel):
     named: bool = False  # by the study, whose report then says so if it cannot be judged
 
 
+class Compare(BaseModel):
+    """The method that is tested against each other one."""
+
+    reference: str
+    scores: list[str]
+
+
 class PluginUse(BaseModel):
     """A component that disbench does not ship."""
 
@@ -89,7 +106,16 @@ class Definition(BaseModel):
     caveats: list[Caveat] = []
     declarations: Declarations = Declarations()
     claims: list[Claim] = []
+    compare: Compare | None = None
+    stopping: Stopping | None = None  # if seeds are added until the contrasts are decided
     plugins: list[PluginUse] = []
     search: SearchSummary | None = None
     stack_sizes: dict[str, dict[str, int]]  # stack key → device type → runs per stack
     imported: bool = False  # its results came from elsewhere, and it is never trained
+
+    def digest(self, runs: Iterable[Member]) -> str:
+        """A study that the first release stored, without declarations or caveats, keeps it."""
+        unused = {key for key in _LATER_KEYS if not getattr(self, key)}
+        content = self.model_dump(mode="json", exclude={"declarations", "caveats", *unused})
+        news = self.declarations.news().model_dump(mode="json", exclude_defaults=True)
+        return digest([content | news, [(run.run_id, run.dataset) for run in runs]])

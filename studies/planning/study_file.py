@@ -3,17 +3,18 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.spelling import AS_TYPED, as_text
 from disbench.storage.text import STUDY_NAME, study_name
 from disbench.storage.workspace.definition import Kept
+from disbench.storage.workspace.stopping import MAX_SEEDS
 from disbench.studies.yaml_file import parse, read_mapping
 
 MAX_RUNS = 1_000_000
@@ -71,6 +72,21 @@ Entries = Annotated[list[Entry], BeforeValidator(_entries), AS_TYPED]
 Section = Annotated[dict[str, Any], BeforeValidator(_section), AS_TYPED]
 
 
+class SeedRule(Settings):
+    min: int = Field(5, ge=2)
+    max: int = Field(le=MAX_SEEDS)
+    until: Literal["decided"] = "decided"
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> "SeedRule":
+        if self.max <= self.min:
+            raise ValueError(
+                f"max is {self.max}, but should be above min, which is {self.min}. For a fixed "
+                f"number of seeds, write `seeds: {self.max}`"
+            )
+        return self
+
+
 class StudyFile(Settings):
     name: str
     description: str = ""
@@ -79,16 +95,35 @@ class StudyFile(Settings):
     methods: Entries = []  # noqa: RUF012
     encoders: Entries = []  # noqa: RUF012
     priors: Entries = ["normal"]  # type: ignore[list-item]  # noqa: RUF012
-    seeds: Sequence[int] = (0,)
+    seeds: Sequence[int] | SeedRule = (0,)
     model: Section = {}  # noqa: RUF012
     training: Section = {}  # noqa: RUF012
     metrics: Entries | None = None
     evaluate: Section = {}  # noqa: RUF012
     keep: OneOrSeveral[Kept] = ()
     claims: Entries | None = None
+    compare: Annotated[dict[str, Any] | None, AS_TYPED] = None  # checked in seeds.py
     tie: Sequence[Sequence[str]] = ()
     exclude: OneOrSeveral[Section] = ()
     search: Annotated[dict[str, Any] | None, AS_TYPED] = None  # checked in studies/search/
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        if isinstance(seeds := values.get("seeds"), dict):
+            values = {**values, "seeds": SeedRule.parse(seeds, "seeds")}
+        return super().parse(values, where)
+
+    @property
+    def folder(self) -> Path:
+        """Where the file's relative paths start."""
+        return self._folder
+
+    @property
+    def all_seeds(self) -> Sequence[int]:
+        """Every seed that a setting may get."""
+        return range(self.seeds.max) if isinstance(self.seeds, SeedRule) else self.seeds
 
     @field_validator("name", mode="before")
     @classmethod
@@ -118,7 +153,9 @@ class StudyFile(Settings):
 
     @field_validator("seeds", mode="before")
     @classmethod
-    def _count_or_list(cls, seeds: Any) -> list[int]:
+    def _count_or_list(cls, seeds: Any) -> list[int] | SeedRule:
+        if isinstance(seeds, SeedRule):
+            return seeds
         seeds = _unquoted(seeds)
         if _is_whole(seeds) and 1 <= seeds <= MAX_RUNS:
             return list(range(int(seeds)))
@@ -127,7 +164,7 @@ class StudyFile(Settings):
             return [int(seed) for seed in listed]
         raise ValueError(
             f"should be a count from 1 to {MAX_RUNS:,}, or a list of one or more whole numbers "
-            f"from 0 to {_MAX_SEED:,}"
+            f"from 0 to {_MAX_SEED:,}, or a rule such as {{min: 5, max: 50, until: decided}}"
         )
 
 
@@ -161,7 +198,8 @@ def load_study(study: str, overrides: Sequence[str] = ()) -> StudyFile:
             f"unknown key {key!r} at the top level. Did you mean {_SECTION_OF[key]}.{key}?"
         )
     parsed = StudyFile.parse(content, "")
-    plugins = [path.absolute().parent / os.path.expanduser(file) for file in parsed.plugins]  # noqa: PTH111
+    parsed._folder = path.absolute().parent
+    plugins = [parsed.folder / os.path.expanduser(file) for file in parsed.plugins]  # noqa: PTH111
     return parsed.model_copy(update={"plugins": plugins})
 
 

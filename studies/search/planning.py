@@ -22,7 +22,7 @@ from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
 from disbench.studies.planning.planner import Plan, plan_settings
 from disbench.studies.planning.resolver import Configuration, Resolver
-from disbench.studies.planning.study_file import StudyFile
+from disbench.studies.planning.study_file import SeedRule, StudyFile
 from disbench.studies.plugins.loading import PluginFile, activate
 from disbench.studies.search.sampling import random_points
 from disbench.studies.search.search_file import (
@@ -116,6 +116,13 @@ def _refuse_several(study: StudyFile) -> None:
                 "prior on one dataset. Start a search for each, under its own name: "
                 f"--set name=NEW --set '{kind}=[...]'"
             )
+    if study.compare is not None or isinstance(study.seeds, SeedRule):
+        raise InputError(
+            "a search tunes one method on a fixed number of seeds. Put `compare` and "
+            "`seeds: {until: decided}` in a study of their own."
+        )
+    if study.encoders:
+        raise InputError("a search tunes one method. Put the encoders in a study of their own.")
     if study.tie or study.exclude:
         raise InputError("a search has no axes to `tie` or `exclude`. Narrow search.space instead.")
 
@@ -212,7 +219,7 @@ def plan_search(study: StudyFile, data_folder: Path) -> Search:
     activate([PluginFile.read(path) for path in study.plugins])
     objectives, metrics = resolve_objectives(file, study)
     study, written = study.model_copy(update={"metrics": metrics}), digests_by_key(study)
-    seeds = list(dict.fromkeys(study.seeds))
+    seeds = list(dict.fromkeys(study.all_seeds))
     if len(seeds) > MAX_SEEDS or len(seeds) * file.trials > _MAX_RUNS:
         raise InputError(
             f"the search has {file.trials:,} trials of {len(seeds):,} seeds, but the limits are "

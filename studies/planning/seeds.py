@@ -1,0 +1,116 @@
+"""The keys `compare` and `seeds: {until: decided}`, and the runs of a wave. This needs no torch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from disbench.benchmark.components import Settings
+from disbench.benchmark.errors import InputError, unknown_name
+from disbench.storage.workspace.definition import Compare, Definition, Member, run_id
+from disbench.storage.workspace.files import digest
+from disbench.storage.workspace.stopping import Stopping
+from disbench.studies.planning.study_file import OneOrSeveral, SeedRule, StudyFile
+
+if TYPE_CHECKING:
+    from disbench.benchmark.scoring.metric import Metric
+
+
+class _Compare(Settings):
+    reference: str
+    metrics: OneOrSeveral[str] = ()
+
+
+@dataclass
+class Setting:
+    """Runs that differ only in their seed."""
+
+    example: Member
+    seeds: set[int]
+
+    def runs(self) -> list[Member]:
+        stored = {seed: self.example.settings | {"seed": seed} for seed in sorted(self.seeds)}
+        ids = {seed: run_id(each) for seed, each in stored.items()}
+        peers = {"peer_group": digest(sorted(ids.values()))}
+        return [
+            self.example.model_copy(
+                update={"run_id": ids[seed], "seed": seed, "settings": stored[seed], **peers}
+            )
+            for seed in stored
+        ]
+
+
+def settings_of(runs: Iterable[Member]) -> dict[str, Setting]:
+    """By the id that the setting's run has with seed 0."""
+    settings: dict[str, Setting] = {}
+    for run in runs:
+        key = run_id(run.settings | {"seed": 0})
+        settings.setdefault(key, Setting(run, set())).seeds.add(run.settings["seed"])
+    return settings
+
+
+def runs_of(settings: Mapping[str, Setting]) -> list[Member]:
+    return [run for setting in settings.values() for run in setting.runs()]
+
+
+def allowed_seeds(stopping: Stopping, setting: str, count: int) -> set[int]:
+    """The first `count` seeds, less those that the study excludes for this setting."""
+    return set(range(count)).difference(stopping.excluded.get(setting, ()))
+
+
+def first_wave(
+    study: StudyFile, definition: Definition, runs: list[Member], metrics: Sequence["Metric"]
+) -> tuple[Definition, list[Member]]:
+    """Adds `compare` and the stopping rule to a plan that has every seed that may be needed."""
+    compare = _comparison(study, definition, runs, metrics)
+    definition = definition.model_copy(update={"compare": compare})
+    if not isinstance(rule := study.seeds, SeedRule):
+        return definition, runs
+    if not (compare or definition.claims):
+        raise InputError(
+            "seeds: the study has nothing to decide. Name `claims`, or add a comparison such as "
+            "`compare: {reference: beta_vae, metrics: [mig]}`."
+        )
+    settings, stopping = settings_of(runs), Stopping(min=rule.min, max=rule.max)
+    for key, setting in settings.items():
+        if excluded := set(range(rule.max)) - setting.seeds:
+            stopping.excluded[key] = sorted(excluded)
+        setting.seeds = allowed_seeds(stopping, key, rule.min)
+        if not setting.seeds:
+            raise InputError(
+                f"exclude leaves a setting of {setting.example.method} none of the first "
+                f"{rule.min} seeds. Exclude the whole setting, or raise seeds.min."
+            )
+    runs = runs_of(settings)
+    definition.stopping = stopping
+    stopping.basis, stopping.waves = definition.digest(runs), [len(runs)]
+    return definition, runs
+
+
+def _comparison(
+    study: StudyFile, definition: Definition, runs: list[Member], metrics: Sequence["Metric"]
+) -> Compare | None:
+    if study.compare is None:
+        return None
+    given, methods = _Compare.parse(study.compare, "compare"), {run.method for run in runs}
+    if given.reference not in methods:
+        raise InputError(f"compare.reference: {unknown_name('method', given.reference, methods)}")
+    if len(methods) == 1:
+        raise InputError(f"compare: {given.reference} is the study's only method. Add another.")
+    of_peers = [name for metric in metrics if metric.needs_peers for name in metric.scores]
+    declared = [name for metric in metrics if not metric.needs_peers for name in metric.scores]
+    usual = [s for s in declared if definition.declarations.score(s).kind == "disentanglement"]
+    scores = list(dict.fromkeys(given.metrics)) or usual
+    for name in scores:
+        if name in of_peers:
+            raise InputError(
+                f"compare.metrics: {name} compares the seeds of a setting with each other, so its "
+                "values are not independent and cannot be tested. Leave it out of `compare`."
+            )
+        if name not in declared:
+            raise InputError(
+                f"compare.metrics: {unknown_name('score', name, declared)} For another, add its "
+                "metric to the study's `metrics`."
+            )
+    if not scores:
+        raise InputError(f"compare.metrics is required: choose from {', '.join(declared)}.")
+    return Compare(reference=given.reference, scores=scores)
