@@ -31,10 +31,12 @@ from disbench.storage.workspace.results import (
     SNAPSHOTS,
     WEIGHTS,
     find_damage,
+    is_encoder_run,
 )
 from disbench.storage.workspace.steps import read_live_curves, snapshot_steps
 
 _COLUMNS = ("run_id", "dataset", "method", "strength", "seed", "latent_dim", "status")
+EXCERPT_ROWS = 1000
 PARTS = {
     WEIGHTS: "weights",
     REPRESENTATION: "representation",
@@ -58,6 +60,11 @@ class RunFiles:
     def representation(self, run_id: str) -> pd.DataFrame | None:
         """The stored table. `attrs["factor_names"]` names its factors."""
         return None
+
+    def excerpt(self, run_id: str) -> pd.DataFrame | None:
+        """What figures draw of the table. A bundle carries it for the runs that a report shows."""
+        table = self.representation(run_id)
+        return None if table is None else excerpt_of(table)
 
     def pictures(self, run_id: str) -> dict[str, Sheet]:
         return {}
@@ -100,6 +107,24 @@ class StoredRunFiles(RunFiles):
         with suppress(FileNotFoundError, DamagedFile):
             return _as_frame(*read_parquet(self._workspace.run(run_id) / name))
         return None
+
+
+def excerpt_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The first training rows, to three digits, and without the factors.
+
+    Its `attrs` has `factor_names` and `factor_entropies`, which are those of all training rows.
+    """
+    train = table[table["split"] == "train"] if "split" in table else table
+    factors = train.filter(regex=r"^factor_\d+$")
+    shares = (factors[name].value_counts(normalize=True).sort_index() for name in factors)
+    codes = train.drop(columns=[*factors, "split"], errors="ignore").head(EXCERPT_ROWS)
+    largest = float(np.finfo(np.float16).max)
+    excerpt = codes.clip(-largest, largest).astype(np.float16).astype(np.float32)
+    excerpt.attrs = {
+        "factor_names": list(table.attrs.get("factor_names") or factors.columns),
+        "factor_entropies": [float(-(each * np.log(each)).sum()) for each in shares],
+    }
+    return excerpt.reset_index(drop=True)
 
 
 def _as_frame(table: pa.Table, header: dict[str, Any]) -> pd.DataFrame:
@@ -184,9 +209,8 @@ def _lost(workspace: Workspace, run: Row) -> list[str]:
     names = [each.path.name for each in damage]
     if result is None and run.status == "done":  # nothing lists its files, but these it had
         folder = workspace.run(run.run_id)
-        names += [
-            each for each in (WEIGHTS, REPRESENTATION, CURVES) if not (folder / each).exists()
-        ]
+        had = (WEIGHTS, REPRESENTATION, *(() if is_encoder_run(run.settings) else (CURVES,)))
+        names += [each for each in had if not (folder / each).exists()]
     return names
 
 

@@ -32,7 +32,7 @@ CURVES = "curves.parquet"
 PICTURES = "pictures.parquet"
 SNAPSHOTS = "snapshots.parquet"
 OPTIMIZER = "optimizer.parquet"
-_MANIFEST = "run.json"
+MANIFEST = "run.json"
 
 
 @dataclass(frozen=True, order=True)
@@ -85,17 +85,30 @@ class RunRow(BaseModel):
     settings: dict[str, Any]
 
 
+def is_encoder_run(settings: Mapping[str, Any]) -> bool:
+    """Whether the run loads an encoder, and so trains nothing."""
+    return "encoder" in settings and "training" not in settings
+
+
+def run_id_of(settings: Mapping[str, Any]) -> str:
+    """A dataset and a file of weights count by their content: a name only helps to find them."""
+    hashed = {**settings, "dataset": settings["dataset"]["fingerprint"]}
+    if files := settings.get("weights"):
+        hashed["encoder"] = {k: v for k, v in settings["encoder"].items() if k not in files}
+    return digest(hashed)
+
+
 def length_of(settings: Mapping[str, Any]) -> int:
-    return int(settings["training"]["steps"])
+    return 0 if is_encoder_run(settings) else int(settings["training"]["steps"])
 
 
 def depends_on_length(settings: Mapping[str, Any]) -> bool:
-    return bool(settings["training"].get("schedule", "constant") != "constant")
+    return bool(settings.get("training", {}).get("schedule", "constant") != "constant")
 
 
 def lineage_of(settings: Mapping[str, Any]) -> str | None:
     """Equal for runs that are beginnings of each other. None if training depends on the length."""
-    if depends_on_length(settings):
+    if is_encoder_run(settings) or depends_on_length(settings):
         return None
     training, fingerprint = settings["training"], settings["dataset"]["fingerprint"]
     return digest({**settings, "dataset": fingerprint, "training": training | {"steps": None}})
@@ -126,7 +139,7 @@ def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], 
             path.name: StoredFile(size=path.stat().st_size, sha256=_digest(path))
             for path in sorted(draft.iterdir())
         }
-        write_json(draft / _MANIFEST, result.model_copy(update={"files": files}).model_dump())
+        write_json(draft / MANIFEST, result.model_copy(update={"files": files}).model_dump())
         target = workspace.run(run_id)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(target)  # fails on a folder that is not empty
@@ -142,7 +155,7 @@ def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], 
 
 
 def is_published(workspace: Workspace, run_id: str) -> bool:
-    return is_there(workspace.run(run_id) / _MANIFEST)
+    return is_there(workspace.run(run_id) / MANIFEST)
 
 
 def published_ids(workspace: Workspace) -> set[str]:
@@ -170,7 +183,7 @@ def find_damage(
     """The manifest if it can be read, and each file that is missing or not as it was published."""
     folder = workspace.run(run_id)
     try:
-        result = _read_manifest(folder / _MANIFEST, run_id)
+        result = _read_manifest(folder / MANIFEST, run_id)
     except DamagedFile as damage:
         return None, [damage]
     problems = {
