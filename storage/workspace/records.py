@@ -20,6 +20,7 @@ from disbench.storage.workspace.files import (
     read_json,
     read_parquet,
     token,
+    visible_names,
     write_json,
     write_parquet,
 )
@@ -181,6 +182,29 @@ class Discard(Record):
     attempts: dict[str, list[str]]  # run id → those that trained or scored it
 
 
+class Removal(Record):
+    """What `delete` or `clean` removed. pending.py carries it out before it becomes a decision."""
+
+    kind = "removal"
+
+    study: str | None = None  # if one is deleted
+    run_ids: list[str] = []  # these go entirely, with their scores
+    job_ids: list[str] = []  # those that held no other run
+    dropped: dict[str, list[str]] = {}  # run id → the files that its result loses
+    bytes_left: dict[str, int] = {}  # run id → the size of the files that such a result keeps
+    paths: list[str] = []  # all other files and folders, from the workspace's root
+
+
+class Rename(Record):
+    """pending.py carries it out too."""
+
+    kind = "rename"
+
+    study: str
+    new_name: str
+    moves: dict[str, str]  # of files and folders, from the workspace's root
+
+
 AttemptOutcome = Literal["finished", "stopped", "fault", "out_of_memory", "refused"]
 
 
@@ -271,12 +295,22 @@ def decisions_folder(workspace: Workspace) -> Path:
     return workspace.root / "records" / "decisions"
 
 
+def pending_folder(workspace: Workspace) -> Path:
+    return workspace.root / "records" / "pending"
+
+
 def work_folder(workspace: Workspace) -> Path:
     return workspace.root / "records" / "work"
 
 
 def write_decision(workspace: Workspace, record: Decision, number: int) -> str:
     return _write(decisions_folder(workspace), f"{number:09d}-{token()}", record)
+
+
+def write_pending(workspace: Workspace, record: Removal | Rename) -> None:
+    """Call it under the lease. The file already has the name that it will have as a decision."""
+    last = max(filter(is_record, visible_names(decisions_folder(workspace))), default="0")
+    _write(pending_folder(workspace), f"{int(last.partition('-')[0]) + 1:09d}-{token()}", record)
 
 
 def write_work(workspace: Workspace, record: Work) -> str:

@@ -27,6 +27,7 @@ NAME_KEYS = {
     "prior": ("prior", "name"),
     "architecture": ("model", "architecture"),
     "dataset": ("dataset", "name"),
+    "encoder": ("encoder", "name"),
 }
 _log = logging.getLogger(__name__)
 
