@@ -16,5 +16,5 @@ methods:
 seeds: 20
 model: {architecture: locatello, latent_dim: 8}
 training: {steps: 20000, batch_size: 64, learning_rate: 1e-4}
-metrics: [mig, mig_groups, elbo]
+metrics: [mig, mig_groups, elbo, grouped_tc, gaussian_tc, active_latents]
 claims: [grouped_mig_beats_baselines]

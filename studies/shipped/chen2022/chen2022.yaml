@@ -24,6 +24,7 @@ model:
 tie: [[method.group_size, model.latent_dim]]
 seeds: 20
 training: {steps: 20000, batch_size: 64, learning_rate: 1e-4}
-metrics: [elbo, mig, mig_groups, omniscient_latents, tc_decomposition]
+metrics: [elbo, grouped_tc, mig, mig_groups, active_latents, omniscient_latents, tc_decomposition]
+evaluate: {every: 5000, metrics: [elbo]}
 claims: [best_grouping_is_v_shaped, grouping_beats_tc_vae, best_grouping_rises_with_strength,
          grouped_mig_grows_faster]
