@@ -34,7 +34,7 @@ def sql(
     """
     if output is Format.parquet and sys.stdout.isatty():
         raise InputError("Parquet is binary. Send it to a file: disbench sql … > answer.parquet")
-    answer = api.run_query(api.Workspace.locate(workspace), read_query(query))
-    for warning in answer.warnings:
-        say(f"Warning: {warning}")
-    write_answer(answer, output)
+    with api.answering(api.Workspace.locate(workspace), read_query(query)) as answer:
+        for warning in answer.warnings:
+            say(f"Warning: {warning}")
+        write_answer(answer, output)

@@ -22,6 +22,8 @@ from disbench.storage.workspace.processes import find_process, process_scope, pr
 
 EXPIRY_SECONDS = 120.0  # well above NFS's usual 60 seconds of attribute caching
 _RELEASED = "released"
+_AWAITED = "awaited-"  # lease/awaited-<n>: another command has waited a while for generation n
+_POLITE_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
@@ -39,18 +41,29 @@ class Lease:
             raise LeaseLost("another process took over the workspace while this one was paused")
         os.utime(self.path)
 
+    def is_awaited(self) -> bool:
+        return _AWAITED + self.path.name in visible_names(self.path.parent)
+
+    def release(self) -> None:
+        with suppress(OSError), self.path.open("r+") as file:  # in place, so a full disk allows it
+            file.write(_RELEASED)
+
 
 @contextmanager
 def lease(workspace: Workspace) -> Iterator[Lease]:
     """Waits for the lease, and holds it within the block."""
     folder = workspace.root / "lease"
     folder.mkdir(exist_ok=True)
-    patience_ends = time.monotonic() + 10
+    started = time.monotonic()
+    patience_ends = started + 10
     while True:
         with _if_free(folder) as held:
             if held:
                 yield held
                 return
+        if time.monotonic() > started + _POLITE_SECONDS:
+            with suppress(OSError):
+                (folder / f"{_AWAITED}{_newest(folder)}").touch()
         if time.monotonic() > patience_ends:
             _log.info("Waiting for another disbench command that is using the workspace.")
             patience_ends = float("inf")
@@ -88,8 +101,7 @@ def _if_free(folder: Path) -> Iterator[Lease | None]:
         yield Lease(path)
     finally:
         released.set()
-        with suppress(OSError), path.open("r+") as file:  # in place, so a full disk allows it
-            file.write(_RELEASED)
+        Lease(path).release()
 
 
 def _newest(folder: Path) -> int:
@@ -112,7 +124,7 @@ def _try_to_take(folder: Path) -> Path | None:
     if _newest(folder) != newest + 1:  # this number had been used and cleared away meanwhile
         return None
     for name in visible_names(folder):
-        if name.isdigit() and int(name) < newest:
+        if name.startswith(_AWAITED) or (name.isdigit() and int(name) < newest):
             (folder / name).unlink(missing_ok=True)
     return path
 
