@@ -16,7 +16,7 @@ from pathlib import Path
 
 from disbench.interrupts import uninterrupted
 from disbench.storage.errors import DatabaseUnavailable, StorageError
-from disbench.storage.workspace.files import visible_names
+from disbench.storage.workspace.files import token, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.processes import find_process, process_scope, process_tag
 
@@ -86,6 +86,28 @@ def search_lease(workspace: Workspace, study: str) -> Iterator[Lease]:
                 f"it was killed on another host, try again in {EXPIRY_SECONDS / 60:.0f} minutes."
             )
         yield held
+
+
+@contextmanager
+def driving(workspace: Workspace, study: str) -> Iterator[None]:
+    """Tells other commands that this one drives the study. Several may do so at once."""
+    path, released = workspace.root / "lease" / f"driver-{study}@{token()}", threading.Event()
+    try:
+        with suppress(OSError):  # the first round will say what is wrong with the disk
+            path.write_text(f"{process_scope()} {process_tag(os.getpid())}\n")
+        threading.Thread(target=_renew, args=(path, released), daemon=True).start()
+        yield
+    finally:
+        released.set()
+        with suppress(OSError):
+            path.unlink()
+
+
+def is_driven(workspace: Workspace, study: str) -> bool:
+    folder = workspace.root / "lease"
+    marks = (folder / name for name in visible_names(folder) if name.startswith(f"driver-{study}@"))
+    search = folder / f"search-{study}"
+    return any(not _is_free(each) for each in marks) or _is_held(search, _newest(search))
 
 
 @contextmanager
