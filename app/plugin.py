@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from disbench.benchmark.components import Component, Neutral, NoEffect
 from disbench.benchmark.datasets.generated.base import ArrayDataset
+from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Auxiliary, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
@@ -20,6 +21,7 @@ __all__ = [
     "Batch",
     "Codes",
     "Density",
+    "Encoder",
     "InputError",
     "Method",
     "Model",

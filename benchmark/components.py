@@ -97,7 +97,7 @@ class Settings(BaseModel):
 
 
 class Component(Settings):
-    """A dataset, network, prior, method or metric. Its fields are its settings.
+    """A dataset, network, prior, method, encoder or metric. Its fields are its settings.
 
     Raise `version` whenever the same settings would give other numbers.
     """

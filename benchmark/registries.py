@@ -4,6 +4,7 @@ from typing import Any
 
 from disbench.benchmark.components import Component, Registry
 from disbench.benchmark.datasets.base import DATASETS, Dataset
+from disbench.benchmark.encoders.base import ENCODERS, Encoder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Method
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
@@ -12,6 +13,7 @@ from disbench.benchmark.scoring.metric import METRICS, Metric
 
 _BY_BASE: dict[type, Registry[Any]] = {
     Method: METHODS,
+    Encoder: ENCODERS,
     Prior: PRIORS,
     Architecture: ARCHITECTURES,
     Dataset: DATASETS,
@@ -26,5 +28,5 @@ def registry_of(component: type[Component]) -> Registry[Any]:
             return registry
     raise InputError(
         f"{getattr(component, '__name__', component)!r} cannot be registered. Put a bare @register "
-        "above a subclass of Method, Prior, Architecture, ArrayDataset or TableMetric."
+        "above a subclass of Method, Encoder, Prior, Architecture, ArrayDataset or TableMetric."
     )

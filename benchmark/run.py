@@ -23,7 +23,7 @@ from disbench.benchmark.randomness import stable_hash
 # Part of every run id. Raise it when initialisation, random streams or the optimiser change.
 ENGINE_VERSION = 1
 STANDARD_NORMAL = Normal()
-M = TypeVar("M", bound=nn.Module)
+M = TypeVar("M")
 Precision = Literal["float32", "tf32", "bfloat16"]
 _ONLY_WARM_UP = NoEffect(
     "while warmup_steps is no less than steps", lambda own: own.warmup_steps >= own.steps
@@ -130,7 +130,7 @@ class RunSpec:
         """Each network's weights depend on the seed and its own name alone."""
         model = self._kept_model(shape)
         for name, network in self.method.auxiliary(self.architecture, shape).items():
-            model.auxiliary[name] = self._seeded(name, network.build)
+            model.auxiliary[name] = seeded_build(self.seed, name, network.build)
         # A module may freeze its parts in its own train(). Those built in eval() stay so.
         evaluating = [module for module in model.modules() if not module.training]
         model.train()
@@ -146,14 +146,17 @@ class RunSpec:
 
     def _kept_model(self, shape: ImageShape) -> Model:
         builds = self.method.networks(self.architecture, shape)
-        networks = {name: self._seeded(name, build) for name, build in builds.items()}
-        prior = self._seeded("prior", lambda: self.prior.density(self.architecture.latent_dim))
+        networks = {name: seeded_build(self.seed, name, build) for name, build in builds.items()}
+        latent_dim = self.architecture.latent_dim
+        prior = seeded_build(self.seed, "prior", lambda: self.prior.density(latent_dim))
         return self.method.assemble(networks, prior, self.architecture)
 
-    def _seeded(self, name: str, build: Callable[[], M]) -> M:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(stable_hash("weights", self.seed, name) % 2**63)
-            return build()
+
+def seeded_build(seed: int, name: str, build: Callable[[], M]) -> M:
+    """Builds the network `name` of the run with this seed."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(stable_hash("weights", seed, name) % 2**63)
+        return build()
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from disbench.benchmark.components import Settings
 from disbench.benchmark.datasets.base import DATASETS
 from disbench.benchmark.datasets.catalog import data_folder, dataset_summaries
+from disbench.benchmark.encoders.base import ENCODERS
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.priors.base import PRIORS
@@ -44,6 +45,7 @@ def components_by_kind() -> dict[str, list[Entry]]:
             Entry(name, f"{_summary(each)} [strength: {each.strength}]", each)
             for name, each in METHODS.all().items()
         ],
+        "Encoders": [Entry(name, _summary(each), each) for name, each in ENCODERS.all().items()],
         "Priors": [Entry(name, _summary(each), each) for name, each in PRIORS.all().items()],
         "Architectures": [
             Entry(name, _summary(each), each) for name, each in ARCHITECTURES.all().items()

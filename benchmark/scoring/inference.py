@@ -123,17 +123,20 @@ class Inference:
         Where images are redrawn at every access, (seed, purpose) decides how they look.
         """
         if not self.images.deterministic:
-            parts = self._encode(rows.ravel(), seed, purpose)
+            parts = self.encode_afresh(rows.ravel(), seed, purpose)
             return _mean_and_logvar(parts.reshape(len(parts), *rows.shape, -1))
         new = np.unique(rows[~self._encoded[rows]])
         if new.size:
-            parts = self._encode(new, seed, purpose)
-            if self._known is None:
-                self._known = np.empty((len(parts), len(self.images), parts.shape[2]), np.float32)
-            self._known[:, new] = parts
-            self._encoded[new] = True
+            self.remember(new, self.encode_afresh(new, seed, purpose))
         assert self._known is not None
         return _mean_and_logvar(self._known.take(rows, axis=1))
+
+    def remember(self, rows: Rows, parts: Floats) -> None:
+        """`parts` are these rows' codes, in the shape that `encode_afresh` gives."""
+        if self._known is None:
+            self._known = np.empty((len(parts), len(self.images), parts.shape[2]), np.float32)
+        self._known[:, rows] = parts
+        self._encoded[rows] = True
 
     @torch.inference_mode()
     def mean_elbo_terms(self, seed: int, num_images: int) -> dict[str, float]:
@@ -147,7 +150,7 @@ class Inference:
         return {name: float(total) / num_images for name, total in totals.items()}
 
     @torch.inference_mode()
-    def _encode(self, rows: Rows, seed: int, purpose: str) -> Floats:
+    def encode_afresh(self, rows: Rows, seed: int, purpose: str) -> Floats:
         """[the mean and any logvar, rows, latents]"""
         batches = []
         for images, _ in self._batches(rows, seed, purpose):

@@ -1,0 +1,1 @@
+"""Encoders that a study loads and does not train: baselines and pretrained models."""
