@@ -8,10 +8,12 @@ from typing import Any
 from disbench.benchmark.components import C, Registry, is_shipped
 from disbench.benchmark.datasets.base import Dataset, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset
+from disbench.benchmark.encoders.base import ENCODERS, Encoder
+from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import METHODS, Method, declared_grouping
 from disbench.benchmark.metrics.information.mig import MigGroups
-from disbench.benchmark.networks.base import ARCHITECTURES
+from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import ENGINE_VERSION, STANDARD_NORMAL, RunSpec, Training
 from disbench.benchmark.scoring.metric import METRICS, Metric
@@ -28,17 +30,34 @@ def describe(dataset: Dataset, fingerprint: str, run: RunSpec, shape: ImageShape
     frozen = {FROZEN: True} if _has_frozen_weights(run, shape) else {}
     return ({} if prior == STANDARD_NORMAL else own_prior) | {
         **frozen,
-        "dataset": {
-            "name": dataset.name,
-            "version": dataset.version,
-            "fingerprint": fingerprint,
-            **dataset.identity(),
-        },
+        "dataset": _describe_dataset(dataset, fingerprint),
         "method": {"name": method.name, "version": method.version, **method.identity()},
-        "model": {"architecture": model.name, "version": model.version, **model.identity()},
+        "model": _describe_model(model),
         "training": run.training.identity(),
         "engine": ENGINE_VERSION,
     }
+
+
+def describe_encoder(
+    dataset: Dataset, fingerprint: str, encoder: Encoder, weights: Mapping[str, str]
+) -> dict[str, Any]:
+    """Everything but the seed. `weights` has a hash for each setting that names weights."""
+    stored: dict[str, Any] = {
+        "dataset": _describe_dataset(dataset, fingerprint),
+        "encoder": {"name": encoder.name, "version": encoder.version, **encoder.identity()},
+    }
+    if isinstance(encoder, RandomNetwork):
+        stored["model"] = _describe_model(encoder.architecture)
+    return stored | ({"weights": dict(weights)} if weights else {})
+
+
+def _describe_dataset(dataset: Dataset, fingerprint: str) -> dict[str, Any]:
+    own = {"name": dataset.name, "version": dataset.version, "fingerprint": fingerprint}
+    return own | dataset.identity()
+
+
+def _describe_model(model: Architecture) -> dict[str, Any]:
+    return {"architecture": model.name, "version": model.version, **model.identity()}
 
 
 def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
@@ -52,7 +71,9 @@ def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
 
 
 def run_id(settings: Mapping[str, Any]) -> str:
-    """The dataset counts by its fingerprint alone: its name is only a way to find it."""
+    """The dataset and an encoder's weights count by content: names are only ways to find them."""
+    if "weights" in settings:
+        settings = {**settings, "encoder": settings["encoder"] | settings["weights"]}
     return digest({**settings, "dataset": settings["dataset"]["fingerprint"]})
 
 
@@ -78,6 +99,8 @@ def _was_taken_for_grouped(method: type[Method]) -> bool:
 
 def with_declared_grouping(table: Representation, settings: Mapping[str, Any]) -> Representation:
     """A run's stored table, whose own group size may be a guess or older than the declaration."""
+    if "method" not in settings:
+        return table
     own = dict(settings["method"])
     kind = METHODS.all().get(own.pop("name"))
     if kind is None or kind.version != own.pop("version", None):
@@ -94,6 +117,14 @@ def restore_run(settings: Mapping[str, Any]) -> RunSpec:
         settings["seed"],
         _restore(PRIORS, settings["prior"], "name") if "prior" in settings else STANDARD_NORMAL,
     )
+
+
+def restore_encoder(settings: Mapping[str, Any], paths: Mapping[str, Path]) -> Encoder:
+    """`paths` says, for each setting that names weights, where they lie here."""
+    encoder = _restore(ENCODERS, {**settings["encoder"], **paths}, "name")
+    if isinstance(encoder, RandomNetwork):
+        return encoder.with_architecture(_restore(ARCHITECTURES, settings["model"], "architecture"))
+    return encoder
 
 
 def restore_metric(variant: MetricVariant) -> Metric:

@@ -72,7 +72,8 @@ class Plugin:
 
     def check(self) -> Iterator[tuple[PluginUse, Iterator[tuple[str, str | None]]]]:
         """Each component with its contracts, which yield their title and problem as they run."""
-        return zip(self._uses, map(check_component, self._components), strict=True)
+        results = (check_component(each, self._file.path.parent) for each in self._components)
+        return zip(self._uses, results, strict=True)
 
     def conflicts(self, workspace: Workspace) -> list[str]:
         """A message for each component whose code has changed since it left results."""

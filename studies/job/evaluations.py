@@ -29,7 +29,8 @@ from disbench.storage.workspace.steps import (
 from disbench.studies.identity import restore_metric, restore_run
 from disbench.studies.job.attempt import Attempt, cause
 from disbench.studies.job.faults import is_fault
-from disbench.studies.job.scoring import Evaluation, Scorer, read_table, undefined, write_table
+from disbench.studies.job.scoring import Evaluation, Scorer, undefined
+from disbench.studies.job.tables import read_table, write_table
 from disbench.studies.job.scoring_pool import ScoringPool, Table
 
 _MAX_SIDE_PROCESSES = 4

@@ -30,7 +30,7 @@ from disbench.storage.workspace.results import (
 from disbench.storage.workspace.steps import drop_training_files, pack_snapshots
 from disbench.studies.job.attempt import Attempt
 from disbench.studies.job.checkpoints import as_arrays
-from disbench.studies.job.scoring import write_table
+from disbench.studies.job.tables import write_table
 
 _COLUMNS = 8
 _FRAMES = 9

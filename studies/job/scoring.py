@@ -27,11 +27,14 @@ from disbench.storage.workspace.records import (
     Scores,
     write_work,
 )
-from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, read_result
+from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, is_encoder_run, read_result
 from disbench.storage.workspace.steps import drop_waiting_table
 from disbench.studies.identity import restore_metric, restore_run, with_declared_grouping
 from disbench.studies.job.attempt import Attempt, failure_of
+from disbench.studies.job.encoding import load_encoder
 from disbench.studies.job.faults import is_fault
+from disbench.studies.job.stopping import Stopped
+from disbench.studies.job.tables import read_table
 
 _log = logging.getLogger(__name__)
 
@@ -123,7 +126,7 @@ class Scorer:
             except NonFiniteRepresentation as error:  # on an image that the table does not hold
                 scores = undefined(metric, str(error))
             except Exception as error:
-                if is_fault(error):
+                if is_fault(error) or isinstance(error, Stopped):
                     raise
                 _log.exception("The metric %s failed on run %s.", metric.name, run_id)
                 scores, failure = [], failure_of(run_id, variant, error)
@@ -168,7 +171,10 @@ class Scorer:
     def _load(self, result: Result) -> Inference:
         data = self._data()
         weights, _ = read_tensors(self._attempt.workspace.run(result.run.run_id) / WEIGHTS)
-        return Inference.of(restore_run(result.run.settings), weights, data)
+        settings = result.run.settings
+        if is_encoder_run(settings):
+            return load_encoder(self._attempt.workspace, settings, data).inference(weights)
+        return Inference.of(restore_run(settings), weights, data)
 
     def flush(self) -> None:
         attempt = self._attempt
@@ -195,16 +201,3 @@ def undefined(metric: Metric, reason: str) -> list[Score]:
 def _entries(matrix: NamedMatrix) -> list[list[float | None]]:
     """Seven digits, which halves the database's largest table."""
     return [[float(f"{x:.7g}") if math.isfinite(x) else None for x in row] for row in matrix.values]
-
-
-def write_table(path: Path, table: Representation, header: Mapping[str, Any] | None = None) -> None:
-    columns = table.to_columns()
-    repetitive = [name for name in columns if columns[name].dtype.kind != "f" or name in CONSTANTS]
-    write_parquet(path, pa.table(columns), header, use_dictionary=repetitive)
-
-
-def read_table(path: Path) -> Representation:
-    table, _ = read_parquet(path)
-    return Representation.from_columns(
-        {name: table[name].to_numpy() for name in table.column_names}
-    )

@@ -18,10 +18,11 @@ from disbench.storage.errors import StorageError
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software, library_changes
 from disbench.storage.workspace.records import AttemptEnd
-from disbench.storage.workspace.results import is_published, list_checkpoints
+from disbench.storage.workspace.results import is_encoder_run, is_published, list_checkpoints
 from disbench.storage.workspace.steps import drop_training_files
 from disbench.studies.identity import restore_dataset
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
+from disbench.studies.job.encoding import encode_run
 from disbench.studies.job.evaluations import Evaluator
 from disbench.studies.job.faults import (
     NodeFault,
@@ -94,7 +95,7 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
     try:
         if spec.trains and untrained:
             evaluator.start_side_processes()
-        precision = spec.runs[0].settings["training"]["precision"]
+        precision = spec.runs[0].settings.get("training", {}).get("precision", "float32")
         check_device(spec.resources.device, precision if spec.trains else "float32")
         for run_id in published:
             if cores:
@@ -102,7 +103,12 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
             else:
                 scorer.score(run_id)
             evaluator.catch_up(run_id)
-        if spec.trains and untrained:
+        if spec.trains and is_encoder_run(spec.runs[0].settings):
+            for run in untrained:
+                inference = encode_run(attempt, run, data())
+                if is_published(workspace, run.run_id):
+                    scorer.score(run.run_id, inference)
+        elif spec.trains and untrained:
             training.finish_runs(attempt, untrained, data(), evaluator)
         else:
             for run in untrained:  # a search has paused it

@@ -83,7 +83,10 @@ def check_steps(study: StudyFile, settings: Iterable[Configuration]) -> None:
     """`settings` must include the longest that the study can train."""
     if not (block := read_evaluation(study)):
         return
-    length = max(setting.run.training.steps for setting in settings)
+    length = max((setting.run.training.steps for setting in settings), default=0)
+    if not length:
+        _log.warning("`evaluate` has no effect, since the study trains nothing.")
+        return
     regular = range(block.every, length + 1, block.every) if block.every else range(0)
     reached = len(regular) + len({s for s in block.at if s <= length and s not in regular})
     late = sorted({step for step in (block.every, *block.at) if step and step > length})

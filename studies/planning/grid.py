@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from disbench.benchmark.components import Settings
+from disbench.benchmark.encoders.base import ENCODERS
+from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.run import Training
@@ -17,16 +19,16 @@ from disbench.studies.planning.study_file import MAX_RUNS, Entry, StudyFile
 # Some keys and their rows of values. Tied axes share a dimension.
 Dimension = tuple[list[str], list[tuple[Any, ...]]]
 DEFAULT_ARCHITECTURE = "locatello"
-_OVERRIDABLE = ("model", "training")
+_OVERRIDABLE: tuple[str, ...] = ("model", "training")
 
 
 @dataclass(frozen=True)
 class Grid:
-    """One dataset, method and prior. Keys are dotted, such as "method.beta"."""
+    """One dataset with a method and a prior, or with an encoder. Keys are dotted, such as "method.beta"."""
 
     dataset: str
-    method: str
-    prior: str
+    method: str  # or the encoder
+    prior: str | None  # None for an encoder
     dimensions: list[Dimension]
     places: dict[str, list[str]]  # where the file gives each key. The last place wins
 
@@ -44,6 +46,8 @@ class Grid:
         ]
 
     def architectures(self) -> list[str]:
+        if self.prior is None and self.method != RandomNetwork.name:
+            return []
         return [str(name) for name in self.values("model.architecture")] or [DEFAULT_ARCHITECTURE]
 
 
@@ -51,13 +55,21 @@ def study_grids(study: StudyFile) -> list[Grid]:
     tied = [key for keys in study.tie for key in keys]
     if len(set(tied)) < len(tied):
         raise InputError("`tie` names a key twice. Put all axes that advance together in one list.")
+    for name in {each.name for each in study.methods} & {each.name for each in study.encoders}:
+        raise InputError(
+            f"{name} is under both `methods` and `encoders`, so its results could not be told "
+            "apart. Keep one of them, or rename your plug-in."
+        )
+    rows: list[tuple[Entry, Entry | None]] = [*itertools.product(study.methods, study.priors)]
+    rows += [(encoder, None) for encoder in study.encoders]
     grids, axes, runs = [], set(), 0
-    for dataset, method, prior in itertools.product(study.datasets, study.methods, study.priors):
+    for dataset, (method, prior) in itertools.product(study.datasets, rows):
         values, places = _values(study, dataset, method, prior)
         axes |= {key for key, value in values.items() if isinstance(value, list)}
         dimensions = _dimensions(values, study)
-        grids.append(Grid(dataset.name, method.name, prior.name, dimensions, places))
-        runs += grids[-1].size() * len(study.seeds)
+        grids.append(Grid(dataset.name, method.name, prior and prior.name, dimensions, places))
+        is_seeded = prior is not None or ENCODERS.get(method.name).seeded
+        runs += grids[-1].size() * (len(study.seeds) if is_seeded else 1)
         if runs > MAX_RUNS:
             raise InputError(
                 f"the study has {runs:,} runs or more, over the limit of {MAX_RUNS:,}. "
@@ -70,15 +82,19 @@ def study_grids(study: StudyFile) -> list[Grid]:
 
 
 def _values(
-    study: StudyFile, dataset: Entry, method: Entry, prior: Entry
+    study: StudyFile, dataset: Entry, method: Entry, prior: Entry | None
 ) -> tuple[dict[str, Any], dict[str, list[str]]]:
     """The study's values, then the dataset's own, the prior's and the method's. Also `places`."""
-    sections: list[tuple[str, Any, str]] = [(s, getattr(study, s), s) for s in _OVERRIDABLE]
-    for kind, entry in (("dataset", dataset), ("prior", prior), ("method", method)):
-        where = f"{kind}s.{entry.name}"
-        own = {key: value for key, value in entry.settings.items() if key not in _OVERRIDABLE}
+    if prior:
+        entries, used = {"prior": prior, "method": method}, _OVERRIDABLE
+    else:
+        entries, used = {"encoder": method}, ("model",) if method.name == RandomNetwork.name else ()
+    sections: list[tuple[str, Any, str]] = [(s, getattr(study, s), s) for s in used]
+    for kind, entry in ({"dataset": dataset} | entries).items():
+        where, overrides = f"{kind}s.{entry.name}", used if kind == "encoder" else _OVERRIDABLE
+        own = {key: value for key, value in entry.settings.items() if key not in overrides}
         sections.append((kind, own, where))
-        sections += [(s, entry.settings.get(s), f"{where}.{s}") for s in _OVERRIDABLE]
+        sections += [(s, entry.settings.get(s), f"{where}.{s}") for s in used]
     values, places = {}, defaultdict(list)
     for prefix, section, where in sections:
         for key, value in _checked(section, where).items():

@@ -9,16 +9,19 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from disbench.benchmark.components import C, Registry
+from disbench.benchmark.components import C, Component, Registry
 from disbench.benchmark.datasets.base import Dataset, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset
+from disbench.benchmark.encoders.base import ENCODERS, Encoder
+from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.benchmark.methods.base import METHODS, Method
 from disbench.benchmark.networks.base import ARCHITECTURES, Architecture
 from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import RunSpec, Training
 from disbench.benchmark.spelling import as_text, plain
-from disbench.studies.identity import describe
+from disbench.studies.identity import describe, describe_encoder
+from disbench.studies.planning.encodings import Encoding, Weights, find_weights
 from disbench.studies.planning.grid import DEFAULT_ARCHITECTURE, Grid
 
 T = TypeVar("T")
@@ -33,6 +36,14 @@ class Configuration:
     shape: ImageShape
     run: RunSpec  # with seed 0
     stored: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.run.method.name
+
+    @property
+    def parts(self) -> tuple[Component, ...]:
+        return self.run.parts
 
     @property
     def strength(self) -> float:
@@ -75,6 +86,10 @@ class Configuration:
             raise InputError(f"{method.name} on {self.dataset.name}: {error}") from None
 
 
+Setting = Configuration | Encoding
+S = TypeVar("S", bound=Setting)
+
+
 class Resolver:
     """Validates each distinct component once, however many runs share it."""
 
@@ -85,10 +100,7 @@ class Resolver:
         self._model_keys = {key for name in names for key in ARCHITECTURES.get(name).model_fields}
 
     def resolve(self, grid: Grid, point: Mapping[str, Any]) -> Configuration:
-        given: dict[str, dict[str, Any]] = defaultdict(dict)
-        for key, value in point.items():
-            section, _, name = key.partition(".")
-            given[section][name] = value
+        given = _by_section(point)
         dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
         method = self._once(_component, METHODS, grid.method, given["method"])
         prior = self._once(_component, PRIORS, grid.prior, given["prior"])
@@ -96,10 +108,18 @@ class Resolver:
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
         setting = Configuration(dataset, shape, run, describe(dataset, fingerprint, run, shape))
-        for key in (key for key, value in point.items() if value is None):
-            if len(grid.values(key)) > 1 and setting.dotted().get(key) is not None:
-                raise InputError(f"the axis {key} has an empty value. Fill it in, or remove it.")
-        return setting
+        return _without_empty_values(setting, grid, point)
+
+    def resolve_encoder(self, grid: Grid, point: Mapping[str, Any], folder: Path) -> Encoding:
+        """`folder` is the study file's."""
+        given = _by_section(point)
+        dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
+        encoder, weights = self._once(_encoder, grid.method, given["encoder"], folder)
+        if isinstance(encoder, RandomNetwork):
+            encoder = encoder.with_architecture(self._once(self._model, given["model"]))
+        hashes = {key: each.sha256 for key, each in weights.items()}
+        stored = describe_encoder(dataset, fingerprint, encoder, hashes)
+        return _without_empty_values(Encoding(dataset, shape, encoder, weights, stored), grid, point)
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:
         key = f"{make.__name__}{arguments!r}"
@@ -123,33 +143,62 @@ class Resolver:
         return architecture.parse(own, "model")
 
 
+def _by_section(point: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    given: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in point.items():
+        section, _, name = key.partition(".")
+        given[section][name] = value
+    return given
+
+
+def _without_empty_values(setting: S, grid: Grid, point: Mapping[str, Any]) -> S:
+    for key in (key for key, value in point.items() if value is None):
+        if len(grid.values(key)) > 1 and setting.dotted().get(key) is not None:
+            raise InputError(f"the axis {key} has an empty value. Fill it in, or remove it.")
+    return setting
+
+
+def _encoder(name: str, values: dict[str, Any], folder: Path) -> tuple[Encoder, dict[str, Weights]]:
+    encoder = _component(ENCODERS, name, values)
+    return encoder, find_weights(encoder, folder)
+
+
 def _component(registry: Registry[C], name: str, values: dict[str, Any]) -> C:
     return registry.get(name).parse(values, f"{registry.kind}s.{name}")
 
 
+def is_seeded(setting: Setting) -> bool:
+    """If not, it has one run, with seed 0. Further runs would be copies of that."""
+    return isinstance(setting, Configuration) or setting.encoder.seeded
+
+
 def without_excluded(
-    settings: Iterable[Configuration], seeds: list[int], exclude: Sequence[Mapping[str, Any]]
-) -> list[tuple[Configuration, list[int]]]:
+    settings: Iterable[S], seeds: list[int], exclude: Sequence[Mapping[str, Any]]
+) -> list[tuple[S, list[int]]]:
     """Each setting with the seeds that it keeps. A run is excluded if it matches a whole rule."""
     if not exclude:
-        return [(setting, seeds) for setting in settings]
+        return [(setting, seeds if is_seeded(setting) else [0]) for setting in settings]
     if not all(exclude):
         raise InputError("exclude holds an empty rule, which would match every run. Remove it.")
     rules = [{k: v if isinstance(v, list) else [v] for k, v in rule.items()} for rule in exclude]
     kept, known_keys, used = [], {"seed"}, set()
     for setting in settings:
-        names = {"dataset": setting.dataset.name, "method": setting.run.method.name}
+        names = {"dataset": setting.dataset.name, "method": setting.name}
+        names |= {"encoder": setting.name} if isinstance(setting, Encoding) else {}
         values = setting.dotted() | names | {"strength": setting.strength}
         known_keys |= values.keys()
         excluded: set[int] = set()
+        own = seeds if is_seeded(setting) else [0]
         for index, rule in enumerate(rules):
+            if "seed" in rule and not is_seeded(setting):
+                continue
             matches = all(
                 _is_among(values.get(key, ...), rule[key]) for key in rule if key != "seed"
             )
-            if matches and (matched := [s for s in seeds if s in rule.get("seed", [s])]):
+            if matches and (matched := [s for s in own if s in rule.get("seed", [s])]):
                 excluded.update(matched)
                 used.add(index)
-        if left := [seed for seed in seeds if seed not in excluded]:
+        if left := [seed for seed in own if seed not in excluded]:
             kept.append((setting, left))
     for key in (key for rule in rules for key in rule if key not in known_keys):
         raise InputError(f"exclude: {unknown_name('key', key, known_keys)}")

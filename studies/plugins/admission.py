@@ -9,6 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from disbench.benchmark.components import Component
+from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.networks.base import Architecture
@@ -58,6 +59,8 @@ def _problems(component: type[Component]) -> Iterator[str]:
         yield "has a `replayable` that is neither True nor False. Write `replayable = True`."
     if issubclass(component, Method):
         yield from _strength_problems(component)
+    if issubclass(component, Encoder) and not isinstance(getattr(component, "seeded", None), bool):
+        yield "has a `seeded` that is neither True nor False. Write `seeded = True`."
     if issubclass(component, Metric):
         yield from _score_problems(component)
     if issubclass(component, Architecture):

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from disbench.benchmark.components import Component, is_shipped
+from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.scoring.metric import Metric, ScoreKind
 from disbench.storage.workspace.declarations import (
@@ -64,11 +65,13 @@ _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def declarations_of(components: Iterable[type[Component]]) -> Declarations:
-    """Of the methods and metrics among them."""
+    """Of the methods, encoders and metrics among them."""
     scores, methods, undeclared = {}, {}, Declarations()
     for component in components:
         declared = _declared(component)
-        if issubclass(component, Method):
+        if issubclass(component, Encoder):
+            declared |= {"is_encoder": True, "seeded": component.seeded}
+        if issubclass(component, Method | Encoder):
             methods[component.name] = MethodDeclaration(**{"label": component.name} | declared)
         if issubclass(component, Metric):
             for name in component.scores:
@@ -173,7 +176,7 @@ def plain_declarations(component: type[Component]) -> Attributes:
 
 
 def _keys_of(component: type[Component]) -> tuple[str, ...]:
-    if issubclass(component, Method):
+    if issubclass(component, Method | Encoder):
         return _OF_METHODS
     return _OF_METRICS if issubclass(component, Metric) else ()
 

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import Precision, RunSpec
 from disbench.benchmark.training.hardware import tune_process
 from disbench.benchmark.training.stack import Stack
@@ -79,8 +80,10 @@ class Assignment(BaseModel):
 def samples_of(plan: Plan) -> list[Sample]:
     """The one with the most updates of the most weights comes first."""
     members = defaultdict(list)
-    for run in plan.runs:
+    for run in (run for run in plan.runs if run.stack_key in plan.stacks):
         members[run.stack_key].append(run.settings)
+    if not members:
+        raise InputError(f"{plan.name} has only encoders, so there is no training to try.")
     samples: list[Sample] = []
     for key, runs in sorted(members.items(), key=lambda item: -len(item[1])):
         workload = workload_of(plan.stacks[key])

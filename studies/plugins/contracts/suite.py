@@ -15,6 +15,7 @@ import torch
 
 from disbench.benchmark.components import Component, is_shipped
 from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
+from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.networks.base import Architecture
@@ -22,7 +23,7 @@ from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import TableMetric
 from disbench.benchmark.training.stack import Stack
-from disbench.studies.plugins.contracts import declared, forward, metrics
+from disbench.studies.plugins.contracts import declared, encoders, forward, metrics
 from disbench.studies.plugins.contracts.forward import NoiseImages, small_runs
 from disbench.studies.plugins.contracts.priors import Integral
 from disbench.studies.plugins.contracts.training import Rehearsal
@@ -33,7 +34,7 @@ from disbench.studies.plugins.declarations import (
 )
 from disbench.studies.plugins.tracebacks import Broken, explain
 
-_MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure")
+_MAIN_HOOKS = ("losses", "density", "encoder", "arrays", "measure", "load")
 _DATASET_ROWS = 256
 _log = logging.getLogger(__name__)
 
@@ -45,12 +46,15 @@ class Contract(NamedTuple):
     advice: str = ""  # for an exception that is not a contract's own
 
 
-def check_component(kind: type[Component]) -> Iterator[tuple[str, str | None]]:
-    """Each contract's title, and its explained failure if it has one."""
+def check_component(kind: type[Component], folder: Path = Path()) -> Iterator[tuple[str, str | None]]:
+    """Each contract's title, and its explained failure if it has one.
+
+    Relative paths of weights start from `folder`.
+    """
     for warning in (*idle_declarations(kind), *misspelt_hooks(kind), *missing_directions(kind)):
         _log.warning("%s", warning)
     try:
-        for contract in _contracts(kind):
+        for contract in _contracts(kind, folder):
             try:
                 contract.test()
             except Exception as error:
@@ -69,11 +73,13 @@ def suspects(kind: type[Component]) -> list[object]:
     return [*(getattr(kind, hook) for hook in _MAIN_HOOKS if hasattr(kind, hook)), kind]
 
 
-def _contracts(kind: type[Component]) -> Iterator[Contract]:
+def _contracts(kind: type[Component], folder: Path) -> Iterator[Contract]:
     if required := [key for key, field in kind.model_fields.items() if field.is_required()]:
+        names_weights = kind.model_fields[required[0]].annotation is Path
+        example = 'Path = "weights.safetensors"' if names_weights else "float = 1"
         raise Broken(
             f"The contracts run at default settings, but {', '.join(required)} has none. Give it "
-            f"one, as in `{required[0]}: float = 1`. A study can still set it."
+            f"one, as in `{required[0]}: {example}`. A study can still set it."
         )
     component = kind.parse({}, kind.name)
     if isinstance(component, Dataset):
@@ -81,12 +87,28 @@ def _contracts(kind: type[Component]) -> Iterator[Contract]:
             "gives images and factors", partial(gives_images_and_factors, component), True
         )
         yield Contract("is always the same", partial(is_always_the_same, component))
+    elif isinstance(component, Encoder):
+        yield from _encoder_contracts(component, folder)
     elif isinstance(component, TableMetric):
         yield from _metric_contracts(component)
     elif isinstance(component, Method | Prior | Architecture):
         yield from _training_contracts(component)
     else:
         raise Broken("Only a subclass of TableMetric can be checked.")
+
+
+def _encoder_contracts(encoder: Encoder, folder: Path) -> Iterator[Contract]:
+    paths = {key: encoder.find_weights(each, folder) for key, each in encoder.weight_paths().items()}
+    encoder = encoder.model_copy(update=paths)
+    given = functools.cache(lambda: (encoder, encoders.images_it_takes(encoder)))
+    yield Contract(
+        "gives each image a code of its own",
+        given,
+        True,
+        "Refuse the images that it cannot take in `check(shape)`, with an InputError.",
+    )
+    for title, test in encoders.TESTS.items():
+        yield Contract(title, partial(lambda test: test(*given()), test))
 
 
 def _metric_contracts(metric: TableMetric) -> Iterator[Contract]:
