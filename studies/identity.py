@@ -21,6 +21,9 @@ from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.frozen import FROZEN
+from disbench.storage.workspace.results import run_id_of
+
+run_id = run_id_of
 
 
 def describe(dataset: Dataset, fingerprint: str, run: RunSpec, shape: ImageShape) -> dict[str, Any]:
@@ -68,13 +71,6 @@ def _has_frozen_weights(run: RunSpec, shape: ImageShape) -> bool:
     except InputError:
         return False  # the planner refuses the run, unless the study excludes it
     return run.has_frozen_weights(shape)
-
-
-def run_id(settings: Mapping[str, Any]) -> str:
-    """The dataset and an encoder's weights count by content: names are only ways to find them."""
-    if "weights" in settings:
-        settings = {**settings, "encoder": settings["encoder"] | settings["weights"]}
-    return digest({**settings, "dataset": settings["dataset"]["fingerprint"]})
 
 
 def stack_key(settings: Mapping[str, Any], strength: str) -> str:

@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from disbench.benchmark.metrics.interventions.base import InterventionMetric
 from disbench.benchmark.run import STANDARD_NORMAL, auxiliary_weights, model_weights
+from disbench.benchmark.scoring.functions import MAX_LATENTS
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.storage.index.study_view import (
     early_metrics,
@@ -16,11 +19,14 @@ from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER, parallel_r
 from disbench.studies.dispatch.remaining import remaining_work
 from disbench.studies.dispatch.target import Target
 from disbench.studies.dispatch.timings import Workload, metrics_key, training_hours
+from disbench.studies.identity import restore_metric
+from disbench.studies.planning.encodings import Encoding
 from disbench.studies.planning.planner import Plan
 from disbench.studies.planning.resolver import Configuration
 from disbench.studies.plugins.contents import refuse_changed_data
 from disbench.studies.plugins.versions import refuse_changed, warn_of_trained_frozen_weights
 
+_TABLE_ROWS = TABLE_TRAIN_ROWS + TABLE_TEST_ROWS
 _SMALL_FILES_BYTES = 100_000  # factors, curves, manifest and records
 _PICTURES = 122
 _EVALUATION_BYTES = 500  # of one metric at one step, in its record and in the database
@@ -56,7 +62,7 @@ class Estimate:
 def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     definition = plan.definition
     refuse_changed(workspace, None, definition.plugins)
-    refuse_changed_data(workspace, None, [setting.dataset for setting in plan.stacks.values()])
+    refuse_changed_data(workspace, None, plan.datasets)
     warn_of_trained_frozen_weights(workspace, plan.runs)
     work = remaining_work(plan, workspace)
     missing = [run for run in plan.runs if run.run_id in work.untrained]
@@ -84,6 +90,11 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         files += _FILES_PER_ATTEMPT * stack_count * overlapped
     disk, kept = work.evaluations * len(early_metrics(definition)) * _EVALUATION_BYTES, 0
     for (key, optimizer), count in kinds.items():
+        if key in plan.encodings:
+            files += count * (_FILES_PER_RUN - 1)  # no curves
+            disk += count * _encoded_bytes(plan.encodings[key])
+        if key not in plan.stacks:
+            continue
         setting, snapshots = plan.stacks[key], early[key] * ("snapshots" in definition.keep)
         channels, height, _ = setting.shape
         pictures = channels in (1, 3) and height > 1
@@ -92,12 +103,13 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
         kept += count * _kept_bytes(setting, snapshots, optimizer)
 
     updates: Counter[str] = Counter()
-    for run in missing:
+    for run in (run for run in missing if run.stack_key in plan.stacks):
         updates[run.stack_key] += work.updates[run.run_id]
     tuned, scoring_hours, cpu_hours = target.tuned(), None, None
     workloads = ((workload_of(plan.stacks[key]), count) for key, count in updates.items())
     hours = training_hours(tuned.timings if tuned else (), workloads)
     scoring, notes = tuned.scoring if tuned else None, list(work.notes)
+    notes += _notes_on_encoders(plan, [plan.encodings[k] for k in stacks if k in plan.encodings])
     if hours is not None and scoring and scoring.metrics == metrics_key(definition.metrics):
         if work.evaluations and metrics_key(early_metrics(definition)) != scoring.metrics:
             notes.append(
@@ -151,8 +163,32 @@ def workload_of(setting: Configuration) -> Workload:
 
 
 def _early_steps(plan: Plan, stack_key: str) -> list[int]:
-    evaluate = plan.definition.evaluate
-    return evaluate.steps_before(plan.stacks[stack_key].run.training.steps) if evaluate else []
+    evaluate, setting = plan.definition.evaluate, plan.stacks.get(stack_key)
+    return evaluate.steps_before(setting.run.training.steps) if evaluate and setting else []
+
+
+def _notes_on_encoders(plan: Plan, missing: list[Encoding]) -> Iterator[str]:
+    if unseeded := dict.fromkeys(each.name for each in missing if not each.encoder.seeded):
+        yield f"These ignore the seed, so each setting has one run: {', '.join(unseeded)}."
+    loaded = [each for each in missing if each.weights]
+    if not loaded:
+        return
+    names = ", ".join(dict.fromkeys(each.name for each in loaded))
+    yield f"Each run of {names} encodes up to {_TABLE_ROWS:,} images. No hours are estimated for it."
+    metrics = map(restore_metric, plan.definition.metrics)
+    if costly := [each.name for each in metrics if isinstance(each, InterventionMetric)]:
+        yield (
+            f"For {' and '.join(costly)} it encodes nearly the whole dataset, or millions of "
+            "images if they are redrawn at every access. On a CPU, that can take days with a large "
+            f"model. {' and '.join(f'{name}_table' for name in costly)} would need no more images."
+        )
+
+
+def _encoded_bytes(encoding: Encoding) -> int:
+    """The table, and the axes of any PCA. A width that is not known yet counts as the largest."""
+    width = encoding.located.expected_width(encoding.shape) or MAX_LATENTS
+    table = _TABLE_ROWS * (encoding.latent_dim or width)
+    return 4 * (table + width * (encoding.encoder.pca or 0)) + _SMALL_FILES_BYTES
 
 
 def _kept_bytes(setting: Configuration, snapshots: int, optimizer: bool) -> int:
@@ -165,6 +201,6 @@ def _kept_bytes(setting: Configuration, snapshots: int, optimizer: bool) -> int:
 def _result_bytes(setting: Configuration) -> int:
     weights = model_weights(setting.run.method, setting.run.architecture, setting.shape)
     blocks = 2 if setting.run.prior == STANDARD_NORMAL else 3  # mean, logvar, the prior's draws
-    table = (TABLE_TRAIN_ROWS + TABLE_TEST_ROWS) * blocks * setting.run.architecture.latent_dim
+    table = _TABLE_ROWS * blocks * setting.run.architecture.latent_dim
     pictures = _PICTURES * min(math.prod(setting.shape), 3 * 64 * 64) // 3  # as PNG
     return 4 * (weights + table) + pictures + _SMALL_FILES_BYTES

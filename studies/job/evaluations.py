@@ -30,8 +30,8 @@ from disbench.studies.identity import restore_metric, restore_run
 from disbench.studies.job.attempt import Attempt, cause
 from disbench.studies.job.faults import is_fault
 from disbench.studies.job.scoring import Evaluation, Scorer, undefined
-from disbench.studies.job.tables import read_table, write_table
 from disbench.studies.job.scoring_pool import ScoringPool, Table
+from disbench.studies.job.tables import read_table, write_table
 
 _MAX_SIDE_PROCESSES = 4
 _FLUSH_SECONDS = 30  # scores show this soon after a step's last table is scored

@@ -4,20 +4,15 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import Metric, NamedMatrix, Score
-from disbench.benchmark.scoring.representation import CONSTANTS, Representation
+from disbench.benchmark.scoring.representation import Representation
 from disbench.storage.workspace.arrays import read_tensors
-from disbench.storage.workspace.files import read_parquet, write_parquet
 from disbench.storage.workspace.job_folder import Scored
 from disbench.storage.workspace.records import (
     Failure,
@@ -27,7 +22,13 @@ from disbench.storage.workspace.records import (
     Scores,
     write_work,
 )
-from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, is_encoder_run, read_result
+from disbench.storage.workspace.results import (
+    REPRESENTATION,
+    WEIGHTS,
+    Result,
+    is_encoder_run,
+    read_result,
+)
 from disbench.storage.workspace.steps import drop_waiting_table
 from disbench.studies.identity import restore_metric, restore_run, with_declared_grouping
 from disbench.studies.job.attempt import Attempt, failure_of

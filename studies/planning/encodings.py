@@ -1,10 +1,15 @@
 """An encoder on a dataset, as the planner holds it beside the settings that are trained."""
 
-from collections.abc import Iterator
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from disbench.benchmark.components import Component
 from disbench.benchmark.datasets.base import Dataset, ImageShape
@@ -13,6 +18,10 @@ from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.encoders.running import check_width
 from disbench.benchmark.encoders.weights import weights_hash
 from disbench.benchmark.errors import InputError
+from disbench.storage.workspace.declarations import Declarations
+
+_WIDE = 64  # latents
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,13 @@ class Encoding:
             if width := self.located.expected_width(self.shape):
                 check_width(self.encoder, width)
 
+    def check_data(self, folder: Path) -> None:
+        """Whether it can use the prepared data, which is opened only if it reads more than pixels."""
+        if type(self.encoder).shown_images is not Encoder.shown_images:
+            with self.naming_it():
+                shown = self.encoder.shown_images(self.dataset.open(folder, torch.device("cpu")))
+                check_width(self.encoder, math.prod(shown.shape))
+
     @contextmanager
     def naming_it(self) -> Iterator[None]:
         try:
@@ -89,3 +105,31 @@ def find_weights(encoder: Encoder, folder: Path) -> dict[str, Weights]:
         except (InputError, OSError, ValueError) as error:
             raise InputError(f"encoders.{encoder.name}.{key}: {error}") from None
     return found
+
+
+def with_own_labels(declarations: Declarations, encodings: Iterable[Encoding]) -> Declarations:
+    """An encoder whose settings all name one model is shown under that model's name."""
+    labels = defaultdict(set)
+    for each in encodings:
+        labels[each.name].add(each.encoder.own_label())
+    renamed = {
+        name: declarations.method(name).model_copy(update={"label": label})
+        for name, (label, *others) in labels.items()
+        if label and not others
+    }
+    return declarations | Declarations(methods=renamed)
+
+
+def warn_of_wide_codes(encodings: Iterable[Encoding]) -> None:
+    for name, latents in dict.fromkeys((each.name, each.latent_dim) for each in encodings):
+        warn_if_wide(name, latents or 0)
+
+
+def warn_if_wide(name: str, latents: int) -> None:
+    if latents > _WIDE:
+        _log.warning(
+            "The encoder %s gives %d latents. Scoring them takes about %d times as long as 10, and "
+            "scores such as MIG and DCI depend on the number of latents. To compare at one size, "
+            "set its `pca`.",
+            *(name, latents, round(latents / 10)),
+        )

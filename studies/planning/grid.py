@@ -69,7 +69,7 @@ def study_grids(study: StudyFile) -> list[Grid]:
         dimensions = _dimensions(values, study)
         grids.append(Grid(dataset.name, method.name, prior and prior.name, dimensions, places))
         is_seeded = prior is not None or ENCODERS.get(method.name).seeded
-        runs += grids[-1].size() * (len(study.seeds) if is_seeded else 1)
+        runs += grids[-1].size() * (len(study.all_seeds) if is_seeded else 1)
         if runs > MAX_RUNS:
             raise InputError(
                 f"the study has {runs:,} runs or more, over the limit of {MAX_RUNS:,}. "

@@ -8,9 +8,10 @@ from typing import Any
 from disbench.benchmark.components import NoEffect, Settings
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.scoring.metric import resolve_metrics
+from disbench.studies.planning.encodings import Encoding
 from disbench.studies.planning.evaluation import evaluated_metrics, read_evaluation
 from disbench.studies.planning.grid import Grid
-from disbench.studies.planning.resolver import Configuration
+from disbench.studies.planning.resolver import Setting
 from disbench.studies.planning.study_file import StudyFile
 
 _log = logging.getLogger(__name__)
@@ -33,13 +34,16 @@ def warn_of_unreached(grids: Sequence[Grid]) -> None:
         _log.warning("%s has no effect, since %s.", place, reasons[place])
 
 
-def warn_of_idle(study: StudyFile, settings: Iterable[Configuration]) -> None:
+def warn_of_idle(study: StudyFile, settings: Iterable[Setting]) -> None:
     """Values that do nothing beside the others, as their fields declare with NoEffect."""
     metrics = resolve_metrics(study.metrics)
     if evaluation := read_evaluation(study):
         metrics += evaluated_metrics(evaluation, study, metrics)
     parts: dict[int, tuple[str, Settings]] = {id(m): (f"metrics.{m.name}", m) for m in metrics}
     for setting in settings:  # equal parts are one object
+        if isinstance(setting, Encoding):
+            parts[id(setting.encoder)] = (f"encoders.{setting.name}", setting.encoder)
+            continue
         run = setting.run
         named = {"datasets": setting.dataset, "methods": run.method, "priors": run.prior}
         parts |= {id(part): (f"{kind}.{part.name}", part) for kind, part in named.items()}

@@ -3,11 +3,11 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from disbench.benchmark.components import Component
+from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import Training, auxiliary_weights, model_weights
@@ -19,10 +19,12 @@ from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.edits import digests_by_key
+from disbench.studies.planning.encodings import Encoding, warn_of_wide_codes, with_own_labels
 from disbench.studies.planning.evaluation import check_steps, evaluated_metrics, read_evaluation
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
-from disbench.studies.planning.resolver import Configuration, Resolver, without_excluded
+from disbench.studies.planning.resolver import Configuration, Resolver, Setting, without_excluded
+from disbench.studies.planning.seeds import first_wave
 from disbench.studies.planning.study_file import StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import PluginFile, activate, describe_use, origin
@@ -30,8 +32,8 @@ from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}
+_ENCODED_TOGETHER = {"cpu": 8, "cuda": 8}  # the seeds of an encoder that one job takes in turn
 _log = logging.getLogger(__name__)
-_LATER_KEYS = ("evaluate", "keep")  # the first release had neither
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,25 @@ class Plan:
     definition: Definition
     runs: list[Member]
     stacks: dict[str, Configuration]  # by stack key: one setting of those that share it
+    encodings: dict[str, Encoding]  # likewise, for the runs that are not trained
     plugin_files: dict[str, PluginFile]  # by digest
     file: dict[str, str]  # a digest of each key of the study file
 
     def digest(self) -> str:
-        """A study that the first release stored, without declarations or caveats, keeps it."""
-        unused = {key for key in _LATER_KEYS if not getattr(self.definition, key)}
-        left_out = {"declarations", "caveats", *unused}
-        content = self.definition.model_dump(mode="json", exclude=left_out)
-        news = self.definition.declarations.news().model_dump(mode="json", exclude_defaults=True)
-        return digest([content | news, [(run.run_id, run.dataset) for run in self.runs]])
+        return self.definition.digest(self.runs)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [*self.stacks.values(), *self.encodings.values()]
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return list(dict.fromkeys(setting.dataset for setting in self.settings))
+
+    @property
+    def weights(self) -> dict[str, Path]:
+        """The hash of each encoder's weights → where they lie."""
+        return {w.sha256: w.path for each in self.encodings.values() for w in each.weights.values()}
 
     def last_launch(self) -> LastLaunch:
         return LastLaunch(file=self.file, caveats=self.definition.caveats)
@@ -60,14 +71,13 @@ class Plan:
 
     def missing_data(self, folder: Path) -> list[str]:
         """For each dataset that is not at hand, a sentence that says how to get it."""
-        datasets = dict.fromkeys(setting.dataset for setting in self.stacks.values())
-        sentences = (dataset.describe_missing(folder) for dataset in datasets)
+        sentences = (dataset.describe_missing(folder) for dataset in self.datasets)
         return list(dict.fromkeys(filter(None, sentences)))
 
     def prepare_data(self, folder: Path) -> None:
         """Raises one InputError that names every dataset that is missing."""
         problems = []
-        for dataset in dict.fromkeys(setting.dataset for setting in self.stacks.values()):
+        for dataset in self.datasets:
             try:
                 dataset.prepare(folder)
             except InputError as error:
@@ -76,6 +86,8 @@ class Plan:
             raise InputError("\n".join(dict.fromkeys(problems)))
         for setting in self.stacks.values():
             setting.check_data(folder)
+        for encoding in self.encodings.values():
+            encoding.check_data(folder)
 
 
 @explaining_plugin_errors()
@@ -87,8 +99,11 @@ def plan_study(study: StudyFile, data_folder: Path) -> Plan:
         )
     activate([PluginFile.read(path) for path in study.plugins])
     seeds_of = _seeds_by_setting(study, data_folder)
-    check_steps(study, (setting for setting, _ in seeds_of))
+    check_steps(study, (each for each, _ in seeds_of if isinstance(each, Configuration)))
     plan = plan_settings(study, seeds_of, data_folder)
+    definition, runs = first_wave(study, plan.definition, plan.runs, resolve_metrics(study.metrics))
+    plan = replace(plan, definition=definition, runs=runs)
+    warn_of_wide_codes(plan.encodings.values())
     warn_of_idle(study, (setting for setting, _ in seeds_of))
     plan.warn_of_caveats()
     return plan
@@ -97,7 +112,7 @@ def plan_study(study: StudyFile, data_folder: Path) -> Plan:
 @explaining_plugin_errors()
 def plan_settings(
     study: StudyFile,
-    seeds_of: Sequence[tuple[Configuration, list[int]]],
+    seeds_of: Sequence[tuple[Setting, list[int]]],
     data_folder: Path,
     searched: Iterable[str] = (),
 ) -> Plan:
@@ -108,29 +123,21 @@ def plan_settings(
     settings = [setting for setting, _ in seeds_of]
     axes = sorted({*_further_axes(settings), *(_axis_candidates(settings[0]).keys() & searched)})
 
-    runs, stacks = [], {}
+    runs, by_stack = [], {}
     for setting, seeds in seeds_of:
-        method, latent_dim = setting.run.method, setting.run.architecture.latent_dim
-        key = stack_key(setting.stored, method.strength)
-        stacks[key] = setting
         values = _axis_candidates(setting) if axes else {}
-        shared = {
-            "dataset": setting.dataset.name,
-            "method": method.name,
-            "strength": setting.strength,
-            "latent_dim": latent_dim,
-            "prior": setting.run.prior.name,
-            "grouping_coefficient": method.grouping_coefficient(latent_dim),
-            "axes": {axis: values[axis] for axis in axes if axis in values},
-            "stack_key": key,
-        }
+        shared = _columns(setting)
+        shared["axes"] = {axis: values[axis] for axis in axes if axis in values}
+        by_stack[shared["stack_key"]] = setting
         stored = {seed: setting.stored | {"seed": seed} for seed in seeds}
         ids = {seed: run_id(stored[seed]) for seed in seeds}
         shared["peer_group"] = digest(sorted(ids.values()))
         runs += [Member(run_id=ids[s], seed=s, settings=stored[s], **shared) for s in seeds]
 
-    parts: list[Component] = [part for setting in stacks.values() for part in setting.run.parts]
-    datasets = {setting.dataset.name: setting.dataset for setting in stacks.values()}
+    stacks = {key: each for key, each in by_stack.items() if isinstance(each, Configuration)}
+    encodings = {key: each for key, each in by_stack.items() if isinstance(each, Encoding)}
+    parts = [part for setting in by_stack.values() for part in setting.parts]
+    datasets = {setting.dataset.name: setting.dataset for setting in by_stack.values()}
     citations = {name: dataset.credit(data_folder) for name, dataset in datasets.items()}
     citations |= {part.name: part.citation for part in (*parts, *metrics, *along)}
     kinds = dict.fromkeys(type(part) for part in (*datasets.values(), *parts, *metrics, *along))
@@ -149,26 +156,44 @@ def plan_settings(
         evaluate=evaluate,
         keep=sorted(set(study.keep)),
         caveats=_caveats([*metrics, *along], settings, data_folder),
-        declarations=declarations_of(kinds),
+        declarations=with_own_labels(declarations_of(kinds), encodings.values()),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],
-        stack_sizes={key: _stack_sizes(setting) for key, setting in stacks.items()},
+        stack_sizes={key: _stack_sizes(setting) for key, setting in by_stack.items()},
     )
     files = {file.digest: file for kind in kinds if (file := origin(kind))}
-    return Plan(study.name, definition, runs, stacks, files, digests_by_key(study))
+    return Plan(study.name, definition, runs, stacks, encodings, files, digests_by_key(study))
 
 
-def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Configuration, list[int]]]:
+def _columns(setting: Setting) -> dict[str, Any]:
+    """What a setting's runs have in the tables."""
+    named = {"dataset": setting.dataset.name, "method": setting.name, "strength": setting.strength}
+    if isinstance(setting, Encoding):
+        return named | {"latent_dim": setting.latent_dim, "stack_key": run_id(setting.stored)}
+    method, latent_dim = setting.run.method, setting.run.architecture.latent_dim
+    return named | {
+        "latent_dim": latent_dim,
+        "prior": setting.run.prior.name,
+        "grouping_coefficient": method.grouping_coefficient(latent_dim),
+        "stack_key": stack_key(setting.stored, method.strength),
+    }
+
+
+def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting, list[int]]]:
     """Equal settings, however they were spelled, count once."""
     grids = study_grids(study)
     resolver = Resolver(grids, data_folder)
-    seeds = list(dict.fromkeys(study.seeds))
-    if len(seeds) < len(study.seeds):
+    seeds = list(dict.fromkeys(study.all_seeds))
+    if len(seeds) < len(study.all_seeds):
         _log.warning("`seeds` lists a seed twice. That seed is run once.")
-    distinct: dict[str, Configuration] = {}
+    distinct: dict[str, Setting] = {}
     for grid in grids:
         for point in grid.points():
-            setting = resolver.resolve(grid, point)
+            setting = (
+                resolver.resolve(grid, point)
+                if grid.prior
+                else resolver.resolve_encoder(grid, point, study.folder)
+            )
             first = distinct.setdefault(run_id(setting.stored), setting)
             if first.dataset.name != setting.dataset.name:
                 raise InputError(
@@ -183,7 +208,7 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Configu
     return kept
 
 
-def _caveats(metrics: list[Metric], settings: list[Configuration], folder: Path) -> list[Caveat]:
+def _caveats(metrics: list[Metric], settings: list[Setting], folder: Path) -> list[Caveat]:
     distinct = list({metric.name: metric for metric in metrics}.values())
     found = dict.fromkeys(
         (dataset.name, tuple(scores), text)
@@ -193,7 +218,9 @@ def _caveats(metrics: list[Metric], settings: list[Configuration], folder: Path)
     return [Caveat(dataset=name, scores=list(scores), text=text) for name, scores, text in found]
 
 
-def _stack_sizes(setting: Configuration) -> dict[str, int]:
+def _stack_sizes(setting: Setting) -> dict[str, int]:
+    if isinstance(setting, Encoding):
+        return _ENCODED_TOGETHER
     parts = (setting.run.method, setting.run.architecture, setting.shape)
     weights = model_weights(*parts) + auxiliary_weights(*parts)
     return {
@@ -202,42 +229,48 @@ def _stack_sizes(setting: Configuration) -> dict[str, int]:
     }
 
 
-def _axis_candidates(setting: Configuration) -> dict[str, Any]:
+def _axis_candidates(setting: Setting) -> dict[str, Any]:
     values = setting.dotted()
-    del values[f"method.{setting.run.method.strength}"]
+    if isinstance(setting, Configuration):
+        del values[f"method.{setting.run.method.strength}"]
     return values
 
 
-def _further_axes(settings: Iterable[Configuration]) -> list[str]:
+def _further_axes(settings: Iterable[Setting]) -> list[str]:
     """Keys that vary between the runs of a dataset. A part's own count within that part."""
     seen: dict[tuple[str, str, str], set[Any]] = defaultdict(set)
     for setting in settings:
+        owners = {"method.": setting.name, "encoder.": setting.name}
+        if isinstance(setting, Configuration):
+            owners["prior."] = setting.run.prior.name
         for key, value in _axis_candidates(setting).items():
-            owners = {"method.": setting.run.method.name, "prior.": setting.run.prior.name}
             owner = next((name for start, name in owners.items() if key.startswith(start)), "")
             seen[setting.dataset.name, owner, key].add(value)
     return sorted({key for (_, _, key), values in seen.items() if len(values) > 1})
 
 
-def _settings_in_use(settings: Iterable[Configuration]) -> dict[str, dict[str, list[Any]]]:
+def _settings_in_use(settings: Sequence[Setting]) -> dict[str, dict[str, list[Any]]]:
     """Each key's values, under the widest heading that is true of them."""
     used: dict[str, dict[tuple[str, str], dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
     for setting in settings:
         for key, value in setting.dotted().items():
             if value is not None:
-                used[key][setting.dataset.name, setting.run.method.name][value] = None
+                used[key][setting.dataset.name, setting.name][value] = None
     # Listed only where a study uses them, so that an older study keeps its digest.
     for name in ("schedule", "warmup_steps", "weight_decay"):
         key, neutral = f"training.{name}", Training.model_fields[name].default
         if all(list(values) == [neutral] for values in used[key].values()):
             del used[key]
     cells = {cell for by_cell in used.values() for cell in by_cell}
+    encoded = {(each.dataset.name, each.name) for each in settings if isinstance(each, Encoding)}
     headings = ["all runs", "{0}", "{1}", "{1} on {0}"]
     listed: dict[str, dict[str, list[Any]]] = defaultdict(dict)
     for key, by_cell in used.items():
-        own = {"dataset": 1, "method": 2}.get(key.partition(".")[0], 0)
+        own = {"dataset": 1, "method": 2, "encoder": 2}.get(key.partition(".")[0], 0)
+        # That an encoder has no training does not make the methods' training differ.
+        among = cells - (encoded - by_cell.keys()) if own == 0 else cells
         for heading in headings[own:]:
-            found = {(heading.format(*cell), tuple(by_cell.get(cell, ()))) for cell in cells}
+            found = {(heading.format(*cell), tuple(by_cell.get(cell, ()))) for cell in among}
             if len(found) == len(dict(found)):
                 break
         for name, values in sorted(found, key=lambda pair: pair[0]):

@@ -1,4 +1,4 @@
-"""One real step of each plug-in at a study's own settings, before anything is queued."""
+"""One real step of each plug-in or loaded model at a study's own settings, before anything is queued."""
 
 import dataclasses
 import logging
@@ -18,9 +18,10 @@ from disbench.benchmark.registries import registry_of
 from disbench.benchmark.run import RunSpec, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.metric import Metric, TableMetric
 from disbench.studies.identity import restore_metric
+from disbench.studies.planning.encodings import Encoding, warn_if_wide
 from disbench.studies.planning.planner import Plan
-from disbench.studies.planning.resolver import Configuration
-from disbench.studies.plugins.contracts import declared, forward, metrics
+from disbench.studies.planning.resolver import Configuration, Setting
+from disbench.studies.plugins.contracts import declared, encoders, forward, metrics
 from disbench.studies.plugins.contracts.suite import suspects
 from disbench.studies.plugins.declarations import missing_directions, misspelt_hooks
 from disbench.studies.plugins.loading import origin
@@ -37,13 +38,13 @@ _log = logging.getLogger(__name__)
 
 class _Trial(NamedTuple):
     plugins: list[Component]
-    setting: Configuration
+    setting: Setting
     test: Callable[[], None]
 
 
 def try_plugins(plan: Plan, folder: Path) -> None:
     """Raises an InputError that names the plug-in's line. The data must be prepared."""
-    parts = [part for setting in plan.stacks.values() for part in setting.run.parts]
+    parts = [part for setting in plan.settings for part in setting.parts]
     for kind in dict.fromkeys(map(type, (*parts, *_scorers(plan)))):
         for warning in (*misspelt_hooks(kind), *missing_directions(kind)):
             _log.warning("%s", warning)
@@ -60,9 +61,10 @@ def try_plugins(plan: Plan, folder: Path) -> None:
         except Exception as error:
             names = " with ".join(f"the {registry_of(k).kind} {k.name}" for k in kinds)
             reason = explain(error, *(each for kind in kinds for each in suspects(kind)))
+            if any(map(origin, kinds)):
+                reason += "\nTo test the plug-in further, run `disbench check FILE`."
             raise InputError(
-                f"{names} failed a trial on {setting.dataset.name}, so nothing was queued.\n"
-                f"{reason}\nTo test the plug-in further, run `disbench check FILE`."
+                f"{names} failed a trial on {setting.dataset.name}, so nothing was queued.\n{reason}"
             ) from None
         _passed.add(key)
 
@@ -76,7 +78,7 @@ def _varied_first(trials: dict[Hashable, _Trial]) -> list[Hashable]:
     """Each pairing of datasets and components comes once before any comes twice."""
     seen, rank = Counter[Hashable](), {}
     for key, (plugins, setting, _) in trials.items():
-        pairing = (setting.shape, *map(type, plugins), *map(type, setting.run.parts))
+        pairing = (setting.shape, *map(type, plugins), *map(type, setting.parts))
         rank[key] = seen[pairing]
         seen[pairing] += 1
     return sorted(trials, key=rank.__getitem__)
@@ -87,7 +89,7 @@ def _trials(plan: Plan, folder: Path) -> Iterator[tuple[Hashable, _Trial]]:
     for member in (each for each in plan.runs if not each.pruned):
         strengths[member.stack_key].add(member.strength or 0.0)
     scorers = _scorers(plan)
-    for stack_key, setting in ((key, plan.stacks[key]) for key in strengths):
+    for stack_key, setting in ((key, plan.stacks[key]) for key in strengths if key in plan.stacks):
         run = setting.run
         parts: list[Component] = list(run.parts)
         if plugins := [part for part in parts if origin(type(part))]:
@@ -101,6 +103,19 @@ def _trials(plan: Plan, folder: Path) -> Iterator[tuple[Hashable, _Trial]]:
                     (type(metric), repr(metric), setting.dataset, run.architecture.latent_dim),
                     _Trial([metric], setting, partial(_score, metric, setting, folder)),
                 )
+    for stack_key, encoding in plan.encodings.items():
+        if encoding.weights or any(origin(type(part)) for part in encoding.parts):
+            test = partial(_encode, encoding, folder)
+            yield (stack_key, type(encoding.encoder)), _Trial([*encoding.parts], encoding, test)
+
+
+def _encode(encoding: Encoding, folder: Path) -> None:
+    encoder, data = encoding.located, encoding.dataset.open(folder, _CPU)
+    latents = encoders.codes_of(encoder, data).shape[1]
+    if encoding.latent_dim is None:  # else the planner has warned
+        warn_if_wide(encoder.name, latents)
+    for test in encoders.TESTS.values() if origin(type(encoder)) else ():
+        test(encoder, data)
 
 
 def _step(setting: Configuration, strengths: tuple[float, float], folder: Path) -> None:

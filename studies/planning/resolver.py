@@ -103,7 +103,7 @@ class Resolver:
         given = _by_section(point)
         dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
         method = self._once(_component, METHODS, grid.method, given["method"])
-        prior = self._once(_component, PRIORS, grid.prior, given["prior"])
+        prior = self._once(_component, PRIORS, str(grid.prior), given["prior"])
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
@@ -119,7 +119,9 @@ class Resolver:
             encoder = encoder.with_architecture(self._once(self._model, given["model"]))
         hashes = {key: each.sha256 for key, each in weights.items()}
         stored = describe_encoder(dataset, fingerprint, encoder, hashes)
-        return _without_empty_values(Encoding(dataset, shape, encoder, weights, stored), grid, point)
+        return _without_empty_values(
+            Encoding(dataset, shape, encoder, weights, stored), grid, point
+        )
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:
         key = f"{make.__name__}{arguments!r}"

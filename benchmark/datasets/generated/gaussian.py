@@ -1,18 +1,20 @@
 """Gaussian points whose total correlation is known: −½ log of the determinant."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import scipy
 from pydantic import Field, model_validator
 
+from disbench.benchmark.components import Neutral
 from disbench.benchmark.datasets.base import DATASETS, ImageShape
 from disbench.benchmark.datasets.generated.base import Generated
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.posterior_noise import correlate
 
 _MAX_CORRELATION = 1 - 1e-8  # beyond it, rounding the points would change the determinant
+_COLLAPSED_DEVIATION = 0.01
 
 
 @DATASETS.register
@@ -29,9 +31,15 @@ class Gaussian(Generated):
     dimensions: int = Field(default=2, ge=2, le=100)
     determinant: float = Field(default=1, gt=0, le=1)  # of the covariance
     points: int = Field(default=100_000, ge=2, le=1_000_000)
+    collapsed: Annotated[int, Neutral(0)] = Field(default=0, ge=0)  # the first so many hardly vary
 
     @model_validator(mode="after")
-    def _determinant_survives_rounding(self) -> Self:
+    def _can_be_drawn(self) -> Self:
+        if self.collapsed >= self.dimensions:
+            raise ValueError(
+                f"collapsed is {self.collapsed}, but one of the {self.dimensions} dimensions must "
+                "vary. Lower it"
+            )
         if self.determinant < (least := self._determinant_at(_MAX_CORRELATION)):
             raise ValueError(
                 f"determinant is {self.determinant:g}, but float32 points of {self.dimensions} "
@@ -52,6 +60,7 @@ class Gaussian(Generated):
         random = np.random.RandomState(0)  # a frozen stream
         noise = random.standard_normal((self.points, self.dimensions + 1))
         points = correlate(noise[:, 1:], noise[:, :1], correlation)
+        points[:, : self.collapsed] *= _COLLAPSED_DEVIATION
         # Rounding hides the last bit, in which maths libraries differ.
         return Source((1, 1, self.dimensions), {}, [points.round(6).astype(np.float32)[:, None]])
 

@@ -1,14 +1,11 @@
 """The contracts of an encoder, tried on a few images."""
 
-from contextlib import suppress
-
 import torch
 from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.encoders.running import LoadedEncoder
-from disbench.benchmark.errors import InputError
 from disbench.studies.plugins.contracts.forward import SHAPES, NoiseImages, first_images
 from disbench.studies.plugins.tracebacks import Broken
 

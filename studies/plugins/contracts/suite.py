@@ -46,7 +46,9 @@ class Contract(NamedTuple):
     advice: str = ""  # for an exception that is not a contract's own
 
 
-def check_component(kind: type[Component], folder: Path = Path()) -> Iterator[tuple[str, str | None]]:
+def check_component(
+    kind: type[Component], folder: Path = Path()
+) -> Iterator[tuple[str, str | None]]:
     """Each contract's title, and its explained failure if it has one.
 
     Relative paths of weights start from `folder`.
@@ -98,7 +100,9 @@ def _contracts(kind: type[Component], folder: Path) -> Iterator[Contract]:
 
 
 def _encoder_contracts(encoder: Encoder, folder: Path) -> Iterator[Contract]:
-    paths = {key: encoder.find_weights(each, folder) for key, each in encoder.weight_paths().items()}
+    paths = {
+        key: encoder.find_weights(each, folder) for key, each in encoder.weight_paths().items()
+    }
     encoder = encoder.model_copy(update=paths)
     given = functools.cache(lambda: (encoder, encoders.images_it_takes(encoder)))
     yield Contract(
