@@ -64,7 +64,7 @@ class Encoder(Component):
         path = folder / given.expanduser()
         if not path.exists():
             raise InputError(
-                f"there is no file or folder {path}. A relative path starts from the study's folder."
+                f"there is no file or folder {path}. Relative paths start from the study's folder."
             )
         return path
 

@@ -174,7 +174,7 @@ def _notes_on_encoders(plan: Plan, missing: list[Encoding]) -> Iterator[str]:
     if not loaded:
         return
     names = ", ".join(dict.fromkeys(each.name for each in loaded))
-    yield f"Each run of {names} encodes up to {_TABLE_ROWS:,} images. No hours are estimated for it."
+    yield f"Each run of {names} encodes up to {_TABLE_ROWS:,} images. The hours leave that out."
     metrics = map(restore_metric, plan.definition.metrics)
     if costly := [each.name for each in metrics if isinstance(each, InterventionMetric)]:
         yield (
@@ -185,8 +185,9 @@ def _notes_on_encoders(plan: Plan, missing: list[Encoding]) -> Iterator[str]:
 
 
 def _encoded_bytes(encoding: Encoding) -> int:
-    """The table, and the axes of any PCA. A width that is not known yet counts as the largest."""
-    width = encoding.located.expected_width(encoding.shape) or MAX_LATENTS
+    """The table, and the axes of any PCA."""
+    guess = MAX_LATENTS if encoding.weights else 10
+    width = encoding.located.expected_width(encoding.shape) or guess
     table = _TABLE_ROWS * (encoding.latent_dim or width)
     return 4 * (table + width * (encoding.encoder.pca or 0)) + _SMALL_FILES_BYTES
 

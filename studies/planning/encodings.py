@@ -81,7 +81,7 @@ class Encoding:
                 check_width(self.encoder, width)
 
     def check_data(self, folder: Path) -> None:
-        """Whether it can use the prepared data, which is opened only if it reads more than pixels."""
+        """The prepared data is opened only if the encoder reads more of it than pixels."""
         if type(self.encoder).shown_images is not Encoder.shown_images:
             with self.naming_it():
                 shown = self.encoder.shown_images(self.dataset.open(folder, torch.device("cpu")))

@@ -24,7 +24,7 @@ _OVERRIDABLE: tuple[str, ...] = ("model", "training")
 
 @dataclass(frozen=True)
 class Grid:
-    """One dataset with a method and a prior, or with an encoder. Keys are dotted, such as "method.beta"."""
+    """A dataset with a method and prior, or an encoder. Keys are dotted, such as "method.beta"."""
 
     dataset: str
     method: str  # or the encoder

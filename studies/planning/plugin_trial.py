@@ -1,4 +1,4 @@
-"""One real step of each plug-in or loaded model at a study's own settings, before anything is queued."""
+"""Tries each plug-in and pretrained model at a study's own settings, before anything is queued."""
 
 import dataclasses
 import logging
@@ -64,7 +64,8 @@ def try_plugins(plan: Plan, folder: Path) -> None:
             if any(map(origin, kinds)):
                 reason += "\nTo test the plug-in further, run `disbench check FILE`."
             raise InputError(
-                f"{names} failed a trial on {setting.dataset.name}, so nothing was queued.\n{reason}"
+                f"{names} failed a trial on {setting.dataset.name}, so nothing was queued.\n"
+                f"{reason}"
             ) from None
         _passed.add(key)
 
