@@ -102,6 +102,14 @@ def find_dataset(name: str, folder: Path) -> type[Dataset]:
     )
 
 
+def source_name(dataset: Dataset, folder: Path) -> str:
+    """The registered dataset that it is, or that it was imported from. Else its own name."""
+    if isinstance(dataset, Imported) and (cited := dataset.original(folder).manifest().citation):
+        names = [name for name, each in DATASETS.all().items() if each.citation == cited]
+        return min(names, key=len, default=dataset.name)
+    return dataset.name
+
+
 def open_dataset(name: str, settings: Mapping[str, Any], device: torch.device) -> ImageSet:
     """Generates or resizes the data first, if that has not been done."""
     folder = data_folder()

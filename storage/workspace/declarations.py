@@ -1,4 +1,4 @@
-"""What scores and methods say about themselves, as a revision stores it for reports.
+"""What scores, methods and datasets say about themselves, as a revision stores it for reports.
 
 Revisions of the first release store nothing, and neither do imports. declarations_v1.json answers
 for them. It records the components of that release, so a new component is never added to it.
@@ -48,11 +48,18 @@ class MethodDeclaration(BaseModel, frozen=True):
     seeded: bool = True  # False if it ignores the seed. Each setting then has one run, with seed 0
 
 
+class DatasetDeclaration(BaseModel, frozen=True):
+    source: str  # the registered dataset that it is, or that it was imported from; else its name
+    shape: tuple[int, int, int]  # channels, height, width
+    images: int | None = None
+
+
 class Declarations(BaseModel, frozen=True):
     """Read it through its methods, which answer for any name."""
 
     scores: dict[str, ScoreDeclaration] = {}
     methods: dict[str, MethodDeclaration] = {}
+    datasets: dict[str, DatasetDeclaration] = {}  # by fingerprint
 
     def score(self, name: str) -> ScoreDeclaration:
         return self.scores.get(name) or _unstored_score(name)
@@ -77,10 +84,14 @@ class Declarations(BaseModel, frozen=True):
         return sorted(set(names), key=lambda name: (self.method(name).place or math.inf, name))
 
     def __or__(self, other: "Declarations") -> "Declarations":
-        return Declarations(scores=self.scores | other.scores, methods=self.methods | other.methods)
+        return Declarations(
+            scores=self.scores | other.scores,
+            methods=self.methods | other.methods,
+            datasets=self.datasets | other.datasets,
+        )
 
     def news(self) -> "Declarations":
-        """The declarations that a revision would not give if it stored none."""
+        """Those of scores and methods that a revision would not give if it stored none."""
         unstored = Declarations()
         return Declarations(
             scores={n: each for n, each in self.scores.items() if each != unstored.score(n)},

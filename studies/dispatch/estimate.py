@@ -108,6 +108,8 @@ def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
     tuned, scoring_hours, cpu_hours = target.tuned(), None, None
     workloads = ((workload_of(plan.stacks[key]), count) for key, count in updates.items())
     hours = training_hours(tuned.timings if tuned else (), workloads)
+    if missing and not updates:  # only encoders, which nothing has timed
+        hours = None
     scoring, notes = tuned.scoring if tuned else None, list(work.notes)
     notes += _notes_on_encoders(plan, [plan.encodings[k] for k in stacks if k in plan.encodings])
     if hours is not None and scoring and scoring.metrics == metrics_key(definition.metrics):
@@ -174,7 +176,7 @@ def _notes_on_encoders(plan: Plan, missing: list[Encoding]) -> Iterator[str]:
     if not loaded:
         return
     names = ", ".join(dict.fromkeys(each.name for each in loaded))
-    yield f"Each run of {names} encodes up to {_TABLE_ROWS:,} images. The hours leave that out."
+    yield f"Each run of {names} encodes up to {_TABLE_ROWS:,} images, which is not timed."
     metrics = map(restore_metric, plan.definition.metrics)
     if costly := [each.name for each in metrics if isinstance(each, InterventionMetric)]:
         yield (

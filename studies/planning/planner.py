@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from disbench.benchmark.datasets.base import Dataset
+from disbench.benchmark.datasets.catalog import source_name
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import Training, auxiliary_weights, model_weights
 from disbench.benchmark.scoring.caveats import dataset_caveats
 from disbench.benchmark.scoring.metric import Metric, resolve_metrics
+from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
 from disbench.storage.workspace.definition import Caveat, Definition, Evaluate, Member
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.last_launch import LastLaunch
@@ -146,6 +148,7 @@ def plan_settings(
     if evaluation:
         variants = [metric_variant(metric, methods) for metric in along]
         evaluate = Evaluate(every=evaluation.every, at=sorted(set(evaluation.at)), metrics=variants)
+    declared = with_own_labels(declarations_of(kinds), encodings.values())
     definition = Definition(
         description=study.description.strip(),
         axes=axes,
@@ -156,7 +159,7 @@ def plan_settings(
         evaluate=evaluate,
         keep=sorted(set(study.keep)),
         caveats=_caveats([*metrics, *along], settings, data_folder),
-        declarations=with_own_labels(declarations_of(kinds), encodings.values()),
+        declarations=declared | _dataset_declarations(by_stack.values(), data_folder),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],
         stack_sizes={key: _stack_sizes(setting) for key, setting in by_stack.items()},
@@ -206,6 +209,19 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting
         setting.check()
     warn_of_unreached(grids)
     return kept
+
+
+def _dataset_declarations(settings: Iterable[Setting], folder: Path) -> Declarations:
+    distinct = {setting.stored["dataset"]["fingerprint"]: setting for setting in settings}
+    datasets = {
+        fingerprint: DatasetDeclaration(
+            source=source_name(each.dataset, folder),
+            shape=each.shape,
+            images=each.dataset.count_images(folder),
+        )
+        for fingerprint, each in distinct.items()
+    }
+    return Declarations(datasets=datasets)
 
 
 def _caveats(metrics: list[Metric], settings: list[Setting], folder: Path) -> list[Caveat]:
