@@ -21,6 +21,7 @@ METHOD_COLOURS = {
 }
 # Grey comes first: the others each resemble one of the first six.
 FURTHER_COLOURS = ["#999999", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE"]
+ENCODER_COLOUR = "#666666"  # for all of them, since figures name each
 
 
 def method_colour(method: str, places: Mapping[str, int]) -> str:

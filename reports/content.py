@@ -11,7 +11,14 @@ from disbench.storage.workspace.declarations import Declarations
 MAX_SHOWN_ROWS = 200
 MAX_LABEL_LENGTH = 40  # a longer cell is prose, and wraps
 # A cell that is exactly one of these words is set off, and gets its mark.
-VERDICT_MARKS = {"supported": "✓", "contradicted": "✗", "inconclusive": "?", "not tested": "–"}
+VERDICT_MARKS = {
+    "supported": "✓",
+    "contradicted": "✗",
+    "inconclusive": "?",
+    "not tested": "–",
+    "check passed": "✓",
+    "check failed": "✗",
+}
 
 
 @dataclass(frozen=True)

@@ -71,13 +71,13 @@ def impossible(
     describe: Callable[[str], str],
 ) -> Iterator[Doubt]:
     """The values outside their score's range. `scores` has run_id, metric and value."""
-    for score, rows in scores.groupby("metric", observed=True):
+    for score, rows in scores[["run_id", "metric", "value"]].groupby("metric", observed=True):
         least, most = declarations.score(score).range
         low, high = -np.inf if least is None else least, np.inf if most is None else most
         outside = (rows["value"] < low - _ROUNDING) | (rows["value"] > high + _ROUNDING)
         if not outside.any():
             continue
-        datasets = rows["run_id"].map(runs["dataset"])
+        datasets = rows["run_id"].astype(object).map(runs["dataset"])
         for dataset, wrong in rows[outside].groupby(datasets):
             wrong = wrong.sort_values(["run_id", "value"]).drop_duplicates("run_id")
             named = "; ".join(
@@ -91,7 +91,7 @@ def impossible(
             if high == 1 and values.abs().max() <= 100 and (values > 1).mean() > 0.5:
                 text += " The values look like percentages."
             text += " Such values still count in every statistic."
-            yield Doubt(score, dataset, dataset, text, pd.Index(wrong["run_id"]), ())
+            yield Doubt(score, dataset, dataset, text, pd.Index(wrong["run_id"], dtype=object), ())
 
 
 def _beyond(least: float | None, most: float | None) -> str:

@@ -1,11 +1,13 @@
 """Facets are the sets of runs that may be compared. Some of a study's axes split it into them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
+from disbench.reports import labels
 from disbench.reports.content import Source
 
 MAX_FACETS = 12  # datasets are always kept apart, however many there are
@@ -27,6 +29,7 @@ class Facet:
     title: str
     slug: str  # safe in a file name, and unique in the study
     axis_values: dict[str, str]  # every axis of the study → its value here, or POOLED
+    split: list[str]  # the axes by which its dataset is divided into facets
     pooling: str  # sentences for a caption; empty where nothing is pooled
     runs: pd.DataFrame  # indexed by run id, as are the two below
     mean: pd.DataFrame  # a column per score of the mean representation
@@ -44,6 +47,62 @@ class Facet:
 
     def source(self, scores: Iterable[str] = (), methods: Iterable[str] = ()) -> Source:
         return Source([self.dataset], list(scores), list(methods), facet=self.slug)
+
+
+def divided(
+    runs: pd.DataFrame, scored: pd.DataFrame, axes: list[str], limit: int, encoders: Collection[str]
+) -> Iterator[tuple[str, dict[str, str], pd.DataFrame]]:
+    """The facets of one dataset's runs: each one's title, values of the axes, and scored runs."""
+    trained = runs[~runs["method"].isin(encoders)]
+    leading = trained if len(trained) else runs
+    split = axes_that_fit(leading, [axis for axis in axes if not is_tied(leading, axis)], limit)
+
+    def places_of(some: pd.DataFrame) -> list[dict[str, str]]:
+        rows = some[["dataset", *split]].drop_duplicates().to_numpy()
+        return [dict(zip(split, row[1:], strict=True)) for row in rows]
+
+    places = places_of(scored[~scored["method"].isin(encoders)])
+    alone = scored[scored["method"].isin(encoders)]
+    for place in places:
+        alone = alone[~belongs(alone, place, split, encoders)]
+    places += places_of(alone)
+    for place in sorted(places, key=lambda each: [*map(labels.setting_order, each.values())]):
+        settings = [
+            f"{axis} = {value}" if value else f"no {axis}"
+            for axis, value in place.items()
+            if value or not is_foreign(leading, axis, place)
+        ]
+        title = ", ".join([runs["dataset"].iloc[0], *settings])
+        yield title, place, scored[belongs(scored, place, split, encoders)]
+
+
+def belongs(
+    runs: pd.DataFrame, place: Mapping[str, str], split: Collection[str], encoders: Collection[str]
+) -> np.ndarray:
+    """Marks the runs that have these values. An encoder needs only those of `split` that it has."""
+    is_encoder = runs["method"].isin(encoders).to_numpy()
+    marks = np.ones(len(runs), bool)
+    for axis, value in place.items():
+        exempt = is_encoder & ((runs[axis] == "").to_numpy() | (axis not in split))
+        marks &= exempt | (runs[axis] == value).to_numpy()
+    return marks
+
+
+def what_is_pooled(
+    runs: pd.DataFrame, trained: pd.DataFrame, axes: Sequence[str]
+) -> tuple[dict[str, str], str]:
+    """Each axis's value among a facet's runs, or POOLED, and the sentences for a caption."""
+    free = [axis for axis in axes if runs[axis].nunique() > 1 and not is_tied(runs, axis)]
+    tied = [axis for axis in axes if axis not in free and trained[axis].nunique() > 1]
+    sentences = []
+    if free:
+        sentences.append(f"Pooled over {', '.join(free)}.")
+    if tied:
+        sentences.append(
+            f"These settings change along with the method or its strength: {', '.join(tied)}."
+        )
+    values = {a: POOLED if a in free + tied else next(iter(trained[a][:1]), "") for a in axes}
+    return values, " ".join(sentences)
 
 
 def is_foreign(runs: pd.DataFrame, axis: str, place: dict[str, str]) -> bool:

@@ -24,6 +24,15 @@ def setting_text(value: object) -> str:
     return str(value) or '""'
 
 
+def setting_texts(values: pd.Series) -> list[str]:
+    """Each distinct value is written once. `repr` tells True from 1, and takes lists too."""
+    listed = values.tolist()
+    keys = list(map(repr, listed))
+    distinct = dict(zip(keys, listed, strict=True))
+    texts = {key: setting_text(value) for key, value in distinct.items()}
+    return [texts[key] for key in keys]
+
+
 def setting_order(text: str) -> tuple[float, str]:
     """Sorts settings as numbers where they are numbers."""
     try:

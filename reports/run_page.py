@@ -72,7 +72,7 @@ def _pictures(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | 
 
 def _matrices(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     if matrices := {name: each for name, each in files.matrices(run_id).items() if each.size}:
-        table = files.representation(run_id)
+        table = files.excerpt(run_id)
         factors = [] if table is None else table.attrs.get("factor_names", [])
         yield partial(run_figures.matrices_figure, matrices, factors, source)
     else:

@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.colours import method_colour
+from disbench.reports.colours import ENCODER_COLOUR, method_colour
 from disbench.reports.content import Source
 from disbench.reports.doubts import DOUBT_MARK, Doubt, constant, declared, impossible
+from disbench.reports.entries import with_named_encoders, without_encoders
 from disbench.reports.facets import (
     MAX_FACETS,
     POOLED,
     Facet,
-    axes_that_fit,
-    is_foreign,
-    is_tied,
+    belongs,
+    divided,
+    what_is_pooled,
     with_unique_slugs,
 )
+from disbench.reports.scores import long_table, wide_tables
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.declarations import ScoreKind
 
@@ -28,37 +30,67 @@ SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
 
 
 class Study:
-    """What sections read. Order never depends on the order of the rows given."""
+    """What sections read. Order never depends on the order of the rows given.
 
-    def __init__(self, results: StudyResults) -> None:
+    It holds the trained runs alone, since the papers are about those. `with_encoders` has all.
+    """
+
+    def __init__(self, results: StudyResults, encoders: bool = False) -> None:
+        self._given = results
+        results = with_named_encoders(results) if encoders else without_encoders(results)
         self.results = results
         self.declarations = results.declarations
         self.axes = list(results.axes)
         runs = results.runs.reindex(
             columns=["run_id", "dataset", "method", "strength", "seed", "status", *self.axes]
         )
-        runs = runs.set_index("run_id").sort_index().astype({"strength": float})
+        # Arrow's strings would be converted one by one at every look-up.
+        ids = pd.Index(runs.pop("run_id"), dtype=object)
+        runs = runs.set_axis(ids).sort_index().astype({"strength": float})
         for axis in self.axes:
-            runs[axis] = _setting_texts(runs[axis])
+            runs[axis] = labels.setting_texts(runs[axis])
         self.runs = runs
 
-        scores = results.scores.reindex(
-            columns=["run_id", "representation", "metric", "value", "reason"]
-        ).astype({"value": float, "reason": object})
-        # `isin` would convert the ids one by one, which takes seconds in a large study.
-        owners = runs.index.get_indexer(scores["run_id"])
-        scores = scores[owners >= 0]
-        self.scored_runs = runs.iloc[np.unique(owners[owners >= 0])]
-        infinite = np.isinf(scores["value"])
-        self.scores = scores.assign(
-            value=scores["value"].mask(infinite),
-            reason=scores["reason"].mask(infinite, "the value is infinite"),
-        ).sort_values(["run_id", "representation", "metric"], ignore_index=True)
+        self.scores = long_table(results.scores, runs.index)
+        self.tables = wide_tables(self.scores, runs.index, self.declarations)  # by representation
+        self.scored_runs = runs.iloc[self.scores["run_id"].cat.codes.unique()]
 
-        self.methods = self.declarations.ordered_methods(runs["method"])
+        self.methods = self.in_order(runs["method"])
+        self.encoders = [name for name in self.methods if self.declarations.method(name).is_encoder]
         self.facets = with_unique_slugs(list(self._facets()))
         # The disentanglement scores of any facet.
         self.metrics = self.declarations.ordered_scores(s for f in self.facets for s in f.metrics)
+
+    @cached_property
+    def with_encoders(self) -> "Study":
+        """The whole study. An encoder is in every facet of its dataset whose axes it lacks."""
+        whole = len(self.runs) == len(self._given.runs)
+        return self if whole else Study(self._given, encoders=True)
+
+    def in_order(self, methods: pd.Series) -> list[str]:
+        """The distinct names. Encoders come last."""
+        names = self.declarations.ordered_methods(methods.unique())
+        return sorted(names, key=lambda name: self.declarations.method(name).is_encoder)
+
+    def trained(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """Those that are not an encoder's."""
+        return runs[~runs["method"].isin(self.encoders)] if self.encoders else runs
+
+    def stored(self, column: str) -> pd.Series:
+        """Every run's text in a further column of `results.runs`, or an empty one."""
+        runs = self.results.runs
+        values = runs[column].astype(object).fillna("").to_numpy() if column in runs else ""
+        return pd.Series(values, pd.Index(runs["run_id"], dtype=object)).reindex(self.runs.index)
+
+    def middle_run(self, ranked: pd.Index, lower: bool = False) -> str:
+        """The median of some runs in order.
+
+        A bundle has pictures only for the median of each origin. With several origins, this is the
+        one of those that lies nearest to the middle.
+        """
+        places = pd.Series(range(len(ranked))).groupby(self.stored("origin")[ranked].to_numpy())
+        middles = sorted(own.iloc[(len(own) - lower) // 2] for _, own in places)
+        return str(ranked[min(middles, key=lambda place: abs(place - (len(ranked) - lower) // 2))])
 
     def frame(self, rows: Sequence[Sequence[object]], columns: Sequence[str]) -> pd.DataFrame:
         """A table whose rows each hold a facet's `place`, and then the `columns`."""
@@ -67,10 +99,8 @@ class Study:
     def with_unscored(self, facet: Facet) -> pd.DataFrame:
         """The facet's runs, and those that will join it once they have scores."""
         runs = self.runs[self.runs["dataset"] == facet.dataset]
-        for axis, value in facet.axis_values.items():
-            if value != POOLED:
-                runs = runs[runs[axis] == value]
-        return runs
+        fixed = {axis: value for axis, value in facet.axis_values.items() if value != POOLED}
+        return runs[belongs(runs, fixed, facet.split, self.encoders)]
 
     def score_label(self, name: str) -> str:
         return self.declarations.score(name).label
@@ -147,9 +177,10 @@ class Study:
         return method.label.removesuffix(mark) + mark
 
     def colour(self, method: str) -> str:
-        places = {
-            name: self.declarations.method(name).place or 0 for name in [*self.methods, method]
-        }
+        if method in self.encoders:
+            return ENCODER_COLOUR
+        trained = [name for name in [*self.methods, method] if name not in self.encoders]
+        places = {name: self.declarations.method(name).place or 0 for name in trained}
         return method_colour(method, places)
 
     def strength_name(self, method: str) -> str:
@@ -192,73 +223,42 @@ class Study:
 
     def score(self, name: str, representation: str = "mean") -> pd.Series:
         """Every run's value of a score; NaN where it is missing or undefined."""
-        values, _ = self._tables.get(representation, (pd.DataFrame(), None))
-        if name not in values:
+        table = self.tables.get(representation)
+        if table is None or name not in table.values:
             return pd.Series(np.nan, self.runs.index, name="value")
-        return values[name].rename("value").copy()
+        return table.values[name].rename("value").copy()
 
     def score_table(self, representation: str, run_ids: pd.Index | None = None) -> pd.DataFrame:
         """A row per run, and a column per score that any of them has, defined or not."""
-        run_ids = self.runs.index if run_ids is None else run_ids
-        if representation not in self._tables:
-            return pd.DataFrame(index=run_ids)
-        values, stored = (table.loc[run_ids] for table in self._tables[representation])
-        return values.loc[:, stored.any()]
-
-    @cached_property
-    def _tables(self) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
-        """Representation → the values of all runs and scores, and which of them are stored."""
-        tables = {}
-        for representation, scores in self.scores.groupby("representation"):
-            wide = scores.assign(stored=1.0).pivot(
-                index="run_id", columns="metric", values=["value", "stored"]
-            )
-            names = self.declarations.ordered_scores(wide["value"])
-            values, stored = (
-                wide[part].reindex(index=self.runs.index, columns=names)
-                for part in ("value", "stored")
-            )
-            tables[representation] = values, stored.notna()
-        return tables
+        table = self.tables.get(representation)
+        if table is None:
+            return pd.DataFrame(index=self.runs.index if run_ids is None else run_ids)
+        if run_ids is None:
+            return table.values.copy(deep=False)
+        return table.values.loc[run_ids, table.stored.loc[run_ids].any()]
 
     def _facets(self) -> Iterator[Facet]:
         limit = max(1, MAX_FACETS // max(1, self.runs["dataset"].nunique()))
         for dataset, runs in self.runs.groupby("dataset"):
-            # Planned runs count too, so that a study keeps its facets as it progresses.
-            free = [axis for axis in self.axes if not is_tied(runs, axis)]
-            split = axes_that_fit(runs, free, limit)
             scored = self.scored_runs[self.scored_runs["dataset"] == dataset]
-            groups = {key[1:]: group for key, group in scored.groupby(["dataset", *split])}
-            for key in sorted(groups, key=lambda key: [labels.setting_order(v) for v in key]):
-                settings = [
-                    f"{axis} = {value}" if value else f"no {axis}"
-                    for axis, value in zip(split, key, strict=True)
-                    if value or not is_foreign(runs, axis, dict(zip(split, key, strict=True)))
-                ]
-                yield self._facet(dataset, ", ".join([dataset, *settings]), groups[key])
+            # Planned runs count too, so that a study keeps its facets as it progresses.
+            for title, place, own in divided(runs, scored, self.axes, limit, self.encoders):
+                yield self._facet(dataset, title, place, own)
 
-    def _facet(self, dataset: str, title: str, runs: pd.DataFrame) -> Facet:
+    def _facet(self, dataset: str, title: str, place: dict[str, str], runs: pd.DataFrame) -> Facet:
         mean = without_repeated_kl(self.score_table("mean", runs.index))
-        pooled = [axis for axis in self.axes if runs[axis].nunique() > 1]
-        tied = [axis for axis in pooled if is_tied(runs, axis)]
-        free = [axis for axis in pooled if axis not in tied]
-        sentences = []
-        if free:
-            sentences.append(f"Pooled over {', '.join(free)}.")
-        if tied:
-            sentences.append(
-                f"These settings change along with the method or its strength: {', '.join(tied)}."
-            )
+        values, pooling = what_is_pooled(runs, self.trained(runs), self.axes)
         return Facet(
             dataset=dataset,
             title=title,
             slug=re.sub(r"[^a-z0-9_]+", "-", title.lower())[:100].strip("-") or "dataset",
-            axis_values={a: POOLED if a in pooled else runs[a].iloc[0] for a in self.axes},
-            pooling=" ".join(sentences),
+            axis_values=values | place,
+            split=list(place),
+            pooling=pooling,
             runs=runs,
             mean=mean,
             sampled=self.score_table("sampled", runs.index),
-            methods=self.declarations.ordered_methods(runs["method"]),
+            methods=self.in_order(runs["method"]),
             metrics=self.of_kind("disentanglement", mean),
         )
 
@@ -270,12 +270,3 @@ def without_repeated_kl(scores: pd.DataFrame) -> pd.DataFrame:
         if np.allclose(pairs["kl"], pairs["kl_diagonal"], rtol=1e-6, atol=0):
             return scores.drop(columns="kl_diagonal")
     return scores
-
-
-def _setting_texts(values: pd.Series) -> list[str]:
-    """Each distinct value is written once. `repr` tells True from 1, and takes lists too."""
-    listed = values.tolist()
-    keys = list(map(repr, listed))
-    distinct = dict(zip(keys, listed, strict=True))
-    texts = {key: labels.setting_text(value) for key, value in distinct.items()}
-    return [texts[key] for key in keys]

@@ -32,11 +32,21 @@ def write_files(out: Path, files: dict[str, bytes]) -> None:
     listed = {MANIFEST: _manifest(earlier | current)} | files
     write_together({out / name: content for name, content in listed.items()})
     for digest, name in earlier:
-        path = out / name
         # A file that the user has changed since is theirs.
-        if name not in files and path.is_file() and _digest(path.read_bytes()) == digest:
-            path.unlink(missing_ok=True)
+        if name not in files and _is_unchanged(out / name, digest):
+            (out / name).unlink(missing_ok=True)
     write_together({out / MANIFEST: _manifest(current)})
+
+
+def written_files(out: Path) -> list[Path]:
+    """The files here that reports wrote and the user has not changed since, and their manifest."""
+    listed = ((digest, out / name) for digest, name in sorted(_read_manifest(out)))
+    ours = [path for digest, path in listed if _is_unchanged(path, digest)]
+    return [*ours, out / MANIFEST] if (out / MANIFEST).is_file() else []
+
+
+def _is_unchanged(path: Path, digest: str) -> bool:
+    return path.is_file() and _digest(path.read_bytes()) == digest
 
 
 def _digest(content: bytes) -> str:

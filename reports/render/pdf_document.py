@@ -41,6 +41,8 @@ VERDICT_COLOURS = {
     "contradicted": "#fbe1cf",
     "inconclusive": "#e6e6e6",
     "not tested": "#f4f0e6",
+    "check passed": "#e6e6e6",
+    "check failed": "#fbe1cf",
 }
 
 REGULAR, BOLD = "disbench-sans", "disbench-sans-bold"

@@ -109,7 +109,7 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
             spec = number_format(max(np.abs(entry.values).max(initial=0) for entry in best))
             doubted = set(facet.runs.loc[study.doubted(score, facet.runs.index), "method"])
             for method, entry, row in zip(facet.methods, best, rows, strict=True):
-                estimate, seeds = entry.estimate(), len(set(entry.seeds))
+                estimate, seeds = entry.estimate(study.results.stopping), len(set(entry.seeds))
                 after = DOUBT_MARK * (method in doubted)
                 if not math.isnan(entry.strength):
                     after += f" at {study.strength_name(method)} = {entry.strength:g}"

@@ -58,7 +58,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             continue
         score, values = min(candidates, key=lambda each: ranks_nothing(each[1]))
         ranked = values.sort_values(ascending=study.sign(score) < 0, kind="stable")
-        places = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"}
+        middle = ranked.index.get_loc(study.middle_run(ranked.index))
+        places = {middle: "Median", len(ranked) - 1: "Worst", 0: "Best"}
         examples = [
             _example(study, places[place], ranked.index[place], ranked.iloc[place])
             for place in sorted(places)

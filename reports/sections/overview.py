@@ -143,7 +143,7 @@ def _run_counts(study: Study) -> Iterator[Block]:
 
 
 def _undefined_scores(study: Study) -> Iterator[Block]:
-    undefined = study.scores[study.scores["value"].isna()].set_index("run_id")
+    undefined = study.scores[study.scores["value"].isna()].astype(object).set_index("run_id")
     if undefined.empty:
         return
     reasons = undefined["reason"].where(undefined["reason"].notna(), "no reason was stored")

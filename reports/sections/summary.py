@@ -46,7 +46,7 @@ def blocks(study: Study) -> Iterator[Block]:
     elsewhere = study.runs
     for facet in study.facets:
         runs = study.with_unscored(facet)
-        elsewhere = elsewhere.drop(runs.index)
+        elsewhere = elsewhere.drop(runs.index, errors="ignore")  # facets share encoders
         yield from _facet_tables(study, facet, runs)
     if not elsewhere.empty:
         yield _unscored_table(study, elsewhere)
@@ -67,9 +67,10 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
     ]
     others += [(f"{study.heading(s, facet)}, sampled", facet.sampled[s]) for s in sampled]
 
-    runs = runs.reset_index()  # numbers align faster than ids
+    run_ids, runs = runs.index, runs.reset_index(drop=True)  # numbers align faster than ids
     keys = [runs["method"].map(study.methods.index), runs["strength"]]
     counts = _counts(runs, keys)
+    setting, seeds = runs.groupby(keys, dropna=False).ngroup(), seeds_of(runs)
     leading = [
         [*_setting(study, study.methods[position], strength), "/".join(map(str, numbers))]
         for (position, strength), *numbers in counts.itertuples()
@@ -81,7 +82,10 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
         parts = labels.batches(columns, MAX_COLUMNS)
         for number, (suffix, part) in enumerate(parts, 1):
             which = f" ({number} of {len(parts)})" if len(parts) > 1 else ""
-            cells = [_cells(study, values, runs, keys, counts["done"]) for _, values in part]
+            cells = [
+                _cells(study, values.reindex(run_ids), setting, seeds, counts["done"])
+                for _, values in part
+            ]
             yield Table(
                 facet.caption(f"{kind} scores{which} by method and strength."),
                 ["Method", "Strength", COUNTS_HEADER, *(name for name, _ in part)],
@@ -93,19 +97,23 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
 
 
 def _setting(study: Study, method: str, strength: float) -> list[str]:
+    if method in study.encoders:
+        return [study.method_label(method), labels.UNDEFINED]
     setting = f"{study.strength_name(method)} {labels.strength_text(strength)}"
     return [study.method_label(method), setting]
 
 
 def _cells(
-    study: Study, score: pd.Series, runs: pd.DataFrame, keys: list[pd.Series], done: Sequence[int]
+    study: Study, score: pd.Series, setting: pd.Series, seeds: pd.Series, done: Sequence[int]
 ) -> list[str]:
-    values = score.reindex(runs["run_id"]).set_axis(runs.index)
-    table = over_seeds_by(values, keys, seeds_of(runs))
+    """`setting` numbers the table's rows. It and `seeds` are in the order of `score`."""
+    values = score.set_axis(setting.index)
+    table = over_seeds_by(values, [setting], seeds, study.results.stopping)
     spec = number_format(table["mean"].abs().max())
-    scored = values.groupby(keys, dropna=False).count()
-    doubted = values.notna() & study.doubted(str(score.name), pd.Index(runs["run_id"]))
-    marks = [DOUBT_MARK * each for each in doubted.groupby(keys, dropna=False).any()]
+    present = values.notna().to_numpy()
+    scored = np.bincount(setting[present], minlength=len(table)).tolist()
+    doubted = present & study.doubted(str(score.name), score.index)
+    marks = [DOUBT_MARK * bool(n) for n in np.bincount(setting[doubted], minlength=len(table))]
     cells = zip(table["mean"], table["high"], marks, scored, done, strict=True)
     return [
         plus_minus(mean, high, spec) + mark + f" ({n})" * (n < size) if n else labels.UNDEFINED
@@ -143,35 +151,31 @@ def _gaps(summary: pd.DataFrame) -> Iterator[Note]:
 
 def _long_summary(study: Study) -> pd.DataFrame:
     """One row per setting and score, whether the setting has it or not. No axis is pooled."""
-    runs, scores = study.runs, study.scores
+    runs = study.runs.reset_index(drop=True)  # numbers align faster than ids
     names = ["dataset", *study.axes, "method", "strength"]
     setting = runs.groupby(names, dropna=False).ngroup()
     settings = runs[names].set_axis(setting).groupby(level=0).head(1).sort_index()
-    counts = _counts(runs, [setting])
+    counts, seeds = _counts(runs, [setting]), seeds_of(runs)
+    absent = np.where(counts["done"] > 0, "the score has not been computed", "no run is done")
+    undefined = study.scores[study.scores["value"].isna()]
+    undefined = undefined.assign(setting=setting.to_numpy()[undefined["run_id"].cat.codes])
 
-    kind = scores.groupby(["representation", "metric"]).ngroup()
-    kinds = scores[["representation", "metric"]].set_axis(kind).drop_duplicates().sort_index()
-    kinds = kinds.reindex(range(max(1, len(kinds))))
-    # Row r is of setting r // len(kinds), and of kind r % len(kinds).
-    run = runs.index.get_indexer(scores["run_id"])
-    row = kind + len(kinds) * setting.to_numpy()[run]
-    rows = np.arange(len(settings) * len(kinds))
-    seeds = pd.Series(seeds_of(runs).to_numpy()[run], scores.index)
-    table = over_seeds_by(scores["value"], [row], seeds).reindex(rows)
-    table.insert(0, "runs", scores["value"].groupby(row).count())
-    table = table.fillna({"runs": 0, "seeds": 0}).astype({"runs": int, "seeds": int})
-
-    settings, counts = (
-        frame.iloc[rows // len(kinds)].set_axis(rows) for frame in (settings, counts)
-    )
-    undefined = scores["value"].isna()
-    stored = scores["reason"][undefined].groupby(row[undefined]).first().reindex(rows)
-    absent = np.select(
-        [np.isin(rows, row), counts["done"] > 0],
-        ["the score is undefined", "the score has not been computed"],
-        "no run is done",
-    )
-    gap = stored.where(stored.notna(), absent)
-    table["reason"] = table["reason"].astype(object).where(table["runs"] > 0, gap)
-    kinds = kinds.iloc[rows % len(kinds)].set_axis(rows)
-    return pd.concat([settings, kinds, table, counts], axis="columns")
+    kinds = [(kind, name) for kind, table in study.tables.items() for name in sorted(table.values)]
+    parts = []
+    for representation, metric in kinds or [(None, None)]:
+        values = study.score(str(metric), str(representation)).set_axis(runs.index)
+        own = undefined[
+            (undefined["representation"] == representation) & (undefined["metric"] == metric)
+        ]
+        table = over_seeds_by(values, [setting], seeds, study.results.stopping)
+        table.insert(0, "runs", values.groupby(setting).count())
+        stored = own["reason"].groupby(own["setting"]).first().reindex(table.index)
+        gap = np.where(table.index.isin(own["setting"]), "the score is undefined", absent)
+        gap = stored.where(stored.notna(), gap)
+        table["reason"] = table["reason"].astype(object).where(table["runs"] > 0, gap)
+        table.insert(0, "representation", representation)
+        table.insert(1, "metric", metric)
+        parts.append(table)
+    table = pd.concat(parts).sort_index(kind="stable")
+    columns = (settings.loc[table.index], table, counts.loc[table.index])
+    return pd.concat([each.reset_index(drop=True) for each in columns], axis="columns")

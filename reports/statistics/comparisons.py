@@ -16,6 +16,7 @@ from disbench.reports.statistics.intervals import (
     over_seeds,
     seeds_of,
 )
+from disbench.storage.workspace.stopping import Stopping
 
 Floats = NDArray[np.float64]
 
@@ -34,10 +35,10 @@ class Entry:
     strength: float = math.nan  # if one was chosen
     reason: str = ""  # why there are none
 
-    def estimate(self) -> Estimate:
+    def estimate(self, stopping: Stopping | None = None) -> Estimate:
         if self.reason:
             return Estimate(reason=self.reason)
-        return over_seeds(_mean_by_seed(self.values, self.seeds))
+        return over_seeds(_mean_by_seed(self.values, self.seeds), stopping)
 
 
 def with_roles(runs: pd.DataFrame) -> pd.DataFrame:

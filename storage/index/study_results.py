@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
@@ -11,24 +12,34 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.run_details import RunFiles, StoredRunFiles
 from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
 from disbench.storage.workspace.declarations import Declarations
-from disbench.storage.workspace.definition import Caveat, Claim
+from disbench.storage.workspace.definition import Caveat, Claim, Compare
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.frozen import doubt_of_frozen_weights
 from disbench.storage.workspace.last_launch import LastLaunch
+from disbench.storage.workspace.received import Provenance, read_origins
 from disbench.storage.workspace.searches import SearchSummary
+from disbench.storage.workspace.stopping import Stopping
 
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE = 500  # more would outlive Python's young collections, and set off full ones
+_TEXT, _NUMBER = pa.large_string(), pa.float64()
+_SCORE_TYPES = {
+    "run_id": _TEXT,
+    "representation": _TEXT,
+    "metric": _TEXT,
+    "value": _NUMBER,
+    "reason": _TEXT,
+}
 _EVALUATION_TYPES = {
-    "run_id": object,
-    "step": int,
-    "representation": object,
-    "metric": object,
-    "value": float,
+    "run_id": _TEXT,
+    "step": pa.int64(),
+    "representation": _TEXT,
+    "metric": _TEXT,
+    "value": _NUMBER,
 }
 
 
 def _no_evaluations() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(_EVALUATION_TYPES)).astype(_EVALUATION_TYPES)
+    return pa.schema(_EVALUATION_TYPES).empty_table().to_pandas()
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,8 @@ class StudyResults:
     metrics: dict[str, dict[str, object]]  # metric → its version and settings
     libraries: dict[str, list[str]]  # library → the versions that jobs used
     # One row per planned run: run_id, dataset, method, strength, seed, latent_dim,
-    # grouping_coefficient, status, stack_key, and one column per axis (missing if a run lacks it).
+    # grouping_coefficient, status, origin (missing if it was trained here), stack_key, and one
+    # column per axis (missing if a run lacks it).
     runs: pd.DataFrame
     # One row per score: run_id, representation, metric, value (NaN if undefined), reason.
     scores: pd.DataFrame
@@ -62,6 +74,9 @@ class StudyResults:
     # representation, metric, value (NaN if undefined). Unfinished runs have their rows so far.
     evaluations: pd.DataFrame = field(default_factory=_no_evaluations)
     caveats: tuple[Caveat, ...] = ()
+    origins: dict[str, Provenance] = field(default_factory=dict)  # by the runs' `origin`
+    compare: Compare | None = None
+    stopping: Stopping | None = None
 
 
 def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResults:
@@ -70,7 +85,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     run, member, score = t.runs.c, t.study_runs.c, t.scores.c
 
     columns = (run.run_id, member.dataset, run.method, run.strength, run.seed, run.latent_dim)
-    further = (run.grouping_coefficient, run.status, member.stack_key, member.axes)
+    further = (run.grouping_coefficient, run.status, run.origin, member.stack_key, member.axes)
     result = db.execute(study.select(*columns, *further).order_by(member.position))
     runs = pd.DataFrame(result.all(), columns=list(result.keys()))
     axes = runs.pop("axes")
@@ -78,16 +93,20 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         runs[axis] = pd.Series([values.get(axis) for values in axes], dtype=object).infer_objects()
 
     chosen = (score.run_id == run.run_id) & (score.variant == VARIANT)
-    values = (score.run_id, score.representation, score.metric, score.value, score.reason)
-    query = study.with_metrics(*values).join(t.scores, chosen)
+    query = study.with_metrics(*(score[name] for name in _SCORE_TYPES)).join(t.scores, chosen)
     in_results = t.study_metrics.c.in_results
-    scores = _frame(db, query.where(in_results), {"value": float, "reason": object})
+    scores = _frame(db, query.where(in_results), _SCORE_TYPES)
 
     metric = t.study_metrics.c.name
     unscored = study.missing_scores(metric, sa.func.count()).where(in_results)
     unscored = unscored.group_by(metric).order_by(metric)
 
+    named = set(runs["origin"].dropna().unique())
+    origins = {origin: each for origin, each in read_origins(workspace).items() if origin in named}
     libraries: dict[str, set[str]] = {}
+    for provenance in origins.values():
+        for library, received in provenance.libraries.items():
+            libraries.setdefault(library, set()).update(received)
     used = sa.select(t.attempts.c.libraries).where(study.held_by(t.attempts.c.job_id))
     for versions in db.scalars(used.distinct()):
         for library, version in versions.items():
@@ -123,6 +142,9 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         imported=definition.imported,
         evaluations=_evaluations(study),
         caveats=tuple(caveats),
+        origins=origins,
+        compare=definition.compare,
+        stopping=definition.stopping,
     )
 
 
@@ -139,13 +161,14 @@ def _evaluations(study: StudyView) -> pd.DataFrame:
         before.join(t.intermediate_scores, IS_EVALUATION).where(~t.study_evaluations.c.pause),
         final.where(t.study_metrics.c.variant.in_(variants)),
     )
-    frames = [_frame(study.db, query, {"step": int, "value": float}) for query in queries]
+    frames = [_frame(study.db, query, _EVALUATION_TYPES) for query in queries]
     return pd.concat(frames).sort_values(list(_EVALUATION_TYPES)[:4], ignore_index=True)
 
 
-def _frame(db: Connection, query: Query, types: dict[str, type]) -> pd.DataFrame:
+def _frame(db: Connection, query: Query, types: dict[str, pa.DataType]) -> pd.DataFrame:
     """Read in parts: as Python's objects, millions of rows would take gigabytes."""
+    kind = pa.struct(types)
     result = db.execute(query.execution_options(yield_per=_ROWS_AT_ONCE))
-    names = list(result.keys())
-    parts = [pd.DataFrame(rows, columns=names).astype(types) for rows in result.partitions()]
-    return pd.concat(parts or [pd.DataFrame(columns=names).astype(types)], ignore_index=True)
+    parts = [pa.array(map(tuple, rows), kind, size=len(rows)) for rows in result.partitions()]
+    table = pa.Table.from_struct_array(pa.chunked_array(parts or [[]], kind))
+    return table.to_pandas(use_threads=False)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
 from disbench.reports.study import Study
+from disbench.storage.workspace.stopping import Stopping
 
 STEPS = "training.steps"
 _KEY = ["run_id", "representation", "metric"]
@@ -54,7 +55,9 @@ class Histories(Study):
         return rows.pivot(index="run_id", columns="step", values="value").reindex(self.runs.index)
 
 
-def mean_curves(runs: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+def mean_curves(
+    runs: pd.DataFrame, values: pd.DataFrame, stopping: Stopping | None = None
+) -> pd.DataFrame:
     """A row per method, strength and step of `values`, which is [run, step] for the `runs`.
 
     `runs` counts the runs in the mean, and `planned` those of the setting. `stretch` changes
@@ -75,7 +78,7 @@ def mean_curves(runs: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     )
     keys = [points["setting"], points["step"]]
     tags = points["tag"].groupby(keys)
-    curves = over_seeds_by(points["value"], keys, points["seed"])
+    curves = over_seeds_by(points["value"], keys, points["seed"], stopping)
     curves = curves.assign(runs=tags.size(), tag=tags.sum()).reset_index()
     example = np.unique(setting, return_index=True)[1][curves["setting"]]
     return curves.assign(

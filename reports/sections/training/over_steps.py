@@ -59,7 +59,10 @@ def _blocks(study: Histories) -> Iterator[Block | Drawing]:
         values = {score: own for score, own in values.items() if own.notna().any(axis=None)}
         if not values:
             yield Note(f"{facet.title}: no run has a defined score yet.", source=facet.source())
-        curves = {score: mean_curves(planned, own) for score, own in values.items()}
+        curves = {
+            score: mean_curves(planned, own, study.results.stopping)
+            for score, own in values.items()
+        }
         yield from _curve_figures(study, facet, curves)
         lengths = study.lengths.loc[planned.index]
         rankings = {score: early_ranking(own, lengths) for score, own in values.items()}
