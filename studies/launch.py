@@ -1,6 +1,7 @@
 """From a plan to a study that a driver can work on."""
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import torch
@@ -26,6 +27,7 @@ from disbench.studies.dispatch.retraining import redo_what_is_needed, survey
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.sweep import pin_sweep
 from disbench.studies.dispatch.target import Ending, Target
+from disbench.studies.dispatch.waves import with_earlier_waves
 from disbench.studies.job.faults import check_precision_exists
 from disbench.studies.planning.planner import Plan
 from disbench.studies.plugins.contents import record_data, refuse_changed_data
@@ -55,6 +57,8 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
     workspace.create()
     with open_index(workspace) as index:
         close_ended_jobs(index)
+        definition, members = with_earlier_waves(index.db, plan.name, plan.definition, plan.runs)
+        plan = replace(plan, definition=definition, runs=members)
         refuse_changed(workspace, index.db, plan.definition.plugins)
         refuse_changed_data(workspace, index.db, datasets)
         warn_of_trained_frozen_weights(workspace, plan.runs)

@@ -25,6 +25,7 @@ from disbench.storage.workspace.files import (
     write_json,
 )
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.summaries import read_factor_names, read_loss_terms
 
 WEIGHTS = "checkpoint.parquet"
 REPRESENTATION = "representation.parquet"
@@ -118,6 +119,10 @@ class StoredFile(BaseModel):
     size: int
     sha256: str
 
+    @classmethod
+    def of(cls, path: Path) -> "StoredFile":
+        return cls(size=path.stat().st_size, sha256=_digest(path))
+
 
 class Result(BaseModel):
     run: RunRow
@@ -125,6 +130,9 @@ class Result(BaseModel):
     diverged_step: int | None = None
     attempt_id: str  # scores name it, so that they never outlive the weights they describe
     files: dict[str, StoredFile] = {}
+    # The first release stored neither. They are then read from the Parquet files.
+    loss_terms: dict[str, float] | None = None  # at the end of training
+    factor_names: list[str] | None = None
 
 
 def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], None]) -> bool:
@@ -135,11 +143,12 @@ def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], 
     try:
         draft.mkdir(parents=True)
         write_files(draft)
-        files = {
-            path.name: StoredFile(size=path.stat().st_size, sha256=_digest(path))
-            for path in sorted(draft.iterdir())
+        summary = {
+            "files": {path.name: StoredFile.of(path) for path in sorted(draft.iterdir())},
+            "loss_terms": read_loss_terms(draft / CURVES),
+            "factor_names": read_factor_names(draft / REPRESENTATION),
         }
-        write_json(draft / MANIFEST, result.model_copy(update={"files": files}).model_dump())
+        write_json(draft / MANIFEST, result.model_copy(update=summary).model_dump())
         target = workspace.run(run_id)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(target)  # fails on a folder that is not empty
