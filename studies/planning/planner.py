@@ -284,7 +284,7 @@ def _settings_in_use(settings: Sequence[Setting]) -> dict[str, dict[str, list[An
     for key, by_cell in used.items():
         own = {"dataset": 1, "method": 2, "encoder": 2}.get(key.partition(".")[0], 0)
         # That an encoder has no training does not make the methods' training differ.
-        among = cells - (encoded - by_cell.keys()) if own == 0 else cells
+        among = cells - (encoded - by_cell.keys()) if own == 0 and cells - encoded else cells
         for heading in headings[own:]:
             found = {(heading.format(*cell), tuple(by_cell.get(cell, ()))) for cell in among}
             if len(found) == len(dict(found)):
