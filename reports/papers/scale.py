@@ -1,0 +1,62 @@
+"""How large the runs of a test are, and how that departs from the paper's experiment."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from disbench.reports.papers.paper import Scale
+from disbench.reports.statistics.intervals import seeds_of
+from disbench.reports.study import Study
+
+_MAX_NAMES = 4
+
+
+def data_of(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
+    """For each run, its dataset's `source`, such as "dsprites", and `pixels`, an image's side.
+
+    Imported results and older revisions declare no dataset. Their names and resolutions stand in,
+    and `pixels` is NaN if they have no resolution.
+    """
+    declared = study.declarations.datasets
+    fingerprints = study.setting("dataset.fingerprint", "")[runs.index]
+    sources = fingerprints.map({key: each.source for key, each in declared.items()})
+    sides = fingerprints.map({key: max(each.shape[1:]) for key, each in declared.items()})
+    resolutions = pd.to_numeric(study.setting("dataset.resolution")[runs.index], errors="coerce")
+    return pd.DataFrame(
+        {
+            "source": sources.where(sources.notna(), runs["dataset"]),
+            "pixels": sides.astype(float).fillna(resolutions.astype(float)),
+        }
+    )
+
+
+def departures(study: Study, runs: pd.DataFrame, paper: Scale) -> str:
+    """Such as "3,000 steps (paper: 300,000)". What the results do not record is left out."""
+    data = data_of(study, runs)
+    steps = pd.to_numeric(study.setting("training.steps")[runs.index], errors="coerce")
+    networks = study.setting("model.architecture", "")[runs.index]
+    parts = [
+        *_other_names("data", data["source"], paper.datasets),
+        *_other_numbers(data["pixels"], paper.pixels, "pixels a side"),
+        *_other_names("network", networks[networks != ""], paper.architectures),
+        *_other_numbers(steps, paper.steps, "steps"),
+        *_other_numbers(pd.Series([seeds_of(runs).nunique()]), paper.seeds, "seeds"),
+    ]
+    return "; ".join(parts) or "no departure is known"
+
+
+def _other_numbers(own: pd.Series, papers: int | None, unit: str) -> Iterator[str]:
+    if papers and own.notna().any() and not (own.dropna() == papers).all():
+        ends = dict.fromkeys(f"{end:,.0f}" for end in (own.min(), own.max()))
+        yield f"{' to '.join(ends)} {unit} (paper: {papers:,})"
+
+
+def _other_names(kind: str, own: pd.Series, papers: Iterable[str]) -> Iterator[str]:
+    names = sorted(own.unique())
+    if papers and names and set(names) != set(papers):
+        yield f"{kind} {_listed(names)} (paper: {_listed(list(papers))})"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
