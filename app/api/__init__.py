@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         write_study_report,
     )
     from disbench.api.sweeps import cancel, retry
+    from disbench.api.waves import adding_seeds, largest_plan, plan_so_far
     from disbench.benchmark.components import Settings
     from disbench.benchmark.datasets.catalog import data_folder
     from disbench.benchmark.datasets.importing import DownloadFailed, ImportResult, fetch_dataset

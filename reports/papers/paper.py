@@ -1,14 +1,17 @@
 """What a paper's folder offers to the report."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
+from typing import get_args
 
 import pandas as pd
 
-from disbench.reports.statistics.verdicts import Finding, Judge
+from disbench.reports.statistics.verdicts import Finding, Judge, Verdict
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
+
+_VERDICTS = get_args(Verdict)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Need:
     text: str  # such as "the models did not collapse"
     # Given the rows of `Study.runs` that a test rests on, it says what is wrong, if anything is.
     unmet: Callable[[Study, pd.DataFrame], str | None]
+    guards: Collection[Verdict] = ()  # the verdicts that it is needed for, if not for all
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class ClaimTest:
     def __call__(self, study: Study, claim: Claim) -> Iterator[Finding]:
         for finding in self.judge(study, claim):
             runs = runs_of(study, finding)
-            reasons = [finding.unmet, *(need.unmet(study, runs) for need in self.needs)]
+            needs = [each for each in self.needs if finding.verdict in (each.guards or _VERDICTS)]
+            reasons = [finding.unmet, *(need.unmet(study, runs) for need in needs)]
             unmet = "; ".join(filter(None, reasons))
             yield finding.not_tested(unmet) if unmet else finding
 
