@@ -1,0 +1,271 @@
+"""Writes a stored study as a bundle."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from disbench.storage.errors import DamagedFile, StorageError
+from disbench.storage.exchange.bundles import layout
+from disbench.storage.exchange.bundles.layout import EVALUATIONS, MATRICES, RUNS, SCHEMAS, SCORES
+from disbench.storage.exchange.bundles.plugins import recorded_data
+from disbench.storage.exchange.bundles.study_text import study_text
+from disbench.storage.index import schema as t
+from disbench.storage.index.ingest import chunks
+from disbench.storage.index.members import stored_members
+from disbench.storage.index.run_details import StoredRunFiles
+from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
+from disbench.storage.workspace.definition import Caveat, Member
+from disbench.storage.workspace.files import digest, token, visible_names, write_parquet_parts
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.packs import EXCERPTS, Packs
+from disbench.storage.workspace.received import Provenance, read_origins
+from disbench.storage.workspace.records import now
+from disbench.storage.workspace.results import CURVES, PICTURES, StoredFile, read_result
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a bundle holds beside the stored study."""
+
+    extras: Collection[str]  # of layout.EXTRAS
+    pictured: Collection[str]  # run ids
+    excerpted: Collection[str]
+    caveats: Sequence[Caveat]
+    commands: list[str]
+
+
+@dataclass(frozen=True)
+class Exported:
+    runs: int
+    finished: int
+    size: int
+    lacking: dict[str, int]  # an extra → how many done runs have no such file here
+
+
+def own_origin(workspace: Workspace, study: str) -> str:
+    """What other workspaces call the runs that this one trained for the study."""
+    return f"{study}@{digest(workspace.id())[:8]}"
+
+
+def write_bundle(workspace: Workspace, study: StudyView, out: Path, contents: Contents) -> Exported:
+    """`out` is a folder, or a zip if it is named so. It appears whole or not at all."""
+    members = stored_members(study)
+    definition = study.definition.model_copy(update={"caveats": list(contents.caveats)})
+    runs = _runs(study, members, own_origin(workspace, study.name))
+    finished = runs.filter(pc.is_valid(runs["attempt_id"]))["run_id"].to_pylist()
+    done = runs.filter(pc.equal(runs["status"], "done"))["run_id"].to_pylist()
+    packs, files = Packs(workspace), StoredRunFiles(workspace, [])
+    lacking = dict.fromkeys(contents.extras, 0)
+
+    def extra(part: str) -> Iterator[pa.Table]:
+        for run_id in done:
+            if content := _stored_file(workspace, run_id, layout.EXTRAS[part]):
+                yield pa.table([[run_id], [content]], schema=SCHEMAS[f"{part}.parquet"])
+            else:
+                lacking[part] += 1
+
+    tables = {
+        RUNS: [runs],
+        SCORES: _in_parts(study, runs, SCORES, _scores(study)),
+        EVALUATIONS: _in_parts(study, runs, EVALUATIONS, *_evaluations(study)),
+        MATRICES: _in_parts(study, runs, MATRICES, _matrices(study)),
+        CURVES: _gathered(finished, lambda run: packs.own_or_packed(CURVES, run)),
+        PICTURES: _gathered(contents.pictured, lambda run: packs.own_or_packed(PICTURES, run)),
+        EXCERPTS: _gathered(contents.excerpted, lambda run: _excerpt(files, run)),
+        **{f"{part}.parquet": extra(part) for part in contents.extras},
+    }
+    with _replacing(out) as draft:
+        for name, parts in tables.items():
+            write_table(draft / name, parts)
+        data = recorded_data(workspace)
+        fingerprints = {each.settings["dataset"]["fingerprint"] for each in members}
+        frozen = definition.model_dump(mode="json")
+        manifest = layout.Manifest(
+            study=study.name,
+            definition=frozen,
+            definition_checksum=digest(frozen),
+            origins=_origins(workspace, study, runs, contents.commands),
+            plugin_data={key: data[key] for key in sorted(fingerprints.intersection(data))},
+            files={name: StoredFile.of(draft / name) for name in tables},
+        )
+        (draft / layout.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+        if text := study_text(study.name, definition, members):
+            (draft / layout.STUDY_FILE).write_text(text, "utf-8")
+        size = sum(path.stat().st_size for path in draft.iterdir())
+    return Exported(len(runs), len(finished), size, lacking)
+
+
+def write_table(path: Path, parts: Iterable[pa.Table]) -> None:
+    """One of a bundle's files. Numbers that never repeat get no dictionary."""
+    schema = SCHEMAS[path.name]
+    repeating = [each.name for each in schema if each.type in (pa.string(), pa.int64())]
+    write_parquet_parts(path, schema, filter(len, parts), use_dictionary=repeating)
+
+
+def _runs(study: StudyView, members: Sequence[Member], own: str) -> pa.Table:
+    run, term, factors = t.runs.c, t.loss_terms.c, t.run_factors.c
+    query = study.select(run.run_id, run.status, run.diverged_step, run.attempt_id, run.origin)
+    outcomes = {row["run_id"]: row for row in study.db.execute(query).mappings()}
+    parts = []
+    for chunk in chunks(sorted(enumerate(members), key=lambda each: each[1].run_id)):
+        terms: dict[str, dict[str, float]] = {member.run_id: {} for _, member in chunk}
+        query = sa.select(term.run_id, term.term, term.value).where(term.run_id.in_(terms))
+        for run_id, name, value in study.db.execute(query):
+            terms[run_id][name] = value
+        query = sa.select(factors.run_id, factors.names).where(factors.run_id.in_(terms))
+        names = dict(study.db.execute(query).all())
+        rows = []
+        for position, member in chunk:
+            row = {**dict(member), **outcomes[member.run_id], "terms": terms[member.run_id]}
+            row |= {key: json.dumps(row[key], sort_keys=True) for key in layout.JSON_COLUMNS}
+            row["origin"] = row["attempt_id"] and (row["origin"] or own)
+            row["factor_names"] = names.get(member.run_id, [])
+            rows.append(row | {"study": study.name, "position": position})
+        parts.append(pa.Table.from_pylist(rows, SCHEMAS[RUNS]))
+    return pa.concat_tables(parts)
+
+
+def _final(study: StudyView, table: sa.Table, *columns: Any) -> Query:
+    chosen = (table.c.run_id == t.runs.c.run_id) & (table.c.variant == VARIANT)
+    return study.with_metrics(*columns).join(table, chosen)
+
+
+def _score_columns(table: sa.Table) -> list[sa.ColumnElement[Any]]:
+    return [table.c[name] for name in SCHEMAS[EVALUATIONS].names if name != "step"]
+
+
+def _scores(study: StudyView) -> Query:
+    return _final(study, t.scores, *_score_columns(t.scores)).where(t.study_metrics.c.in_results)
+
+
+def _evaluations(study: StudyView) -> list[Query]:
+    """Those before the last step, and at the last step those of the metrics under `evaluate`."""
+    early, evaluate = t.intermediate_scores, study.definition.evaluate
+    before = study.with_evaluations(early.c.step, *_score_columns(early)).join(early, IS_EVALUATION)
+    if evaluate is None:
+        return [before] if study.definition.search else []
+    last = _final(study, t.scores, t.runs.c.steps.label("step"), *_score_columns(t.scores))
+    variants = [each.variant for each in evaluate.metrics]
+    return [before, last.where(t.study_metrics.c.variant.in_(variants))]
+
+
+def _matrices(study: StudyView) -> Query:
+    return _final(study, t.matrices, *t.matrices.c)
+
+
+def _in_parts(study: StudyView, runs: pa.Table, name: str, *queries: Query) -> Iterator[pa.Table]:
+    """The queries' rows. The file's other columns are taken from `runs`."""
+    schema = SCHEMAS[name]
+    for start in range(0, len(runs), layout.RUNS_AT_ONCE):
+        part, found = runs.slice(start, layout.RUNS_AT_ONCE), []
+        for query in queries:
+            result = study.db.execute(query.where(t.runs.c.run_id.in_(part["run_id"].to_pylist())))
+            if rows := result.all():
+                own = dict(zip(result.keys(), zip(*rows, strict=True), strict=True))
+                owners = part.take(pc.index_in(pa.array(own["run_id"]), part["run_id"]))
+                columns = [own[key] if key in own else owners[key] for key in schema.names]
+                found.append(pa.table(columns, schema=schema))
+        if found:
+            order = ("run_id", "step", "variant", "representation", "metric", "name")
+            keys = [(key, "ascending") for key in order if key in schema.names]
+            yield pa.concat_tables(found).sort_by(keys)
+
+
+def _gathered(run_ids: Iterable[str], read: Callable[[str], pa.Table | None]) -> Iterator[pa.Table]:
+    ids = sorted(run_ids)
+    for start in range(0, len(ids), layout.RUNS_AT_ONCE):
+        if found := list(filter(None, map(read, ids[start : start + layout.RUNS_AT_ONCE]))):
+            yield pa.concat_tables(found)
+
+
+def _excerpt(files: StoredRunFiles, run_id: str) -> pa.Table | None:
+    if (frame := files.excerpt(run_id)) is None:
+        return None
+    row = {"run_id": run_id, "names": list(frame), "columns": frame.to_numpy().T.tolist()}
+    return pa.Table.from_pylist([row | frame.attrs], SCHEMAS[EXCERPTS])
+
+
+def _stored_file(workspace: Workspace, run_id: str, name: str) -> bytes | None:
+    try:
+        is_listed = name in read_result(workspace, run_id, checksums=True, only=[name]).files
+    except DamagedFile:
+        return None
+    return (workspace.run(run_id) / name).read_bytes() if is_listed else None
+
+
+def _origins(
+    workspace: Workspace, study: StudyView, runs: pa.Table, commands: list[str]
+) -> dict[str, Provenance]:
+    attempt, libraries, hardware = t.attempts.c, dict[str, set[str]](), set()
+    used = sa.select(attempt.libraries, attempt.processor).where(study.held_by(attempt.job_id))
+    for versions, processor in study.db.execute(used.distinct()):
+        hardware.add(processor)
+        for library, each in versions.items():
+            libraries.setdefault(library, set()).add(each)
+    own = Provenance(
+        exported_at=now(),
+        disbench=version("disbench"),
+        libraries={library: sorted(each) for library, each in sorted(libraries.items())},
+        hardware=sorted(hardware),
+        commands=commands,
+    )
+    known = read_origins(workspace)
+    if libraries:  # else its runs here, if any, are those of an earlier export
+        known.pop(own_origin(workspace, study.name), None)
+    origins = sorted(pc.unique(runs["origin"].drop_null()).to_pylist())
+    return {origin: known.get(origin, own) for origin in origins}
+
+
+def check_destination(out: Path) -> None:
+    """An earlier bundle may be replaced, but nothing else."""
+    ours = {layout.MANIFEST, layout.STUDY_FILE, *SCHEMAS}
+    if not out.exists():
+        return
+    if _is_zip(out) and zipfile.is_zipfile(out):
+        with zipfile.ZipFile(out) as archive:
+            names = set(archive.namelist())
+    elif out.is_dir() and not _is_zip(out):
+        names = set(visible_names(out))
+    else:
+        names = {out.name}
+    if names and not {layout.MANIFEST, RUNS} <= names <= ours:
+        raise StorageError(f"{out} holds something other than a bundle. Choose another --out.")
+
+
+def _is_zip(out: Path) -> bool:
+    return out.suffix.lower() == ".zip"
+
+
+@contextmanager
+def _replacing(out: Path) -> Iterator[Path]:
+    """A folder to write into. The manifest goes last, so a mix of two exports fails its checks."""
+    draft = (out.parent if _is_zip(out) or not out.is_dir() else out) / f".{token()}.part"
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        names = sorted(visible_names(draft), key=lambda name: (name == layout.MANIFEST, name))
+        if _is_zip(out):
+            with zipfile.ZipFile(draft / ".zip", "w", zipfile.ZIP_DEFLATED) as archive:
+                for name in names:  # Parquet is compressed already
+                    kind = zipfile.ZIP_STORED if name in SCHEMAS else None
+                    archive.write(draft / name, name, kind)
+            (draft / ".zip").replace(out)
+        elif out.is_dir():
+            for name in set(visible_names(out)).difference(names):
+                (out / name).unlink()
+            for name in names:
+                (draft / name).replace(out / name)
+        else:
+            draft.rename(out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
