@@ -33,6 +33,7 @@ from disbench.studies.planning.planner import Plan
 from disbench.studies.plugins.contents import record_data, refuse_changed_data
 from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import record, refuse_changed, warn_of_trained_frozen_weights
+from disbench.studies.plugins.weights import record_weights
 
 if TYPE_CHECKING:
     from disbench.studies.planning import plugin_trial
@@ -47,12 +48,12 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
 
     With `retry`, a cancellation and earlier failures are lifted.
     """
-    folder, datasets = data_folder(), [setting.dataset for setting in plan.stacks.values()]
+    folder, datasets = data_folder(), plan.datasets
     check_precision(plan, target)
     target.check(workspace)
     with explaining_plugin_errors():
         plan.prepare_data(folder)
-    if plan.definition.plugins:
+    if plan.definition.plugins or plan.weights:
         plugin_trial.try_plugins(plan, folder)
     workspace.create()
     with open_index(workspace) as index:
@@ -64,6 +65,7 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         warn_of_trained_frozen_weights(workspace, plan.runs)
         record(workspace, plan.definition.plugins, plan.plugin_files)
         record_data(workspace, datasets)
+        record_weights(workspace, plan.weights)
         runs = planned_runs(plan.runs, with_lineage=False)
         found = survey(workspace, index.db, plan.name, plan.definition, runs, with_failed=retry)
         study = _freeze(index, plan, found.finished)

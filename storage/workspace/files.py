@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -50,6 +51,14 @@ def visible_names(folder: Path) -> list[str]:
         return [name for name in os.listdir(folder) if not name.startswith(".")]  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def size_of(path: Path) -> int:
+    """The bytes of a file, or of all files in a folder. No link is followed."""
+    with suppress(OSError):  # what is gone has none
+        status = path.lstat()
+        return sum(map(size_of, path.iterdir())) if stat.S_ISDIR(status.st_mode) else status.st_size
+    return 0
 
 
 def is_there(path: Path) -> bool:
@@ -109,6 +118,13 @@ def read_header(path: Path) -> dict[str, Any]:
 def read_row_group(path: Path, number: int) -> "pa.Table":
     with path.open("rb") as file, _opened(path, file) as parquet:
         return parquet.read_row_group(number, use_threads=False)
+
+
+def row_group_ranges(path: Path) -> list[tuple[Any, Any]]:
+    """The least and the greatest value of the first column, in each row group."""
+    with path.open("rb") as file, _opened(path, file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return [(each.min, each.max) for each in (group.column(0).statistics for group in groups)]
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """A run's files: its checkpoints while it trains, and then its result.
 
 A checkpoint is checkpoints/<run id>/<step>-<attempt id>.parquet. A result is a folder under runs/.
-It is written privately, published by one rename, and never changed.
+It is written privately, published by one rename, and then changes only
+if files are dropped on purpose.
 """
 
 import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -133,6 +134,7 @@ class Result(BaseModel):
     # The first release stored neither. They are then read from the Parquet files.
     loss_terms: dict[str, float] | None = None  # at the end of training
     factor_names: list[str] | None = None
+    dropped: list[str] = []  # the files that `clean` removed
 
 
 def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], None]) -> bool:
@@ -161,6 +163,18 @@ def publish(workspace: Workspace, result: Result, write_files: Callable[[Path], 
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return True
+
+
+def drop_files(workspace: Workspace, run_id: str, names: Collection[str]) -> None:
+    """Remove these files of a result on purpose, so that they do not count as damage."""
+    folder = workspace.run(run_id)
+    result = _read_manifest(folder / MANIFEST, run_id)
+    for name in names:  # first, since the manifest needs room
+        (folder / name).unlink(missing_ok=True)
+    if gone := sorted(result.files.keys() & set(names)):
+        files = {name: each for name, each in result.files.items() if name not in gone}
+        changed = result.model_copy(update={"files": files, "dropped": [*result.dropped, *gone]})
+        write_json(folder / MANIFEST, changed.model_dump())
 
 
 def is_published(workspace: Workspace, run_id: str) -> bool:

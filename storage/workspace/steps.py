@@ -4,7 +4,7 @@ While the run trains, each snapshot is a file beside its checkpoints. Its result
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,6 +20,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import (
     SNAPSHOTS,
     Checkpoint,
+    checkpointed_ids,
     drop_checkpoints,
     list_checkpoints,
 )
@@ -144,6 +145,19 @@ def transferable_checkpoints(workspace: Workspace, run_id: str) -> list[Checkpoi
         saved = list_checkpoints(workspace, run_id)
         return [each for each in saved if "evaluated" in read_header(each.path)]
     return []
+
+
+def training_ids(workspace: Workspace) -> set[str]:
+    """The runs that have any of the `training_files`."""
+    return {*checkpointed_ids(workspace), *live_ids(workspace), *waiting_ids(workspace)}
+
+
+def training_files(workspace: Workspace, run_ids: Iterable[str]) -> Iterator[Path]:
+    """Where these runs keep their checkpoints, live curves and waiting tables, if they have any."""
+    for run_id in sorted(training_ids(workspace).intersection(run_ids)):
+        yield workspace.checkpoints(run_id)
+        yield live_curves_path(workspace, run_id)
+        yield waiting_table_path(workspace, run_id, 0).parent
 
 
 def drop_training_files(workspace: Workspace, run_id: str) -> None:

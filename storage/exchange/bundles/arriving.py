@@ -128,7 +128,9 @@ class Arriving:
         """The columns of a Scores record."""
         score = t.scores.c
         query = sa.select(*(score[name] for name in _KEY), score.value)
-        stored = {row[:-1]: row[-1] for row in self._db.execute(query.where(score.run_id.in_(run_ids)))}
+        stored = {
+            row[:-1]: row[-1] for row in self._db.execute(query.where(score.run_id.in_(run_ids)))
+        }
         scored = {key[:2] for key in stored}
         attached = defaultdict(list)
         for row in matrices.drop_columns("factor_names").to_pylist():
@@ -159,14 +161,18 @@ class Arriving:
             f"run {run_id} has a score that its status or its study rules out",
         )
         assert metric
-        peers = [each for each in self._peers[group] if each != run_id] if metric.needs_peers else []
+        peers = (
+            [each for each in self._peers[group] if each != run_id] if metric.needs_peers else []
+        )
         if not self._same.issuperset([run_id, *peers]):
             return {}
         return {
             "result_attempt_id": results[run_id].attempt_id,
             "peer_attempt_ids": [results[each].attempt_id for each in peers],
             "version": metric.version,
-            "settings": json.dumps(metric.settings | ({"peers": peers} if metric.needs_peers else {})),
+            "settings": json.dumps(
+                metric.settings | ({"peers": peers} if metric.needs_peers else {})
+            ),
         }
 
     def _compare(self, row: Row, ours: float | None) -> None:
@@ -189,7 +195,8 @@ class Arriving:
         rows = [
             row
             for row in rows
-            if row["run_id"] in wanted and (row["run_id"], row["step"], row["variant"]) not in stored
+            if row["run_id"] in wanted
+            and (row["run_id"], row["step"], row["variant"]) not in stored
         ]
         self.arrival.touched.update(row["run_id"] for row in rows)
         return rows

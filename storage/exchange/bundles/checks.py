@@ -139,7 +139,9 @@ def _check_definition(definition: Definition, members: list[Member]) -> None:
         steps += [*evaluate.at, every or 1]
     if search := definition.search:
         require(search.objectives, "its search has no objective")
-        steps += [step for each in search.trials for step in (*each.intermediate, each.stop_at or 1)]
+        steps += [
+            step for each in search.trials for step in (*each.intermediate, each.stop_at or 1)
+        ]
     require(all(0 <= step <= _MAX_WHOLE for step in steps), "its study has an impossible step")
     groups = defaultdict(list)
     for member in members:

@@ -44,7 +44,9 @@ def study_text(name: str, definition: Definition, members: Sequence[Member]) -> 
     exclude = []
     names = ([own for k, own in grids if k == kind] for kind in _NAMES)
     for dataset, method, prior in itertools.product(*(each or [None] for each in names)):
-        cell = {"dataset": dataset, "method": method} | ({} if method in encoders else {"prior": prior})
+        cell = {"dataset": dataset, "method": method} | (
+            {} if method in encoders else {"prior": prior}
+        )
         own = [point for point in points if cell.items() <= point.items()]
         grid = grids["", ""].copy()
         for kind in ("dataset", "prior", "method"):
@@ -85,7 +87,9 @@ def _grids(points: list[Point]) -> dict[tuple[str, Any], Grid]:
     """Each key's values, under the (kind, name) that they depend on. ("", "") is the top level."""
     owners = {("", ""): points}
     for kind in _NAMES:
-        owners |= {(kind, n): [p for p in points if p.get(kind) == n] for n in _values(points, kind)}
+        owners |= {
+            (kind, n): [p for p in points if p.get(kind) == n] for n in _values(points, kind)
+        }
     cells = defaultdict(list)
     for point in points:
         cells[point["dataset"], point["method"], point.get("prior")].append(point)
@@ -147,7 +151,9 @@ def _missing_seeds(settings: list[tuple[Point, list[int]]], seeds: list[int]) ->
 
 def _wishes(definition: Definition) -> dict[str, Any]:
     def listed(metrics: list[MetricVariant]) -> list[Any]:
-        return [{each.name: dict(each.settings)} if each.settings else each.name for each in metrics]
+        return [
+            {each.name: dict(each.settings)} if each.settings else each.name for each in metrics
+        ]
 
     wishes: dict[str, Any] = {"metrics": listed(definition.metrics), "keep": definition.keep}
     if evaluate := definition.evaluate:

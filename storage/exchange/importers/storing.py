@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import sqlalchemy as sa
+
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.importers.doubts import doubtful_names, doubtful_scores
 from disbench.storage.exchange.importers.findings import (
@@ -78,7 +80,7 @@ def store(
         view = _existing(index, study)
         earlier = view.definition if view else _EMPTY
         known = _stored_runs(view) if view else {}
-        ids = {run: _run_id(study, run) for run in findings.runs}
+        ids = _run_ids(index, study, findings.runs, known)
         runs = known | {id_: run for run, id_ in ids.items()}
         axes = _further_axes(runs.values())
         change = Change(len(runs), axes, new_runs=len(runs) - len(known))
@@ -210,6 +212,20 @@ def _difference(ours: Mapping[str, object], theirs: Mapping[str, object]) -> str
         for key in sorted({*ours, *theirs})
         if ours.get(key) != theirs.get(key)
     )
+
+
+def _run_ids(
+    index: Index, study: str, runs: Iterable[ImportedRun], known: Mapping[str, ImportedRun]
+) -> dict[ImportedRun, str]:
+    """A renamed study keeps its ids, and a later study of its old name gets others."""
+    stored = {run: id_ for id_, run in known.items()}
+    taken = set(index.db.scalars(sa.select(t.runs.c.run_id)))
+
+    def new_id(run: ImportedRun) -> str:
+        names = (study + "/" * number for number in itertools.count())
+        return next(id_ for name in names if (id_ := _run_id(name, run)) not in taken)
+
+    return {run: stored.get(run) or new_id(run) for run in runs}
 
 
 def _run_id(study: str, run: ImportedRun) -> str:
