@@ -25,6 +25,7 @@ from disbench.storage.workspace.files import (
     write_parquet,
 )
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.received import ReceivedRun
 
 pa = lazy_import("pyarrow")
 
@@ -67,6 +68,14 @@ class Import(Record):
     digest: str
     definition: Definition  # each of its metrics is one score
     rows: list[ImportedMember]
+
+
+class Receipt(Record):
+    """Results that came in a bundle. Their scores are in work records, as a job's are."""
+
+    kind = "receipt"
+
+    rows: list[ReceivedRun]
 
 
 class Job(BaseModel):
@@ -285,10 +294,12 @@ class IntermediateScores(Record):
     rows: list[IntermediateRow]
 
 
-Decision = Revision | Import | Submission | Acceptance | Closure | Cancellation | Retry | Discard
+Decision = (
+    Revision | Import | Receipt | Submission | Acceptance | Closure | Cancellation | Retry | Discard
+)
 Work = AttemptStart | AttemptEnd | Scores | IntermediateScores
 _KINDS: dict[str, type[Record]] = {kind.kind: kind for kind in Record.__subclasses__()}
-_JSON_COLUMNS = ("settings", "axes", "scores")
+_JSON_COLUMNS = ("settings", "axes", "scores", "terms")
 
 
 def decisions_folder(workspace: Workspace) -> Path:
