@@ -9,6 +9,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -27,7 +28,7 @@ from disbench.storage.index.database import (
     sqlite_file,
     temporary_copy,
 )
-from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new
+from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new, publishers
 from disbench.storage.index.refresh import refresh_scored, refresh_statuses
 from disbench.storage.index.study_view import refuse_if_imported, refuse_other_kind
 from disbench.storage.index.views import refresh_wide_view
@@ -35,6 +36,7 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.lease import Lease, lease
+from disbench.storage.workspace.received import finish_import
 from disbench.storage.workspace.results import Result, find_damage, published_ids, read_result
 
 _FINISHED = t.runs.c.attempt_id.is_not(None)
@@ -115,7 +117,7 @@ class _Collector:
 
     def _publishers(self, record: records.ScoreColumns) -> dict[str, str | None]:
         """Where scores describe another result than the index knows, the run's folder decides."""
-        known = score_rows.publishers(self.db, record.run_id)
+        known = publishers(self.db, record.run_id)
         scored = dict(zip(record.run_id, record.result_attempt_id, strict=True))
         for run_id in [each for each in known if known[each] != scored[each]]:
             if result := find_damage(self.workspace, run_id)[0]:
@@ -161,20 +163,27 @@ class Index(_Collector):
         self._apply(name, record)
         self._commit(changed=True)
 
+    def next_decision(self) -> int:
+        """The number for a decision that the caller writes itself, before it collects."""
+        return self._last_decision + 1
+
     def verify(self, run_ids: Iterable[str]) -> None:
         """Warn of the files that finished runs have lost, and index results that were replaced."""
         damaged, replaced = defaultdict(list), []
-        for run_id, attempt_id in score_rows.publishers(self.db, run_ids).items():
-            if attempt_id:
+        run = t.runs.c
+        query = sa.select(run.run_id, run.attempt_id, run.origin).where(_FINISHED)
+        found = (self.db.execute(query.where(run.run_id.in_(ids))) for ids in chunks([*run_ids]))
+        for run_id, attempt_id, origin in chain.from_iterable(found):
+            if not origin or self.workspace.run(run_id).exists():  # a bundle may bring no folder
                 result, damage = find_damage(self.workspace, run_id)
                 for each in damage:
                     damaged[each.path.name].append(each.path)
                 if result and result.attempt_id != attempt_id:
                     replaced.append(run_id)
-        for name, found in sorted(damaged.items()):
-            runs = "run has" if len(found) == 1 else "runs have"
+        for name, paths in sorted(damaged.items()):
+            runs = "run has" if len(paths) == 1 else "runs have"
             _warn_once(
-                f"{len(found):,} finished {runs} a missing or damaged {name}, such as {found[0]}. "
+                f"{len(paths):,} finished {runs} a missing or damaged {name}, such as {paths[0]}. "
                 "The scores are kept."
             )
         self._read_again(replaced)
@@ -206,6 +215,7 @@ def open_index(workspace: Workspace, rebuild: bool = False) -> Iterator[Index]:
     workspace.require()
     url = database_url(workspace)
     with lease(workspace) as held:
+        _finish_commands(workspace)
         if rebuild:
             set_aside_if_damaged(workspace, url)
         with connect(url) as db:
@@ -272,6 +282,7 @@ def previewing(workspace: Workspace) -> Iterator[Connection]:
     with ExitStack() as held:
         if is_writable:
             held.enter_context(lease(workspace))
+            _finish_commands(workspace)
         if (path := sqlite_file(url)) and not (is_writable and path.exists()):
             url = held.enter_context(temporary_copy(path))
         db = held.enter_context(connect(url, dry=True))
@@ -292,6 +303,11 @@ def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
     else:
         with _without_writing(url) as db:
             yield db
+
+
+def _finish_commands(workspace: Workspace) -> None:
+    """Carry out what a killed command had already decided. Call it under the lease."""
+    finish_import(workspace)
 
 
 def _check_owner(db: Connection, workspace: Workspace, may_change: bool) -> None:

@@ -1,18 +1,22 @@
 """How results, decisions and attempts change the tables. score_rows.py does so for scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
-from pydantic_core import to_json
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
 from disbench.storage.index import schema as t
+from disbench.storage.index.bulk import insert_rows, update_rows
 from disbench.storage.index.study_view import early_metrics, final_metrics
+from disbench.storage.text import storable
 from disbench.storage.workspace import records
 from disbench.storage.workspace.definition import Definition
+from disbench.storage.workspace.received import ReceivedRun
 from disbench.storage.workspace.results import Result, RunRow, length_of, lineage_of
 
 T = TypeVar("T")
@@ -42,24 +46,6 @@ def put_scores(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]
         db.execute(statement.on_conflict_do_update(index_elements=key, set_=new), rows)
 
 
-def insert_columns(db: Connection, table: sa.Table, columns: Mapping[str, list[Any]]) -> None:
-    """`insert_new` without SQLAlchemy's work on each row. JSON is given as text."""
-    if not any(columns.values()):
-        return
-    into = f"INSERT INTO {table.name} ({', '.join(columns)})"
-    if db.dialect.name == "sqlite":
-        source = f"VALUES ({', '.join('?' * len(columns))})"
-        values: Any = list(zip(*columns.values(), strict=True))
-    else:  # a JSON list for each column, since psycopg is slow to write arrays
-        casts = (
-            f"json_array_elements_text(%s::json)::{table.c[name].type.compile(db.dialect)}"
-            for name in columns
-        )
-        source = f"SELECT {', '.join(casts)}"
-        values = tuple(to_json(each, inf_nan_mode="strings").decode() for each in columns.values())
-    db.exec_driver_sql(f"{into} {source} ON CONFLICT DO NOTHING", values)
-
-
 def _update(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Each row holds the primary key, and the columns to set."""
     (key,) = table.primary_key
@@ -68,18 +54,87 @@ def _update(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) 
         db.execute(table.update().where(key == sa.bindparam("key")), bound)
 
 
+def publishers(db: Connection, run_ids: Iterable[str]) -> dict[str, str | None]:
+    """Run id → the attempt that published its result, if it has one. Unknown runs are left out."""
+    found: dict[str, str | None] = {}
+    for chunk in chunks(list(set(run_ids))):
+        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(chunk))
+        found.update(db.execute(query).all())
+    return found
+
+
 def _add_runs(db: Connection, runs: Sequence[RunRow], imported: bool = False) -> None:
-    rows = [{name: getattr(run, name) for name in RunRow.model_fields} for run in runs]
-    for row in () if imported else rows:
-        row.update(steps=length_of(row["settings"]), lineage=lineage_of(row["settings"]))
-    insert_new(db, t.runs, [row | {"status": "planned"} for row in rows])
+    plain = [name for name in RunRow.model_fields if name != "settings"]
+    columns, values = [*plain, "settings", "status", "steps", "lineage"], attrgetter(*plain)
+    for chunk in chunks(runs):
+        known = publishers(db, (run.run_id for run in chunk))
+        rows = [
+            (*values(run), json.dumps(run.settings), "planned")
+            + ((None, None) if imported else (length_of(run.settings), lineage_of(run.settings)))
+            for run in chunk
+            if run.run_id not in known
+        ]
+        insert_rows(db, t.runs, columns, rows)
+
+
+class _Outcome(NamedTuple):
+    """What a result adds to the index, whether it was published here or came in a bundle."""
+
+    run_id: str
+    status: str
+    diverged_step: int | None
+    attempt_id: str
+    latent_dim: int | None  # an encoder's is known only now
+    origin: str | None
+    bytes: int | None
+    terms: Mapping[str, float | None]
+    factor_names: Sequence[str]
 
 
 def add_results(db: Connection, results: Sequence[Result]) -> None:
     _add_runs(db, [result.run for result in results])
-    outcome = {"status", "diverged_step", "attempt_id"}
-    rows = [{"run_id": each.run.run_id, **each.model_dump(include=outcome)} for each in results]
-    _update(db, t.runs, rows)
+    outcomes = [
+        _Outcome(
+            *(each.run.run_id, each.status, each.diverged_step, each.attempt_id),
+            each.run.latent_dim,
+            origin=None,
+            bytes=sum(file.size for file in each.files.values()),
+            terms=each.loss_terms or {},
+            factor_names=each.factor_names or [],
+        )
+        for each in results
+    ]
+    _add_outcomes(db, outcomes)
+
+
+def add_received(db: Connection, runs: Sequence[ReceivedRun]) -> None:
+    for chunk in chunks(runs):
+        known = publishers(db, (run.run_id for run in chunk))  # the others have been deleted
+        shared = [name for name in _Outcome._fields if name != "bytes"]
+        outcomes = [
+            _Outcome(bytes=getattr(run, "bytes", None), **{n: getattr(run, n) for n in shared})
+            for run in chunk
+            if run.run_id in known
+        ]
+        _add_outcomes(db, outcomes)
+
+
+def _add_outcomes(db: Connection, outcomes: Sequence[_Outcome]) -> None:
+    update_rows(db, t.runs, _Outcome._fields[:-2], [each[:-2] for each in outcomes])
+    done = [each for each in outcomes if each.status == "done"]
+    terms = [
+        (each.run_id, storable(term), value)
+        for each in done
+        for term, value in each.terms.items()
+        if value is not None
+    ]
+    insert_rows(db, t.loss_terms, ("run_id", "term", "value"), terms)
+    names = [
+        (each.run_id, json.dumps([*map(storable, each.factor_names)], ensure_ascii=False))
+        for each in done
+        if each.factor_names
+    ]
+    insert_rows(db, t.run_factors, ("run_id", "names"), names)
 
 
 def ingest(record: records.Record, db: Connection) -> None:
@@ -139,12 +194,13 @@ def _add_revision(
     _update(db, t.study_heads, [key])
     db.execute(t.scored_runs.delete().where(t.scored_runs.c.study == record.study))
     _add_runs(db, record.rows, imported=isinstance(record, records.Import))
-    membership = {"run_id", "dataset", "stack_key", "peer_group", "axes", "stop_at", "pruned"}
+    plain = ("run_id", "dataset", "stack_key", "peer_group", "stop_at", "pruned")
+    values = attrgetter(*plain)
     members = [
-        key | {"position": position} | run.model_dump(include=membership)
+        (*key.values(), position, json.dumps(run.axes), *values(run))
         for position, run in enumerate(record.rows)
     ]
-    insert_new(db, t.study_runs, members)
+    insert_rows(db, t.study_runs, (*key, "position", "axes", *plain), members)
     _add_wishes(db, key, record.definition, record.rows)
 
 
@@ -172,9 +228,9 @@ def _add_wishes(
 def _add_jobs(db: Connection, record: records.Submission) -> None:
     shared = record.model_dump(exclude={"jobs", "created_at"}) | {"submitted_at": record.created_at}
     insert_new(db, t.jobs, [shared | job.model_dump(exclude={"run_ids"}) for job in record.jobs])
-    pairs = [{"job_id": job.job_id, "run_id": run} for job in record.jobs for run in job.run_ids]
-    insert_new(db, t.job_runs, pairs)
-    _update(db, t.runs, pairs)
+    pairs = [(run_id, job.job_id) for job in record.jobs for run_id in job.run_ids]
+    insert_rows(db, t.job_runs, ("run_id", "job_id"), pairs)
+    update_rows(db, t.runs, ("run_id", "job_id"), list(dict(pairs).items()))
 
 
 def _close_jobs(db: Connection, record: records.Closure) -> None:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.ingest import insert_columns
+from disbench.storage.index.bulk import insert_rows
 from disbench.storage.index.study_view import HAS_EVALUATION, HAS_SCORE, IS_SCORED
 
 
@@ -30,8 +30,7 @@ def refresh_scored(db: Connection) -> None:
     is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one & ~lacks_early), else_=False)
     # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
     new = db.execute(sa.select(*key).where(latest, is_new)).all()
-    columns = {column.name: [row[place] for row in new] for place, column in enumerate(key)}
-    insert_columns(db, t.scored_runs, columns)
+    insert_rows(db, t.scored_runs, [column.name for column in key], list(map(tuple, new)))
 
 
 def refresh_statuses(db: Connection) -> None:

@@ -56,8 +56,9 @@ runs = Table(
     Column("steps", Integer),  # its length; NULL for an imported run
     Column("lineage", Text),  # equal for runs that are beginnings of each other
     Column("origin", Text),  # NULL if it was trained here
+    Column("bytes", BigInteger),  # of the files that its result lists
     Index("runs_by_lineage", "lineage"),
-    Index("runs_progress", "run_id", "status", "attempt_id"),  # spares reading the settings
+    Index("runs_progress", "run_id", "status", "attempt_id", "bytes"),  # spares the settings
 )
 
 scores = Table(
@@ -94,6 +95,23 @@ matrices = Table(
     Column("representation", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("entries", Json, nullable=False),
+)
+
+loss_terms = Table(
+    "loss_terms",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("term", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+run_factors = Table(
+    "run_factors",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("names", Json, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 revisions = Table(

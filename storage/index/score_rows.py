@@ -4,7 +4,7 @@ Records are never changed, so a rebuild also meets the scores of results that we
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import sqlalchemy as sa
@@ -12,17 +12,9 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.ingest import chunks, insert_columns, insert_new, put_scores
+from disbench.storage.index.bulk import insert_rows
+from disbench.storage.index.ingest import chunks, insert_new, publishers, put_scores
 from disbench.storage.workspace import records
-
-
-def publishers(db: Connection, run_ids: Iterable[str]) -> dict[str, str | None]:
-    """Run id → the attempt that published its result, if it has one."""
-    found: dict[str, str | None] = {}
-    for chunk in chunks(list(set(run_ids))):
-        query = sa.select(t.runs.c.run_id, t.runs.c.attempt_id).where(t.runs.c.run_id.in_(chunk))
-        found.update(db.execute(query).all())
-    return found
 
 
 def adopt_result(db: Connection, run_id: str, attempt_id: str) -> bool:
@@ -43,11 +35,18 @@ def add_scores(
     for place in _of_other_peers(db, record):
         is_current[place] = False
     rows = {name: list(compress(column, is_current)) for name, column in record}
-    insert_columns(db, t.scores, {column.name: rows[column.name] for column in t.scores.c})
+    insert_rows(
+        db, t.scores, t.scores.c.keys(), list(zip(*(rows[c.name] for c in t.scores.c), strict=True))
+    )
     rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
     rows["name"] = rows["matrix_name"]
     rows["entries"] = [to_json(each, inf_nan_mode="null").decode() for each in rows["matrix"]]
-    insert_columns(db, t.matrices, {column.name: rows[column.name] for column in t.matrices.c})
+    insert_rows(
+        db,
+        t.matrices,
+        t.matrices.c.keys(),
+        list(zip(*(rows[c.name] for c in t.matrices.c), strict=True)),
+    )
 
 
 def _of_other_peers(db: Connection, record: records.ScoreColumns) -> list[int]:
@@ -118,10 +117,12 @@ def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
     member = t.study_runs.c
     groups: set[str] = set()
     for chunk in chunks(run_ids):
-        for table in (t.scores, t.matrices, t.scored_runs):
+        for table in (t.scores, t.matrices, t.scored_runs, t.loss_terms, t.run_factors):
             db.execute(table.delete().where(table.c.run_id.in_(chunk)))
-        reset = {"status": "planned", "diverged_step": None, "attempt_id": None, "origin": None}
-        db.execute(t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(reset))
+        reset = dict.fromkeys(("diverged_step", "attempt_id", "origin", "bytes"))
+        db.execute(
+            t.runs.update().where(t.runs.c.run_id.in_(chunk)).values(status="planned", **reset)
+        )
         groups.update(db.scalars(sa.select(member.peer_group).where(member.run_id.in_(chunk))))
     chosen = t.study_metrics.c
     comparing = list(db.scalars(sa.select(chosen.variant).where(chosen.needs_peers).distinct()))

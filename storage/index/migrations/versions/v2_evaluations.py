@@ -8,13 +8,15 @@ from disbench.storage.workspace.results import length_of, lineage_of
 
 revision = "2"
 down_revision = "1"
+_JSON = sa.JSON().with_variant(JSONB(), "postgresql")
 
 
 def upgrade() -> None:
     op.add_column("runs", sa.Column("steps", sa.Integer))
     op.add_column("runs", sa.Column("lineage", sa.Text))
     op.add_column("runs", sa.Column("origin", sa.Text))
-    op.add_column("attempts", sa.Column("pace", sa.JSON().with_variant(JSONB(), "postgresql")))
+    op.add_column("runs", sa.Column("bytes", sa.BigInteger))
+    op.add_column("attempts", sa.Column("pace", _JSON))
     op.add_column(
         "study_metrics",
         sa.Column("in_results", sa.Boolean, nullable=False, server_default=sa.true()),
@@ -36,9 +38,24 @@ def upgrade() -> None:
         sa.Column("revision", sa.Integer, primary_key=True, autoincrement=False),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "loss_terms",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("term", sa.Text, primary_key=True),
+        sa.Column("value", sa.Double, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "run_factors",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("names", _JSON, nullable=False),
+        sqlite_with_rowid=False,
+    )
     _describe_runs(op.get_bind())
     _add_pauses(op.get_bind())
     op.create_index("runs_by_lineage", "runs", ["lineage"])
+    op.drop_index("runs_progress")
+    op.create_index("runs_progress", "runs", ["run_id", "status", "attempt_id", "bytes"])
 
 
 def _describe_runs(db: sa.Connection) -> None:

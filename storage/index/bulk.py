@@ -1,0 +1,68 @@
+"""Writes many rows, without the work that SQLAlchemy does on each. JSON is given as text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+from sqlalchemy import Connection
+
+Rows = Sequence[tuple[Any, ...]]
+
+
+def marker(db: Connection) -> str:
+    """What stands for a parameter in a statement."""
+    return "?" if db.dialect.name == "sqlite" else "%s"
+
+
+def insert_rows(db: Connection, table: sa.Table, columns: Sequence[str], rows: Rows) -> None:
+    """Insert the rows whose keys are not there yet."""
+    if not rows:
+        return
+    into = f"INSERT INTO {table.name} ({', '.join(columns)})"
+    if db.dialect.name == "sqlite":
+        values = ", ".join("?" * len(columns))
+        db.exec_driver_sql(f"{into} VALUES ({values}) ON CONFLICT DO NOTHING", list(rows))
+    else:
+        source, lists = _as_select(db, table, columns, rows)
+        db.exec_driver_sql(f"{into} {source} ON CONFLICT DO NOTHING", lists)
+
+
+def update_rows(db: Connection, table: sa.Table, columns: Sequence[str], rows: Rows) -> None:
+    """The first column is the table's key, and no two rows have the same."""
+    if not rows:
+        return
+    key, *others = columns
+    if db.dialect.name == "sqlite":
+        changes = ", ".join(f"{name} = ?" for name in others)
+        statement = f"UPDATE {table.name} SET {changes} WHERE {key} = ?"
+        db.exec_driver_sql(statement, [(*row[1:], row[0]) for row in rows])
+    else:
+        source, lists = _as_select(db, table, columns, rows)
+        changes = ", ".join(f"{name} = new.{name}" for name in others)
+        statement = f"UPDATE {table.name} old SET {changes} FROM ({source}) new"
+        db.exec_driver_sql(f"{statement} WHERE old.{key} = new.{key}", lists)
+
+
+def _as_select(
+    db: Connection, table: sa.Table, columns: Sequence[str], rows: Rows
+) -> tuple[str, tuple[str, ...]]:
+    """For PostgreSQL: a JSON list for each column, since psycopg is slow to write arrays."""
+    casts = (
+        f"json_array_elements_text(%s::json)::{table.c[name].type.compile(db.dialect)} AS {name}"
+        for name in columns
+    )
+    lists = (to_json(each, inf_nan_mode="strings").decode() for each in zip(*rows, strict=True))
+    return f"SELECT {', '.join(casts)}", tuple(lists)
+
+
+@contextmanager
+def by_key(db: Connection) -> Iterator[None]:
+    """PostgreSQL knows nothing of a table that is being filled, and would scan it for each batch."""
+    settings = ("enable_seqscan", "jit") if db.dialect.name == "postgresql" else ()
+    for name in settings:
+        db.exec_driver_sql(f"SET LOCAL {name} = off")
+    yield
+    for name in settings:
+        db.exec_driver_sql(f"SET LOCAL {name} = DEFAULT")
