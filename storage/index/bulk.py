@@ -59,7 +59,7 @@ def _as_select(
 
 @contextmanager
 def by_key(db: Connection) -> Iterator[None]:
-    """PostgreSQL knows nothing of a table that is being filled, and would scan it for each batch."""
+    """PostgreSQL has no statistics of a table as it fills, and would scan it for each batch."""
     settings = ("enable_seqscan", "jit") if db.dialect.name == "postgresql" else ()
     for name in settings:
         db.exec_driver_sql(f"SET LOCAL {name} = off")

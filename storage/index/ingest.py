@@ -86,9 +86,9 @@ class _Outcome(NamedTuple):
     attempt_id: str
     latent_dim: int | None  # an encoder's is known only now
     origin: str | None
-    bytes: int | None
     terms: Mapping[str, float | None]
     factor_names: Sequence[str]
+    bytes: int | None = None
 
 
 def add_results(db: Connection, results: Sequence[Result]) -> None:
@@ -107,20 +107,16 @@ def add_results(db: Connection, results: Sequence[Result]) -> None:
     _add_outcomes(db, outcomes)
 
 
-def add_received(db: Connection, runs: Sequence[ReceivedRun]) -> None:
+def _add_received(db: Connection, runs: Sequence[ReceivedRun]) -> None:
     for chunk in chunks(runs):
         known = publishers(db, (run.run_id for run in chunk))  # the others have been deleted
-        shared = [name for name in _Outcome._fields if name != "bytes"]
-        outcomes = [
-            _Outcome(bytes=getattr(run, "bytes", None), **{n: getattr(run, n) for n in shared})
-            for run in chunk
-            if run.run_id in known
-        ]
-        _add_outcomes(db, outcomes)
+        kept = (run for run in chunk if run.run_id in known)
+        _add_outcomes(db, [_Outcome(**run.model_dump(include={*_Outcome._fields})) for run in kept])
 
 
 def _add_outcomes(db: Connection, outcomes: Sequence[_Outcome]) -> None:
-    update_rows(db, t.runs, _Outcome._fields[:-2], [each[:-2] for each in outcomes])
+    columns = [name for name in _Outcome._fields if name in t.runs.c]
+    update_rows(db, t.runs, columns, list(map(attrgetter(*columns), outcomes)))
     done = [each for each in outcomes if each.status == "done"]
     terms = [
         (each.run_id, storable(term), value)
@@ -143,6 +139,8 @@ def ingest(record: records.Record, db: Connection) -> None:
             _add_revision(db, record, record.untrained)
         case records.Import():
             _add_import(db, record)
+        case records.Receipt():
+            _add_received(db, record.rows)
         case records.Submission():
             _add_jobs(db, record)
         case records.Acceptance():
