@@ -7,6 +7,7 @@ import time
 from typing import Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from disbench import api
 from disbench.api.messages import (
@@ -49,8 +50,8 @@ def status(
 ) -> None:
     """Show how far a study is.
 
-    It counts runs by state and failures by cause, and gives the time spent and the time left.
-    It also names the runs that have diverged, or whose latents have all collapsed.
+    It counts runs by state and failures by cause, and gives the time spent, the time left and the
+    space on disk. It also names the runs that have diverged, or whose latents have all collapsed.
     """
     place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
     if study and name:
@@ -97,6 +98,7 @@ def _status_text(status: "api.Status", workspace: "api.Workspace", table_rows: i
     jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
     notes = [
         "; ".join(filter(None, [share, time_left(progress.seconds_left), jobs, spent])),
+        *_disk_lines(status),
         *failure_lines(status),
         *status.fallbacks,
         *alert_lines(alerts),
@@ -114,6 +116,18 @@ def _status_text(status: "api.Status", workspace: "api.Workspace", table_rows: i
         notes += loss_lines(losses, table_rows)
     heading = f"{status.study}: {count(status.runs, 'run')}: {counts_line(status)}"
     return "\n  ".join([heading, *notes])
+
+
+def _disk_lines(status: "api.Status") -> list[str]:
+    if (disk := status.disk) is None:
+        return []
+    parts = {
+        "in checkpoints": disk.checkpoints,
+        "shared with other studies": disk.shared,
+        "in runs of earlier revisions": disk.orphans,
+    }
+    listed = ", ".join(f"{decimal(size)} {what}" for what, size in parts.items() if size)
+    return [f"{decimal(disk.total)} on disk" + (f" ({listed})" if listed else "")]
 
 
 def logs(run: RunArgument, workspace: WorkspaceOption = None) -> None:

@@ -18,15 +18,15 @@ class LastLaunch(BaseModel):
 
     def write(self, workspace: Workspace, study: str) -> None:
         if self != self.read(workspace, study):
-            write_json(_path(workspace, study), self.model_dump(mode="json"))
+            write_json(last_launch_path(workspace, study), self.model_dump(mode="json"))
 
     @classmethod
     def read(cls, workspace: Workspace, study: str) -> "LastLaunch | None":
         try:
-            return cls.model_validate(read_json(_path(workspace, study)))
+            return cls.model_validate(read_json(last_launch_path(workspace, study)))
         except (FileNotFoundError, DamagedFile, ValidationError):
             return None
 
 
-def _path(workspace: Workspace, study: str) -> Path:
+def last_launch_path(workspace: Workspace, study: str) -> Path:
     return workspace.root / "launches" / f"{study}.json"

@@ -13,6 +13,10 @@ from disbench.storage.workspace.files import read_json, write_json
 from disbench.storage.workspace.folder import Workspace
 
 
+def progress_mark_path(workspace: Workspace, study: str) -> Path:
+    return workspace.root / f".progress-{study}.json"
+
+
 @dataclass(frozen=True)
 class ProgressMark:
     workspace: Workspace
@@ -22,7 +26,7 @@ class ProgressMark:
 
     @property
     def _path(self) -> Path:
-        return self.workspace.root / f".progress-{self.study}.json"
+        return progress_mark_path(self.workspace, self.study)
 
     def raise_to(self, share: float) -> float:
         """Returns the share to show."""

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
+from disbench.storage.index.disk_use import DiskUse, disk_use
 from disbench.storage.index.ingest import chunks
 from disbench.storage.index.study_view import WAITING, StudyView
 from disbench.storage.workspace.folder import Workspace
@@ -93,6 +94,7 @@ class Status:
     search: SearchSummary | None = None
     fallbacks: Sequence[str] = ()  # why jobs of this revision trained in a slower way
     pending: Sequence[Pending] = ()  # only after `with_pending`
+    disk: DiskUse | None = None  # only if asked for
 
     @property
     def runs(self) -> int:
@@ -137,6 +139,7 @@ class Status:
             "setbacks": self.setbacks,
             "gpu_hours": self.gpu_hours,
             "job_hours": self.job_hours,
+            "disk_bytes": self.disk and asdict(self.disk),
             "progress": progress.share,
             "seconds_left": progress.seconds_left,
             "losses": [asdict(each) for each in losses],
@@ -144,7 +147,7 @@ class Status:
         } | ({"search": self.search.model_dump(mode="json")} if self.search else {})
 
 
-def study_status(workspace: Workspace, study: StudyView) -> Status:
+def study_status(workspace: Workspace, study: StudyView, with_disk: bool = False) -> Status:
     db, attempt = study.db, t.attempts.c
     counts, unscored = study.counts(), study.unscored()
     failures = defaultdict(list)
@@ -179,6 +182,7 @@ def study_status(workspace: Workspace, study: StudyView) -> Status:
         work_left=None if search else work_left(workspace, study, jobs, is_finished),
         search=search,
         fallbacks=_fallbacks(study),
+        disk=disk_use(workspace, study) if with_disk else None,
     )
 
 

@@ -1,6 +1,8 @@
 """A copy of a search's trials in Optuna's own storage, for `optuna.load_study` and its tools."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -46,6 +48,18 @@ def optuna_address(workspace: Workspace) -> str:
 
 def copy_to_optuna(workspace: Workspace, name: str, summary: SearchSummary) -> None:
     """Brings the copy up to date from whatever state it is in. Call it under the lease."""
+    with _opened(workspace, "copy the trials to") as storage:
+        _copy(storage, optuna_name(name), summary)
+
+
+def remove_from_optuna(workspace: Workspace, name: str) -> None:
+    """Call it under the lease."""
+    with _opened(workspace, "remove the trials from") as storage, suppress(KeyError):
+        optuna.delete_study(study_name=optuna_name(name), storage=storage)
+
+
+@contextmanager
+def _opened(workspace: Workspace, purpose: str) -> Iterator[RDBStorage]:
     url = optuna_url(workspace)
     set_aside_if_damaged(workspace, url)
     # Optuna takes the URL for a format string.
@@ -56,10 +70,10 @@ def copy_to_optuna(workspace: Workspace, name: str, summary: SearchSummary) -> N
     else:
         options["connect_args"] = {"connect_timeout": 10}
     try:
-        _copy(RDBStorage(address, engine_kwargs=options), optuna_name(name), summary)
+        yield RDBStorage(address, engine_kwargs=options)
     except (sa.exc.SQLAlchemyError, optuna.exceptions.OptunaError, RuntimeError) as error:
         cause = f"{error}\n".splitlines()[0]
-        raise StorageError(f"cannot copy the trials to Optuna's storage {url} ({cause})") from None
+        raise StorageError(f"cannot {purpose} Optuna's storage {url} ({cause})") from None
 
 
 def _copy(storage: RDBStorage, name: str, summary: SearchSummary) -> None:

@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from disbench.benchmark.errors import InputError
 from disbench.storage.errors import DamagedFile
@@ -46,12 +46,13 @@ class Sweep(BaseModel):
     working_folder: str
     began_at: datetime
     detached: bool = False
+    renamed: bool = Field(False, exclude=True)  # since it was last saved
 
     def save(self, workspace: Workspace) -> None:
         """Older code must be able to read it: an older driver job may run even after `retry`."""
         content = self.model_dump(mode="json")
         profiles = {"profile": _first_keys(content["profile"]), "full_profile": content["profile"]}
-        write_json(_path(workspace, self.study), content | profiles)
+        write_json(sweep_path(workspace, self.study), content | profiles)
 
 
 def _first_keys(profile: dict[str, Any]) -> dict[str, Any]:
@@ -59,17 +60,18 @@ def _first_keys(profile: dict[str, Any]) -> dict[str, Any]:
     return kept | ({"scoring": _first_keys(profile["scoring"])} if profile.get("scoring") else {})
 
 
-def _path(workspace: Workspace, study: str) -> Path:
+def sweep_path(workspace: Workspace, study: str) -> Path:
     return workspace.root / "sweeps" / f"{study}.json"
 
 
 def load_sweep(workspace: Workspace, study: str) -> Sweep | None:
     """None if the study has never been sent to a cluster."""
     with suppress(FileNotFoundError, DamagedFile, ValidationError):
-        if is_there(path := _path(workspace, study)):
+        if is_there(path := sweep_path(workspace, study)):
             content = read_json(path)
             profile = content.get("full_profile") or content.get("profile")
-            return Sweep.model_validate(content | {"profile": profile})
+            name = {"study": study, "renamed": content.get("study") != study}
+            return Sweep.model_validate(content | name | {"profile": profile})
     return None
 
 
@@ -82,6 +84,8 @@ def pin_sweep(
     usable = (
         sweep and sweep.revision == study.revision and workspace.code(sweep.software.code).exists()
     )
+    if sweep and sweep.renamed:  # the first release's code would not find the study
+        renew |= not has_supervisor(workspace, sweep.software.code)
     if sweep and usable and not renew:
         software, began_at = sweep.software, sweep.began_at
         if not has_supervisor(workspace, software.code):

@@ -1,0 +1,50 @@
+"""The space that a study's runs take. The index knows the size of each result, so this is quick."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from disbench.storage.index import schema as t
+from disbench.storage.index.ingest import chunks
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.files import size_of
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.received import pack_folder, pack_keys, pack_runs
+from disbench.storage.workspace.steps import training_files, training_ids
+
+
+@dataclass(frozen=True)
+class DiskUse:
+    """In bytes. The parts are those of the total, and do not overlap."""
+
+    total: int
+    shared: int  # results of the latest revision that another study's latest revision has too
+    orphans: int  # results that only earlier revisions have
+    checkpoints: int  # with the other files of unfinished runs
+
+
+def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
+    member, head, run = t.study_runs.c, t.study_heads.c, t.runs.c
+    ours = sa.select(member.run_id).where(member.study == study.name)
+    in_latest = sa.select(member.run_id).where(
+        member.study == head.study, member.revision == head.revision
+    )
+
+    def size(*conditions: sa.ColumnElement[bool]) -> int:
+        return int(study.db.scalar(sa.select(sa.func.sum(run.bytes)).where(*conditions)) or 0)
+
+    def own(run_ids: Iterable[str]) -> set[str]:
+        found = (ours.where(member.run_id.in_(chunk)) for chunk in chunks(sorted(run_ids)))
+        return {run_id for query in found for run_id in study.db.scalars(query)}
+
+    is_current = run.run_id.in_(ours.where(member.revision == study.revision))
+    current, orphans = size(is_current), 0
+    shared = size(run.run_id.in_(in_latest.where(head.study != study.name)), is_current)
+    if study.revision > 1:
+        earlier = ours.where(member.revision < study.revision).except_(in_latest)
+        orphans = size(run.run_id.in_(earlier))
+    checkpoints = sum(map(size_of, training_files(workspace, own(training_ids(workspace)))))
+    packs = [pack_folder(workspace, k) for k in pack_keys(workspace) if own(pack_runs(workspace, k))]
+    others = sum(map(size_of, [*packs, workspace.report(study.name)]))
+    return DiskUse(current + orphans + checkpoints + others, shared, orphans, checkpoints)

@@ -1,0 +1,1 @@
+"""Deleting, renaming and cleaning: what would go, and who still needs it."""
