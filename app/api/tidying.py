@@ -36,7 +36,9 @@ def cleaning(workspace: Workspace, study: str | None, drop: Iterable[str]) -> Ti
 
 def finish_interrupted(workspace: Workspace, study: str, new_name: str | None = None) -> bool:
     """If a command that was killed had begun this deletion, or this rename, finish it."""
-    begun = [(each.study, getattr(each, "new_name", None)) for _, each in pending_records(workspace)]
+    begun = [
+        (each.study, getattr(each, "new_name", None)) for _, each in pending_records(workspace)
+    ]
     if (study, new_name) not in begun:
         return False
     with open_index(workspace):

@@ -45,6 +45,8 @@ def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
         earlier = ours.where(member.revision < study.revision).except_(in_latest)
         orphans = size(run.run_id.in_(earlier))
     checkpoints = sum(map(size_of, training_files(workspace, own(training_ids(workspace)))))
-    packs = [pack_folder(workspace, k) for k in pack_keys(workspace) if own(pack_runs(workspace, k))]
+    packs = [
+        pack_folder(workspace, k) for k in pack_keys(workspace) if own(pack_runs(workspace, k))
+    ]
     others = sum(map(size_of, [*packs, workspace.report(study.name)]))
     return DiskUse(current + orphans + checkpoints + others, shared, orphans, checkpoints)

@@ -30,7 +30,9 @@ pa = lazy_import("pyarrow")
 _log = logging.getLogger(__name__)
 
 
-def pending_records(workspace: Workspace) -> Iterator[tuple[Path, records.Removal | records.Rename]]:
+def pending_records(
+    workspace: Workspace,
+) -> Iterator[tuple[Path, records.Removal | records.Rename]]:
     folder = records.pending_folder(workspace)
     for name in sorted(filter(records.is_record, visible_names(folder))):
         try:

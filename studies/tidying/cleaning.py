@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import StudyView, study_names
-from disbench.storage.workspace.steps import training_files, training_ids
 from disbench.storage.workspace.files import size_of, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.pending import is_within
@@ -24,6 +23,7 @@ from disbench.storage.workspace.results import (
     find_damage,
     published_ids,
 )
+from disbench.storage.workspace.steps import training_files, training_ids
 from disbench.studies.dispatch.slurm.driver_jobs import DriverJobs
 from disbench.studies.dispatch.slurm.sweep import load_sweep
 from disbench.studies.dispatch.status import study_status
@@ -155,7 +155,9 @@ def _drop(proposal: Proposal, run_ids: set[str], parts: Mapping[str, Sequence[st
                 sizes[what].append(sum(size_of(workspace.run(run_id) / name) for name in going))
     proposal.items += [(w.format(some(len(s), "run")), sum(s)) for w, s in sizes.items() if s]
     if linked:
-        proposal.notes.append(f"What lies behind a link stays, such as {workspace.run(min(linked))}.")
+        proposal.notes.append(
+            f"What lies behind a link stays, such as {workspace.run(min(linked))}."
+        )
 
 
 def _old_logs(

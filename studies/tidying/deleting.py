@@ -10,11 +10,11 @@ from sqlalchemy import Connection
 from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import StudyView, study_names
-from disbench.storage.workspace.steps import training_files
 from disbench.storage.workspace.files import size_of, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Removal, Rename
 from disbench.storage.workspace.results import published_ids
+from disbench.storage.workspace.steps import training_files
 from disbench.studies.tidying import needs, places
 from disbench.studies.tidying.proposal import Proposal, some
 
@@ -67,7 +67,10 @@ def _add_reports(
     proposal: Proposal, name: str, run_ids: set[str], written_files: Callable[[Path], list[Path]]
 ) -> None:
     report, pages = proposal.workspace.report(name), proposal.workspace.report("_runs")
-    folders = [report, *(pages / each for each in sorted(run_ids.intersection(visible_names(pages))))]
+    folders = [
+        report,
+        *(pages / each for each in sorted(run_ids.intersection(visible_names(pages)))),
+    ]
     paths = []
     for folder in filter(Path.is_dir, folders):
         written = written_files(folder)
@@ -103,7 +106,9 @@ def propose_rename(workspace: Workspace, db: Connection, name: str, new_name: st
         notes.append(f"The report moves to {new_report}. `disbench report` renews its title.")
     root = workspace.root
     moves = {str(old.relative_to(root)): str(new.relative_to(root)) for old, new in pairs}
-    proposal = Proposal.about(workspace, Rename(study=name, new_name=new_name, moves=moves), [study])
+    proposal = Proposal.about(
+        workspace, Rename(study=name, new_name=new_name, moves=moves), [study]
+    )
     proposal.is_search, proposal.notes = study.definition.search is not None, notes
     return proposal
 

@@ -1,0 +1,187 @@
+"""`delete` and `rename`."""
+
+import pytest
+
+from disbench.api.sweeps import cancel
+from disbench.api.tidying import cleaning, deletion, renaming
+from disbench.reports.render.folder import write_files
+from disbench.storage.errors import StorageError
+from disbench.storage.index.collector import open_index
+from disbench.storage.workspace.lease import driving
+from disbench.storage.workspace.records import decisions_folder, work_folder
+from disbench.storage.workspace.results import published_ids
+from disbench.studies.dispatch.local.target import LocalScheduler
+from disbench.studies.launch import launch
+from support.importing import evaluation, import_dlib
+from support.searches import load_with_optuna, search_inline
+from support.studies import Inline, rows, run_inline, tiny_plan
+from support.tidying import A, B, assert_a_rebuild_agrees, file_names, tables
+
+SCORES = (
+    "SELECT run_id, metric, representation, value FROM results WHERE study = '{}' ORDER BY 1, 2, 3"
+)
+
+
+def test_a_deleted_study_leaves_only_shared_runs_and_is_trained_anew(each_database, both):
+    of_b = rows(both, SCORES.format("b"))
+    (third,) = published_ids(both) - {row[0] for row in of_b}
+    tidying = deletion(both, "a")
+    assert "Kept: 2 runs, also used by b." in tidying.proposal.notes
+    files = sum(path.stat().st_size for path in both.run(third).iterdir())
+    assert tidying.proposal.items[0] == ("1 run, with all scores", files)
+    tidying.carry_out()
+
+    assert not both.run(third).exists()
+    assert third not in repr(tables(both))  # not as a peer either
+    assert rows(both, "SELECT DISTINCT study FROM results") == [("b",)]
+    assert rows(both, SCORES.format("b")) == of_b
+    assert_a_rebuild_agrees(both)
+
+    launch(tiny_plan(**A), both, Inline(), retry=True)
+    assert_a_rebuild_agrees(both)
+    assert rows(both, f"SELECT status FROM runs WHERE run_id = '{third}'") == [("planned",)]
+    assert rows(both, f"SELECT * FROM evaluations WHERE run_id = '{third}'") == []
+    assert rows(both, "SELECT revision FROM study_heads WHERE study = 'a'") == [(1,)]
+    assert rows(both, "SELECT * FROM results WHERE study = 'a' AND metric LIKE 'udr%'") == []
+
+
+def test_the_last_study_takes_everything_with_it(each_database, both):
+    for name in ("b", "a"):
+        deletion(both, name).carry_out()
+    assert file_names(both) == {"disbench.json", "disbench.sqlite"}
+    assert rows(both, "SELECT count(*) FROM runs") == [(0,)]
+    assert rows(both, "SELECT count(*) FROM attempts") == [(0,)]
+    assert_a_rebuild_agrees(both)
+
+
+def test_a_database_that_was_not_used_meanwhile_catches_up(both, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISBENCH_DB", f"sqlite:///{tmp_path}/other.sqlite")
+    renaming(both, "b", "c").carry_out()
+    deletion(both, "a").carry_out()
+    renaming(both, "c", "a").carry_out()
+    expected = tables(both)
+    monkeypatch.delenv("DISBENCH_DB")
+    assert tables(both) == expected
+
+
+def test_a_renamed_study_has_the_same_rows_and_trains_nothing(each_database, both):
+    before = rows(both, SCORES.format("a"))
+    write_files(both.report("a"), {"index.html": b"report"})
+    renaming(both, "a", "A").carry_out()
+    assert rows(both, SCORES.format("A")) == before
+    assert rows(both, SCORES.format("a")) == []
+    assert {"reports/A/index.html", "launches/A.json"} <= file_names(both)
+    assert_a_rebuild_agrees(both)
+    status, jobs = run_inline(both, **A | {"name": "A"})
+    assert (status.revision, jobs) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("a", "b", "already has a study b"),
+        ("a", "B", "already has a study b"),
+        ("a", "a", "has that name already"),
+        ("a", "../x", "cannot name a study"),
+        ("c", "d", "has no study 'c'"),
+    ],
+)
+def test_a_bad_rename_is_refused(both, old, new, message):
+    with pytest.raises(StorageError, match=message):
+        renaming(both, old, new)
+
+
+def test_imported_tables_keep_apart_through_a_rename_and_free_their_records(workspace):
+    import_dlib(workspace, [evaluation()])
+    renaming(workspace, "old", "new").carry_out()
+    assert import_dlib(workspace, [evaluation()], "new").new_runs == 0
+    import_dlib(workspace, [evaluation(results={"discrete_mig": 0.5})])
+    query = "SELECT study, value FROM results ORDER BY study"
+    assert rows(workspace, query) == [("new", 0.25), ("old", 0.5)]
+    deletion(workspace, "new").carry_out()
+    assert len(list(decisions_folder(workspace).glob("*.import.*"))) == 1
+    assert_a_rebuild_agrees(workspace)
+    assert rows(workspace, query) == [("old", 0.5)]
+
+
+def test_optuna_follows_and_the_name_of_a_search_can_go_to_a_study(each_database, workspace):
+    search_inline(workspace, trials=1)
+    renaming(workspace, "tiny", "found").carry_out()
+    assert len(load_with_optuna(workspace, "found").trials) == 1
+    deletion(workspace, "found").carry_out()
+    for name in ("tiny", "found"):
+        with pytest.raises(KeyError):
+            load_with_optuna(workspace, name)
+    assert launch(tiny_plan(name="found"), workspace, Inline(), retry=True).revision == 1
+
+
+def test_a_run_that_another_study_will_continue_stays(both):
+    longer = A | {
+        "name": "longer",
+        "training": {"steps": 8, "batch_size": 8, "learning_rate": 1e-2},
+    }
+    launch(tiny_plan(**longer), both, Inline(), retry=True)
+    deletion(both, "a").carry_out()
+    assert not cleaning(both, None, ["weights"]).proposal.record.dropped
+    assert len(published_ids(both)) == 3
+    assert_a_rebuild_agrees(both)
+
+
+def test_a_study_at_work_is_refused_and_others_are_not(both, monkeypatch):
+    monkeypatch.setattr(LocalScheduler, "ended", lambda *_: {})
+    scoring = B | {"metrics": {"gaussian_tc": {"num_train": 50}}}
+    launch(tiny_plan(**scoring), both, Inline(hold=True), retry=True).advance()
+    for refused in (
+        lambda: deletion(both, "b"),
+        lambda: renaming(both, "b", "c"),
+        lambda: cleaning(both, "b", []),
+        lambda: cleaning(both, None, ["weights"]),
+    ):
+        with pytest.raises(StorageError, match=r"b has 1 job open.*disbench cancel b"):
+            refused()
+    with driving(both, "a"), pytest.raises(StorageError, match="being run by another command"):
+        deletion(both, "a")
+    deletion(both, "a").carry_out()
+    cancel(both, "b")
+    monkeypatch.undo()
+    deletion(both, "b").carry_out()
+    assert not published_ids(both)
+
+
+def test_no_more_goes_than_was_listed(both):
+    tidying = deletion(both, "a")
+    deletion(both, "b").carry_out()  # it needs the lease, so none is held
+    with pytest.raises(StorageError, match="has changed since the list was made"):
+        tidying.carry_out()
+    assert len(published_ids(both)) == 3
+
+
+def test_the_users_files_and_what_lies_behind_links_stay(both, tmp_path):
+    write_files(both.report("a"), {"index.html": b"report", "tables/t.tex": b"table"})
+    (both.report("a") / "tables" / "t.tex").write_text("edited")
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (third,) = deletion(both, "a").proposal.record.run_ids
+    both.run(third).rename(outside / third)
+    both.run(third).symlink_to(outside / third)
+    (both.root / "launches").rename(outside / "launches")
+    (both.root / "launches").symlink_to(outside / "launches")
+    before = set(outside.rglob("*"))
+    cleaning(both, "a", ["weights"]).carry_out()
+    deletion(both, "a").carry_out()
+    assert set(outside.rglob("*")) == before
+    assert not both.run(third).is_symlink()
+    assert {name for name in file_names(both) if "reports" in name} == {"reports/a/tables/t.tex"}
+
+    work_folder(both).rename(outside / "work")
+    work_folder(both).symlink_to(outside / "work")
+    with pytest.raises(StorageError, match="removes nothing behind a link"):
+        deletion(both, "b")
+
+
+def test_a_damaged_revision_makes_no_run_look_unused(both):
+    max(decisions_folder(both).glob("*.revision.*")).write_bytes(b"")
+    with open_index(both, rebuild=True):
+        pass
+    with pytest.raises(StorageError, match="not known which runs are in use"):
+        deletion(both, "a")
