@@ -192,9 +192,9 @@ def _old_code(
         return []
     pinned = set()
     for study in everyone:
-        if sweep := load_sweep(workspace, study.name):
-            if name not in (None, study.name) or not study_status(workspace, study).is_over:
-                pinned.add(sweep.software.code)
+        sweep, is_chosen = load_sweep(workspace, study.name), name in (None, study.name)
+        if sweep and not (is_chosen and study_status(workspace, study).is_over):
+            pinned.add(sweep.software.code)
     return sorted(path for path in copies if path.name not in pinned)
 
 

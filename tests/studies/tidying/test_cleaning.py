@@ -129,7 +129,7 @@ def test_a_sweep_keeps_its_code_while_it_may_send_jobs(both, monkeypatch):
     assert not any("code" in path for path in cleaning(both, "b", []).proposal.record.paths)
     monkeypatch.setattr(DriverJobs, "in_queue", lambda self: {})
     cleaning(both, None, []).carry_out()
-    assert os.listdir(both.code("")) == ["a" * 12]
+    assert list(both.code("").iterdir()) == [both.code("a" * 12)]
     renaming(both, "a", "c").carry_out()
     assert (load_sweep(both, "a"), load_sweep(both, "c").study) == (None, "c")
 
