@@ -47,7 +47,8 @@ def propose_deletion(
     _add_reports(proposal, name, going, written_files)
     # A run that stays may be known to a rebuild only through one of these revisions.
     revisions = places.revision_files(workspace, name) if going == own else []
-    proposal.add("The study's records", [*revisions, *places.named_after(workspace, name)])
+    decisions = [*revisions, *places.receipts(workspace, going)]
+    proposal.add("The study's records", [*decisions, *places.named_after(workspace, name)])
 
     if earlier := len(going.difference(study.run_ids())):
         proposal.notes.append(f"Of these runs, only earlier revisions have {earlier:,}.")

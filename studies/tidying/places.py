@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.workspace import records
-from disbench.storage.workspace.files import read_header, visible_names
+from disbench.storage.workspace.files import read_header, read_parquet, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.last_launch import last_launch_path
 from disbench.storage.workspace.pending import is_within
@@ -46,6 +46,14 @@ def revision_files(workspace: Workspace, study: str) -> list[Path]:
                     case records.Rename(study=old, new_name=new):
                         found[new] = found.pop(old, [])
     return found[study]
+
+
+def receipts(workspace: Workspace, run_ids: set[str]) -> list[Path]:
+    """The records of imported results that name no other run."""
+    found = records.decisions_folder(workspace).glob(f"*.{records.Receipt.kind}.parquet")
+    return [
+        p for p in sorted(found) if run_ids.issuperset(read_parquet(p)[0]["run_id"].to_pylist())
+    ]
 
 
 def pack_folders(workspace: Workspace, db: Connection, run_ids: set[str]) -> list[Path]:
