@@ -60,7 +60,9 @@ def study_statuses(workspace: Workspace, name: str | None) -> list[Status]:
             close_ended_jobs(index)
     with reading(workspace) as db:
         names = [name] if name else study_names(db)
-        statuses = [study_status(workspace, StudyView.of(db, each)) for each in names]
+        statuses = [
+            study_status(workspace, StudyView.of(db, each), with_disk=True) for each in names
+        ]
     return [status.with_pending(workspace) for status in statuses]
 
 
