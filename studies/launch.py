@@ -21,6 +21,7 @@ from disbench.studies.dispatch.closing import (
     stop_unneeded_jobs,
 )
 from disbench.studies.dispatch.driver import Driver
+from disbench.studies.dispatch.imported_runs import with_imported_runs
 from disbench.studies.dispatch.job_plans import parallel_runs
 from disbench.studies.dispatch.job_specs import jobs_that_fall_short
 from disbench.studies.dispatch.retraining import redo_what_is_needed, survey
@@ -63,7 +64,8 @@ def launch(plan: Plan, workspace: Workspace, target: Target, retry: bool) -> Dri
         refuse_changed(workspace, index.db, plan.definition.plugins)
         refuse_changed_data(workspace, index.db, datasets)
         warn_of_trained_frozen_weights(workspace, plan.runs)
-        record(workspace, plan.definition.plugins, plan.plugin_files)
+        own_plugins, plan = plan.definition.plugins, with_imported_runs(plan, workspace, index.db)
+        record(workspace, own_plugins, plan.plugin_files)
         record_data(workspace, datasets)
         record_weights(workspace, plan.weights)
         runs = planned_runs(plan.runs, with_lineage=False)

@@ -15,6 +15,7 @@ from disbench.benchmark.registries import registry_of
 from disbench.storage.workspace.arrays import Arrays
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.received import lacks_code
 from disbench.studies.identity import restore_dataset, restore_run
 from disbench.studies.plugins.loading import installed_components, registered_components
 from disbench.studies.plugins.versions import NAME_KEYS, activate_stored, recorded
@@ -67,6 +68,11 @@ def _plugins_of(workspace: Workspace, settings: Mapping[str, Any]) -> Iterator[P
     for kind, (section, key) in NAME_KEYS.items():
         part = settings.get(section)
         if part and (use := recorded(workspace, kind, part[key], part["version"])):
+            if lacks_code(workspace, use):
+                raise InputError(
+                    f"the {kind} {use.name} is a plug-in, whose code no bundle holds. Ask the "
+                    "sender for its file, and run a study that names it."
+                )
             yield use
 
 

@@ -27,6 +27,7 @@ from disbench.storage.workspace.results import (
     REPRESENTATION,
     SNAPSHOTS,
     WEIGHTS,
+    is_encoder_run,
     read_result,
 )
 from disbench.storage.workspace.steps import read_snapshot
@@ -140,6 +141,11 @@ class Run:
         self._workspace.require()
         if "imported" in run.settings:
             reason = "only its scores were imported"
+        elif is_encoder_run(run.settings) and name != REPRESENTATION:
+            reason = (
+                f"{run.method} is an encoder, which is loaded and not trained. Its codes are in "
+                "representation()"
+            )
         elif self._step is not None and name == REPRESENTATION:
             reason = (
                 f"a snapshot holds only weights. To score step {self._step:,}, "
@@ -151,11 +157,17 @@ class Run:
             reason = f"its status is {run.status}{causes}. Once {when}, load it again"
         elif self._holds(name):
             return self._workspace.run(run.run_id) / name
+        elif run.status == "done" and run.origin:
+            reason = f"it came from {run.origin} without it. See `disbench export --with`"
+        elif run.status == "done":
+            reason = "`disbench clean` has removed it"
         else:
             reason = f"it diverged at step {run.diverged_step}. Its curves() show how"
         raise StorageError(f"run {run.run_id} has no {PARTS[name]}: {reason}.")
 
     def _holds(self, name: str) -> bool:
+        if self._details.origin and not self._workspace.run(self.run_id).exists():
+            return False
         try:
             result = read_result(self._workspace, self.run_id, checksums=True, only=[name])
         except DamagedFile as damage:

@@ -1,4 +1,4 @@
-"""import dlib and import table: results that were computed elsewhere."""
+"""import bundle, import dlib and import table: results that were computed elsewhere."""
 
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +30,27 @@ StudyOption = Annotated[
 ReplaceOption = Annotated[
     bool, typer.Option("--replace", help="Overwrite stored scores that have another value.")
 ]
+
+
+@app.command()
+def bundle(
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH",
+            help="A folder or zip from `disbench export`, or a shipped bundle's name.",
+        ),
+    ],
+    study: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another name for the bundle's study.")
+    ] = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Import a study with its results. Importing twice adds nothing.
+
+    A study of the same name is merged with it, if they differ only in seeds or methods.
+    """
+    say(f"Next: disbench report {api.import_bundle(path, study=study, workspace=workspace)}")
 
 
 @app.command()

@@ -18,11 +18,12 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading_as_collected
 from disbench.storage.index.run_history import run_history
 from disbench.storage.index.study_view import Row, StudyView, final_metrics
-from disbench.storage.workspace.arrays import Sheet, read_pictures
+from disbench.storage.workspace.arrays import Sheet, as_sheets, read_pictures
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.files import read_parquet
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.packs import EXCERPTS, Packs
 from disbench.storage.workspace.results import (
     CURVES,
     OPTIMIZER,
@@ -78,11 +79,28 @@ class StoredRunFiles(RunFiles):
     def __init__(self, workspace: Workspace, variants: list[str]) -> None:
         self._workspace = workspace
         self._variants = variants
+        self._packs = Packs(workspace)
 
     def curves(self, run_id: str) -> pd.DataFrame | None:
         live = read_live_curves(self._workspace, run_id)  # first, since the run may finish now
         final = self._frame(run_id, CURVES)
-        return _as_frame(live.table, {}) if final is None and live else final
+        if final is None and live:
+            return _as_frame(live.table, {})
+        if final is None and (rows := self._packs.rows(CURVES, run_id)):
+            terms = rows.to_pandas(use_threads=False)
+            wide = terms.pivot(index="step", columns="term", values="value")
+            return wide[terms["term"].unique()].rename_axis(columns=None).reset_index()
+        return final
+
+    def excerpt(self, run_id: str) -> pd.DataFrame | None:
+        own = super().excerpt(run_id)
+        if own is None and (rows := self._packs.rows(EXCERPTS, run_id)):
+            row = rows.to_pylist()[0]
+            own = pd.DataFrame(
+                dict(zip(row["names"], row["columns"], strict=True)), dtype="float32"
+            )
+            own.attrs = {key: row[key] for key in ("factor_names", "factor_entropies")}
+        return own
 
     def representation(self, run_id: str) -> pd.DataFrame | None:
         return self._frame(run_id, REPRESENTATION)
@@ -90,7 +108,8 @@ class StoredRunFiles(RunFiles):
     def pictures(self, run_id: str) -> dict[str, Sheet]:
         with suppress(FileNotFoundError, DamagedFile):
             return read_pictures(self._workspace.run(run_id) / PICTURES)
-        return {}
+        rows = self._packs.rows(PICTURES, run_id)
+        return as_sheets(rows) if rows else {}
 
     def matrices(self, run_id: str) -> dict[str, NDArray[np.float64]]:
         matrix = t.matrices.c
@@ -169,6 +188,7 @@ class RunDetails:
     evaluations: list[Evaluation] = field(default_factory=list)  # by step, up to the last
     snapshots: list[int] = field(default_factory=list)  # the steps before the last
     lost: list[str] = field(default_factory=list)  # the result's missing or damaged files
+    origin: str | None = None  # if it came in a bundle
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "declarations"}
@@ -190,7 +210,7 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
     scores = [StoredScore(**row) for row in db.execute(query).mappings()]
     live = None if run.attempt_id else read_live_curves(workspace, run.run_id)
     details = RunDetails(
-        **{name: getattr(run, name) for name in (*_COLUMNS, "settings", "steps")},
+        **{name: getattr(run, name) for name in (*_COLUMNS, "settings", "steps", "origin")},
         diverged_step=live.diverged_step if live else run.diverged_step,
         studies=studies,
         declarations=functools.reduce(operator.or_, declared, Declarations()),
@@ -199,7 +219,7 @@ def load_run(workspace: Workspace, db: Connection, prefix: str) -> tuple[RunDeta
         step=live.step if live else None,
         evaluations=_evaluations(db, run, definitions, scores),
         snapshots=snapshot_steps(workspace, run.run_id),
-        lost=_lost(workspace, run) if run.attempt_id else [],
+        lost=_lost(workspace, run) if run.attempt_id and not run.origin else [],
     )
     return details, StoredRunFiles(workspace, sorted({each.variant for each in details.scores}))
 

@@ -102,11 +102,15 @@ def write_pictures(path: Path, sheets: Mapping[str, Sheet]) -> None:
 
 
 def read_pictures(path: Path) -> dict[str, Sheet]:
+    return as_sheets(read_parquet(path)[0])
+
+
+def as_sheets(table: pa.Table) -> dict[str, Sheet]:
     return {
         row["name"]: Sheet(
             _decode(row["png"], len(row["row_labels"]), row["columns"]), row["row_labels"]
         )
-        for row in read_parquet(path)[0].to_pylist()
+        for row in table.to_pylist()
     }
 
 

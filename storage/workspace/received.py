@@ -16,6 +16,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from disbench.storage.text import FreeText
+from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.files import read_json, visible_names, write_json
 from disbench.storage.workspace.folder import Workspace
 
@@ -49,7 +50,7 @@ class ReceivedRun(BaseModel):
     origin: str
     latent_dim: int | None
     factor_names: list[str]
-    terms: dict[str, float | None]  # the last value of each term of the loss
+    terms: dict[str, float]  # the last value of each term of the loss
 
 
 def read_origins(workspace: Workspace) -> dict[str, Provenance]:
@@ -87,6 +88,12 @@ def pack_runs(workspace: Workspace, key: str) -> set[str]:
     """The runs to which that import added anything. Once all are deleted, its folder may go."""
     path = pack_folder(workspace, key) / "runs.json"
     return set(read_json(path)["run_ids"]) if path.is_file() else set()
+
+
+def lacks_code(workspace: Workspace, use: PluginUse) -> bool:
+    """Whether only a bundle has named this plug-in, so that no job can load it."""
+    is_kept = (workspace.root / "plugins" / f"{use.source}.py").exists()
+    return not is_kept and bool(pack_keys(workspace))
 
 
 @contextmanager

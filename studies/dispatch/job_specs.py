@@ -18,6 +18,7 @@ from disbench.storage.workspace.job_folder import (
     Resources,
     Software,
 )
+from disbench.storage.workspace.received import lacks_code
 from disbench.storage.workspace.records import Job
 from disbench.storage.workspace.results import RunRow
 from disbench.studies.dispatch.predecessors import is_continued, predecessors_for
@@ -53,7 +54,7 @@ def job_spec(
         data_folder=str(data_folder),
         resources=resources,
         software=software,
-        plugins=definition.plugins,
+        plugins=[use for use in definition.plugins if not lacks_code(workspace, use)],
         pause=plan.pause,
         evaluations=Evaluations(
             metrics=[each for each in final_metrics(definition) if each.variant in variants],

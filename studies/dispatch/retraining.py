@@ -5,12 +5,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
 from disbench.storage.index.ingest import chunks
@@ -25,6 +26,7 @@ from disbench.storage.index.study_view import IN_OPEN_JOBS, WAITING, StudyView, 
 from disbench.storage.workspace.definition import Definition, MetricVariant
 from disbench.storage.workspace.files import is_there
 from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.received import lacks_code, pack_keys, pack_runs
 from disbench.storage.workspace.records import Discard
 from disbench.storage.workspace.results import (
     REPRESENTATION,
@@ -42,6 +44,8 @@ from disbench.storage.workspace.steps import (
 )
 
 _NOTHING = Lacks([], {})
+_LISTED_RUNS = 20
+_PARTS = {WEIGHTS: "weights", REPRESENTATION: "representations"}
 _log = logging.getLogger(__name__)
 
 
@@ -49,6 +53,7 @@ _log = logging.getLogger(__name__)
 class Reason:
     kind: str  # it follows "because"
     example: str
+    lists_runs: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,8 @@ def survey(
     with_failed: bool,
 ) -> Survey:
     """`with_failed` counts scores that have failed as wanted, as they are after a retry."""
-    published, scored = published_ids(workspace), noted_as_scored(db, name, definition)
+    origins, scored = _origins(db), noted_as_scored(db, name, definition)
+    present = published_ids(workspace).union(origins)  # a bundle's runs need no folder
     query = sa.select(t.runs.c.run_id, t.runs.c.status).where(t.runs.c.attempt_id.is_not(None))
     status = dict(db.execute(query).all())
     done = [
@@ -78,10 +84,16 @@ def survey(
         if status.get(run.run_id) == "done" and scored.get(run.run_id) != run.peer_group
     ]
     lacks = find_lacks(db, definition, done, with_failed)
-    odd = published.symmetric_difference(status)  # a folder that is gone, or cannot be read
-    again = _to_retrain(workspace, definition, runs, lacks, odd, checksums=False)
-    finished = published.intersection(run.run_id for run in runs).difference(again)
+    odd = present.symmetric_difference(status)  # a folder that is gone, or cannot be read
+    again = _to_retrain(workspace, definition, runs, lacks, odd, origins, checksums=False)
+    finished = present.intersection(run.run_id for run in runs).difference(again)
     return Survey(finished, {each: lacks[each] for each in lacks if each in finished}, again)
+
+
+def _origins(db: Connection) -> dict[str, str]:
+    """By run id, of the runs that came in bundles."""
+    run = t.runs.c
+    return dict(db.execute(sa.select(run.run_id, run.origin).where(run.origin.is_not(None))).all())
 
 
 def retrain_after_jobs(index: Index, study: StudyView) -> None:
@@ -107,13 +119,16 @@ def retrain_after_jobs(index: Index, study: StudyView) -> None:
 def _check(index: Index, study: StudyView, suspects: set[str], checksums: bool) -> None:
     run, group = t.runs.c, t.study_runs.c.peer_group
     again: dict[str, Reason] = {}
+    origins = _origins(index.db) if suspects else {}
     for chunk in chunks(sorted(suspects)):
         done = stored_runs(study, run.run_id.in_(chunk), run.status == "done")
         lacks = find_lacks(index.db, study.definition, done, with_failed=False)
         odd = {each for each in chunk if each not in lacks and index.workspace.run(each).exists()}
         groups = study.select(group).where(run.run_id.in_(chunk)).correlate(None)
         peers = stored_runs(study, group.in_(groups))
-        again |= _to_retrain(index.workspace, study.definition, peers, lacks, odd, checksums)
+        again |= _to_retrain(
+            index.workspace, study.definition, peers, lacks, odd, origins, checksums
+        )
     discard(index, study, again)
 
 
@@ -123,12 +138,13 @@ def _to_retrain(
     runs: Sequence[StudyRun],
     lacks: Mapping[str, Lacks],
     odd: set[str],
+    origins: Mapping[str, str],
     checksums: bool,
 ) -> dict[str, Reason]:
     metrics, again = final_metrics(definition), {}
     for run in (run for run in runs if run.run_id in lacks or run.run_id in odd):
         own = lacks.get(run.run_id, _NOTHING)
-        if reason := _reason(workspace, run.run_id, own, metrics, checksums):
+        if reason := _reason(workspace, run.run_id, own, metrics, origins, checksums):
             again[run.run_id] = reason
     if comparing := [each for each in metrics if each.needs_peers]:  # they read every peer's table
         unsettled = {
@@ -138,8 +154,9 @@ def _to_retrain(
             or any(each.needs_peers for each in lacks.get(run.run_id, _NOTHING).final)
         }
         for run in (run for run in runs if run.peer_group in unsettled and run.run_id not in again):
-            if workspace.run(run.run_id).exists() and (
-                reason := _reason(workspace, run.run_id, Lacks(comparing, {}), metrics, checksums)
+            own = Lacks(comparing, {})
+            if (run.run_id in origins or workspace.run(run.run_id).exists()) and (
+                reason := _reason(workspace, run.run_id, own, metrics, origins, checksums)
             ):
                 again[run.run_id] = reason
     return again
@@ -150,6 +167,7 @@ def _reason(
     run_id: str,
     lacks: Lacks,
     metrics: Sequence[MetricVariant],
+    origins: Mapping[str, str],
     checksums: bool,
 ) -> Reason | None:
     steps = list(needing_model(workspace, run_id, lacks.early, metrics))
@@ -159,9 +177,19 @@ def _reason(
         SNAPSHOTS: bool(steps),
     }
     result, damage = find_damage(workspace, run_id, checksums, [n for n in needs if needs[n]])
-    if result is None:
+    if result is None or result.status == "done":
+        files, dropped = (result.files, result.dropped) if result else ({}, [])
+        for name in (each for each in _PARTS if needs[each] and each not in files):
+            kind = f"a missing score needs their {_PARTS[name]}"
+            if name in dropped:
+                return Reason(kind, f"`disbench clean` removed the {name} of run {run_id}")
+            if run_id in origins:
+                remedy = f"a bundle that is exported with `--with {_PARTS[name]}` would spare that"
+                example = f"run {run_id} came from {origins[run_id]}, and {remedy}"
+                return Reason(f"{kind}, which their bundle left out", example, lists_runs=True)
+    if result is None and run_id not in origins:
         return Reason("their results are gone or cannot be read", str(damage[0]))
-    if damage:
+    if result and damage:
         return Reason(f"a missing score needs their {damage[0].path.name}", str(damage[0]))
     if steps and (lost := sorted(set(steps).difference(snapshot_steps(workspace, run_id)))):
         return Reason(
@@ -173,14 +201,33 @@ def _reason(
 
 def describe_retraining(again: Mapping[str, Reason]) -> list[str]:
     """A sentence for each kind of reason."""
-    examples = defaultdict(list)
-    for reason in again.values():
-        examples[reason.kind].append(reason.example)
-    return [
-        f"{len(found):,} of the finished runs must be trained again, because {kind}. "
-        f"For example, {found[0]}."
-        for kind, found in examples.items()
-    ]
+    by_kind, sentences = defaultdict(list), []
+    for run_id, reason in again.items():
+        by_kind[reason.kind].append(run_id)
+    for kind, run_ids in by_kind.items():
+        first = again[run_ids[0]]
+        text = f"{len(run_ids):,} of the finished runs must be trained again, because {kind}. "
+        text += f"For example, {first.example}."
+        if first.lists_runs:
+            more = f", and {len(run_ids) - _LISTED_RUNS:,} more" * (len(run_ids) > _LISTED_RUNS)
+            text += f" They are {', '.join(run_ids[:_LISTED_RUNS])}{more}."
+        sentences.append(text)
+    return sentences
+
+
+def _refuse_without_code(index: Index, study: StudyView, run_ids: Container[str]) -> None:
+    """Else their results would be discarded, and the jobs would then fail."""
+    run = t.runs.c
+    for use in (each for each in study.definition.plugins if lacks_code(index.workspace, each)):
+        users = study.select(run.run_id)
+        if use.kind in ("method", "encoder"):
+            users = users.where(run.method == use.name)
+        if any(run_id in run_ids for run_id in index.db.scalars(users).all()):
+            raise StorageError(
+                f"runs of {study.name} must be trained again, but the {use.kind} {use.name} is a "
+                "plug-in, whose code no bundle holds. Ask the sender for its file, and name it "
+                "in your study file. Or take out the metric that these runs lack."
+            )
 
 
 def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None:
@@ -190,7 +237,11 @@ def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None
     again = {run_id: reason for run_id, reason in again.items() if run_id not in busy}
     if not again:
         return
+    _refuse_without_code(index, study, again)
     attempts: dict[str, list[str]] = {run_id: [] for run_id in again}
+    for key in pack_keys(workspace):  # an import signs its evaluations as an attempt does
+        for run_id in pack_runs(workspace, key).intersection(again):
+            attempts[run_id].append(key)
     run, attempt = t.runs.c, t.attempts.c
     worked = sa.select(held.run_id, attempt.attempt_id).where(attempt.job_id == held.job_id)
     published = sa.select(run.run_id, run.attempt_id).where(run.attempt_id.is_not(None))
@@ -209,7 +260,8 @@ def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None
         if is_there(workspace.run(run_id)):
             workspace.set_aside(workspace.run(run_id), "replaced")
     index.decide(Discard(study=study.name, revision=study.revision, attempts=attempts))
-    _log.info("What is left of their results is now in %s.", workspace.root / "replaced")
+    if (workspace.root / "replaced").exists():
+        _log.info("What is left of their results is now in %s.", workspace.root / "replaced")
 
 
 def redo_what_is_needed(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None:

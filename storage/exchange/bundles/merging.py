@@ -150,10 +150,15 @@ def _union(one: Sequence[T], other: Sequence[T], order: Callable[[T], Any] = str
 def _values_by_cell(study: Revised) -> dict[str, dict[Cell, list[Any]]]:
     """Definition.settings, by key and then by dataset and method."""
     found: dict[str, dict[Cell, list[Any]]] = defaultdict(dict)
-    for cell in {(run.dataset, run.method) for run in study.members}:
+    used: dict[Cell, dict[str, set[Any]]] = defaultdict(lambda: defaultdict(set))
+    for run in study.members:  # which may be only some of the definition's
+        strength = f"method.{study.definition.strength_names.get(run.method)}"
+        for key, value in (run.axes | {strength: run.strength}).items():
+            used[run.dataset, run.method][key].add(value)
+    for cell, own in used.items():
         for heading in _HEADINGS:
             for key, listed in study.definition.settings.get(heading.format(*cell), {}).items():
-                found[key][cell] = listed
+                found[key][cell] = [each for each in listed if key not in own or each in own[key]]
     return found
 
 

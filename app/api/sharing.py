@@ -1,0 +1,178 @@
+"""disbench.export_bundle and disbench.import_bundle. Neither imports torch."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.filesize import decimal
+
+from disbench.api.messages import count, say
+from disbench.api.stored import stored_name
+from disbench.benchmark.errors import InputError, unknown_name
+from disbench.lazy import lazy_import
+from disbench.storage.errors import StorageError
+from disbench.storage.exchange.bundles.checks import read_study
+from disbench.storage.exchange.bundles.layout import EXTRAS
+from disbench.storage.exchange.bundles.reading import open_bundle
+from disbench.storage.exchange.bundles.storing import Imported, store_bundle
+from disbench.storage.exchange.bundles.writing import Contents, check_destination, write_bundle
+from disbench.storage.exchange.importers.storing import check_study_name
+from disbench.storage.index.collector import open_index, reading
+from disbench.storage.index.study_results import load_results
+from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.folder import Workspace
+from disbench.storage.workspace.last_launch import LastLaunch
+from disbench.studies.dispatch.closing import close_ended_jobs
+from disbench.studies.planning.edits import digests_by_key
+from disbench.studies.planning.study_file import load_study, shipped_studies
+
+if TYPE_CHECKING:
+    from disbench.reports import shown_runs
+else:  # an import needs no matplotlib
+    shown_runs = lazy_import("disbench.reports.shown_runs")
+
+PathLike = str | os.PathLike[str]
+_MAX_DISAGREEMENTS = 8
+_log = logging.getLogger(__name__)
+
+
+def export_bundle(
+    study: str,
+    out: PathLike,
+    *,
+    include: str | Iterable[str] = (),
+    pictures: bool = True,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Write a stored study as a bundle: a folder, or a zip if `out` ends in .zip.
+
+    `include` may name "weights" and "representations". Returns the bundle's path.
+    """
+    named = include.split(",") if isinstance(include, str) else include
+    extras = sorted({each.strip().lower() for each in named} - {""})
+    for part in (each for each in extras if each not in EXTRAS):
+        raise InputError(unknown_name("part of a bundle", part, EXTRAS))
+    place, name = Workspace.locate(workspace), stored_name(os.fspath(study))
+    path = Path(out).expanduser().absolute()
+    check_destination(path)
+    with reading(place) as db:
+        results = load_results(place, db, name)
+        revision = results.revision
+    if results.imported:
+        raise StorageError(
+            f"{name} holds scores from `import table` or `import dlib`, whose runs have no ids that "
+            "mean the same elsewhere. Share the files that it was imported from, or write its rows "
+            "with `disbench sql`."
+        )
+    shown = shown_runs.shown_runs(results)
+    options = f" --with {','.join(extras)}" * bool(extras) + " --no-pictures" * (not pictures)
+    commands = [f"disbench {'search' if results.search else 'run'} {_source(place, name)}"]
+    commands.append(f"disbench export {name} --out PATH{options}")
+    pictured = shown.pictured if pictures else ()
+    contents = Contents(extras, pictured, shown.excerpted, results.caveats, commands)
+    del results
+    with reading(place) as db:
+        if (stored := StudyView.of(db, name)).revision != revision:
+            raise StorageError(f"{name} has got a new revision meanwhile. Repeat the command.")
+        try:
+            written = write_bundle(place, stored, path, contents)
+        except (PermissionError, NotADirectoryError, FileExistsError) as error:
+            problem = f"cannot write to {path} ({error.strerror}). Choose another --out."
+            raise StorageError(problem) from None
+    say(f"Exported {count(written.finished, 'finished run')} of {name} ({decimal(written.size)}).")
+    if unfinished := written.runs - written.finished:
+        say(f"The bundle also lists {count(unfinished, 'run')} without a result.")
+    for part, lacking in written.lacking.items():
+        if lacking:
+            _log.warning("This workspace lacks the %s of %s.", part, count(lacking, "done run"))
+    return path
+
+
+def _source(workspace: Workspace, name: str) -> str:
+    """The shipped study that was run unchanged, or else the bundle's own study file."""
+    launched = LastLaunch.read(workspace, name)
+    if launched and (shipped := shipped_studies().get(name)):
+        return name if digests_by_key(load_study(str(shipped))) == launched.file else "study.yaml"
+    return "study.yaml"
+
+
+def shipped_bundles() -> dict[str, Path]:
+    """Each lies beside the study file that made it."""
+    bundles = {name: path.with_suffix(".zip") for name, path in shipped_studies().items()}
+    return {name: path for name, path in bundles.items() if path.is_file()}
+
+
+def import_bundle(
+    path: PathLike, *, study: str | None = None, workspace: PathLike | None = None
+) -> str:
+    """Add a bundle's study and results to the workspace, and return the study's name.
+
+    `path` is a folder, a zip, or the name of a shipped bundle. `study` gives it another name.
+    """
+    name = None if study is None else check_study_name(study)
+    source, shipped = Path(path).expanduser(), shipped_bundles()
+    is_here = os.path.isfile(source) or (
+        os.path.isdir(source) and any(source.glob("manifest.json"))
+    )  # noqa: PTH112, PTH113
+    if os.fspath(path) in shipped and not is_here:
+        source = shipped[os.fspath(path)]
+    elif not os.path.exists(source):  # noqa: PTH110  (False for a name that is too long)
+        choices = unknown_name("shipped bundle", str(path), shipped) if shipped else ""
+        raise InputError(
+            f"there is no file or folder {path}{', and ' * bool(choices)}{choices or '.'}"
+        )
+    place = Workspace.locate(workspace)
+    nearest = next(folder for folder in (place.root, *place.root.parents) if folder.is_dir())
+    with open_bundle(source, nearest) as bundle:
+        frozen = read_study(bundle)
+        place.create()
+        with open_index(place) as index:
+            close_ended_jobs(index)
+            imported = store_bundle(index, bundle, frozen, name or bundle.manifest.study)
+            lines = list(_describe(imported))
+    say("\n".join(lines))
+    return imported.study.name
+
+
+def _describe(imported: Imported) -> Iterator[str]:
+    study, arrival = imported.study, imported.arrival
+    counts = study.counts()
+    added = [count(len(arrival.new), "run"), count(arrival.scores, "score")]
+    added += [f"the {part} of {count(number, 'run')}" for part, number in arrival.files.items()]
+    done = f"Added {', '.join(added[:-1])} and {added[-1]}"
+    if not (arrival.touched or imported.is_revised):
+        done = "Nothing is new"
+    yield f"{done}. {study.name} has {count(sum(counts.values()), 'run')}, {counts['done']:,} done."
+    if imported.is_revised and study.revision > 1:
+        yield f"The two studies were merged, as revision {study.revision}."
+    if arrival.shared:
+        yield from _disagreements(imported)
+    if unscored := study.unscored():
+        yield (
+            f"{count(unscored, 'done run')} of it lack a score, as they do where one that compares "
+            "seeds has got more seeds. `disbench plan` says what computing it takes."
+        )
+    if imported.study_file:
+        yield f"To add seeds, methods or metrics, edit and run a copy of {imported.study_file}"
+
+
+def _disagreements(imported: Imported) -> Iterator[str]:
+    arrival = imported.arrival
+    found = {score: each for score, each in arrival.disagreements.items() if each.differing}
+    compared = sum(each.compared for each in arrival.disagreements.values())
+    differing = sum(each.differing for each in found.values())
+    outcome = f"{differing:,} of their {count(compared, 'score')} differ:" if found else ""
+    yield (
+        f"This workspace already had {count(arrival.shared, 'run')} of the bundle, and keeps its "
+        f"own. {outcome or 'Their scores agree.' * bool(compared)}"
+    ).strip()
+    ranked = sorted(found.items(), key=lambda pair: (-pair[1].largest, pair[0]))
+    for score, each in ranked[:_MAX_DISAGREEMENTS]:
+        how = f"by up to {each.largest:.3g}" if each.largest else "undefined on one side"
+        yield f"  {score}: {each.differing:,} of {each.compared:,}, {how} (run {each.run_id})"
+    if len(ranked) > _MAX_DISAGREEMENTS:
+        yield f"  and {count(len(ranked) - _MAX_DISAGREEMENTS, 'further score')}"
+    if arrival.other_status:
+        yield f"{count(arrival.other_status, 'run')} diverged on one side only."
