@@ -14,7 +14,7 @@ from disbench.benchmark.errors import InputError, unknown_name
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.bundles.checks import read_study
-from disbench.storage.exchange.bundles.layout import EXTRAS
+from disbench.storage.exchange.bundles.layout import EXTRAS, MANIFEST
 from disbench.storage.exchange.bundles.reading import open_bundle
 from disbench.storage.exchange.bundles.storing import Imported, store_bundle
 from disbench.storage.exchange.bundles.writing import Contents, check_destination, write_bundle
@@ -62,9 +62,9 @@ def export_bundle(
         revision = results.revision
     if results.imported:
         raise StorageError(
-            f"{name} holds scores from `import table` or `import dlib`, whose runs have no ids that "
-            "mean the same elsewhere. Share the files that it was imported from, or write its rows "
-            "with `disbench sql`."
+            f"{name} holds scores from `import table` or `import dlib`, whose runs have no ids "
+            "that mean the same elsewhere. Share the files that it was imported from, or write its "
+            "rows with `disbench sql`."
         )
     shown = shown_runs.shown_runs(results)
     options = f" --with {','.join(extras)}" * bool(extras) + " --no-pictures" * (not pictures)
@@ -98,10 +98,16 @@ def _source(workspace: Workspace, name: str) -> str:
     return "study.yaml"
 
 
-def shipped_bundles() -> dict[str, Path]:
-    """Each lies beside the study file that made it."""
-    bundles = {name: path.with_suffix(".zip") for name, path in shipped_studies().items()}
-    return {name: path for name, path in bundles.items() if path.is_file()}
+def _locate(given: str) -> Path:
+    """A shipped bundle lies beside the study file that made it. The user's own path comes first."""
+    zips = {name: path.with_suffix(".zip") for name, path in shipped_studies().items()}
+    shipped, path = {name: each for name, each in zips.items() if each.is_file()}, Path(given)
+    if given in shipped and not (path.is_file() or (path / MANIFEST).is_file()):
+        return shipped[given]
+    if not os.path.exists(path.expanduser()):  # noqa: PTH110  (False for a name that is too long)
+        rest = f", and {unknown_name('shipped bundle', given, shipped)}" if shipped else "."
+        raise InputError(f"there is no file or folder {given}{rest}")
+    return path.expanduser()
 
 
 def import_bundle(
@@ -112,17 +118,7 @@ def import_bundle(
     `path` is a folder, a zip, or the name of a shipped bundle. `study` gives it another name.
     """
     name = None if study is None else check_study_name(study)
-    source, shipped = Path(path).expanduser(), shipped_bundles()
-    is_here = os.path.isfile(source) or (
-        os.path.isdir(source) and any(source.glob("manifest.json"))
-    )  # noqa: PTH112, PTH113
-    if os.fspath(path) in shipped and not is_here:
-        source = shipped[os.fspath(path)]
-    elif not os.path.exists(source):  # noqa: PTH110  (False for a name that is too long)
-        choices = unknown_name("shipped bundle", str(path), shipped) if shipped else ""
-        raise InputError(
-            f"there is no file or folder {path}{', and ' * bool(choices)}{choices or '.'}"
-        )
+    source = _locate(os.fspath(path))
     place = Workspace.locate(workspace)
     nearest = next(folder for folder in (place.root, *place.root.parents) if folder.is_dir())
     with open_bundle(source, nearest) as bundle:

@@ -51,6 +51,7 @@ class ReceivedRun(BaseModel):
     latent_dim: int | None
     factor_names: list[str]
     terms: dict[str, float]  # the last value of each term of the loss
+    bytes: int | None = None  # of the files in its folder
 
 
 def read_origins(workspace: Workspace) -> dict[str, Provenance]:

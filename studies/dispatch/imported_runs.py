@@ -1,4 +1,4 @@
-"""A merged study keeps the runs that came in bundles, even if the user's file does not name them."""
+"""A merged study keeps the runs that came in bundles, even those that the user's file lacks."""
 
 import logging
 from dataclasses import replace

@@ -246,6 +246,7 @@ class Arriving:
                 loss_terms=received.terms,
                 factor_names=received.factor_names,
             )
+            received.bytes = sum(each.size for each in result.files.values())
             write_json(self._draft.run(run_id) / MANIFEST, result.model_dump())
         self.arrival.touched.update(files)
 
