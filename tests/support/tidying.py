@@ -14,7 +14,7 @@ from disbench.storage.workspace.folder import Workspace
 from support.studies import run_inline
 
 COMMON = {
-    "metrics": {"gaussian_tc": {"num_train": 100}, "udr": {"num_images": 100}},
+    "metrics": {"gaussian_tc": {"num_train": 100}, "udr": {"num_train": 100, "min_kl": 0}},
     "evaluate": {"at": [3], "metrics": {"gaussian_tc": {"num_train": 100}}},
     "keep": ["snapshots", "optimizer"],
     "methods": {"beta_vae": {"beta": 1}},

@@ -12,8 +12,9 @@ from disbench.storage.workspace.records import decisions_folder, work_folder
 from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.local.target import LocalScheduler
 from disbench.studies.launch import launch
+from disbench.studies.search.driver import launch_search
 from support.importing import evaluation, import_dlib
-from support.searches import load_with_optuna, search_inline
+from support.searches import load_with_optuna, tiny_search
 from support.studies import Inline, rows, run_inline, tiny_plan
 from support.tidying import A, B, assert_a_rebuild_agrees, file_names, tables
 
@@ -105,7 +106,11 @@ def test_imported_tables_keep_apart_through_a_rename_and_free_their_records(work
 
 
 def test_optuna_follows_and_the_name_of_a_search_can_go_to_a_study(each_database, workspace):
-    search_inline(workspace, trials=1)
+    with launch_search(tiny_search(trials=1), workspace, Inline()) as driver:
+        with open_index(workspace) as index:
+            driver.look(index)
+        with pytest.raises(StorageError, match="being run by another command"):
+            deletion(workspace, "tiny")
     renaming(workspace, "tiny", "found").carry_out()
     assert len(load_with_optuna(workspace, "found").trials) == 1
     deletion(workspace, "found").carry_out()
