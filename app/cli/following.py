@@ -105,6 +105,8 @@ def _status_text(status: "api.Status", workspace: "api.Workspace", table_rows: i
     ]
     if status.search:
         notes.insert(0, f"A search, at {trials_line(status.search)}")
+    if status.stopping:
+        notes.insert(0, f"{status.stopping.rule}: {status.stopping.describe()}")
     if not status.is_over:
         notes += [str(pending) for pending in status.pending if pending.is_notable]
         commonest = list(status.setbacks.items())[:3]

@@ -16,6 +16,7 @@ from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import Heartbeat, now
 from disbench.storage.workspace.results import checkpointed_ids
 from disbench.storage.workspace.searches import SearchSummary
+from disbench.storage.workspace.stopping import Stopping
 from disbench.studies.dispatch.closing import allocations_of, by_host
 from disbench.studies.dispatch.losses import Alert, SettingLosses, read_losses
 from disbench.studies.dispatch.progress import Progress, WorkLeft, work_left
@@ -92,6 +93,7 @@ class Status:
     job_hours: float
     work_left: WorkLeft | None = None
     search: SearchSummary | None = None
+    stopping: Stopping | None = None  # if seeds are added until the contrasts are decided
     fallbacks: Sequence[str] = ()  # why jobs of this revision trained in a slower way
     pending: Sequence[Pending] = ()  # only after `with_pending`
     disk: DiskUse | None = None  # only if asked for
@@ -108,8 +110,8 @@ class Status:
     @property
     def is_over(self) -> bool:
         """Nothing more will happen without the user."""
-        searching = self.search is not None and self.search.is_open
-        return self.cancelled or not (self.unfinished or self.jobs or searching)
+        may_grow = any(each.is_open for each in (self.search, self.stopping) if each)
+        return self.cancelled or not (self.unfinished or self.jobs or may_grow)
 
     def with_pending(self, workspace: Workspace) -> "Status":
         """Adds why jobs are waiting. It asks only the scheduler, so it needs no lease."""
@@ -126,6 +128,7 @@ class Status:
 
     def as_json(self, workspace: Workspace) -> dict[str, Any]:
         progress, (losses, alerts) = self.progress(workspace), self.losses(workspace)
+        optional = {"search": self.search, "stopping": self.stopping}
         return {
             "study": self.study,
             "revision": self.revision,
@@ -144,7 +147,7 @@ class Status:
             "seconds_left": progress.seconds_left,
             "losses": [asdict(each) for each in losses],
             "alerts": [asdict(each) for each in alerts],
-        } | ({"search": self.search.model_dump(mode="json")} if self.search else {})
+        } | {key: each.model_dump(mode="json") for key, each in optional.items() if each}
 
 
 def study_status(workspace: Workspace, study: StudyView, with_disk: bool = False) -> Status:
@@ -181,6 +184,7 @@ def study_status(workspace: Workspace, study: StudyView, with_disk: bool = False
         job_hours=seconds / 3600,
         work_left=None if search else work_left(workspace, study, jobs, is_finished),
         search=search,
+        stopping=study.definition.stopping,
         fallbacks=_fallbacks(study),
         disk=disk_use(workspace, study) if with_disk else None,
     )
