@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.errors import DamagedFile, DatabaseUnavailable, StorageError
+from disbench.storage.index import removal, score_rows
 from disbench.storage.index import schema as t
-from disbench.storage.index import score_rows
 from disbench.storage.index.database import (
     SCHEMA_VERSION,
     connect,
@@ -36,6 +36,7 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.lease import Lease, lease
+from disbench.storage.workspace.pending import finish_pending
 from disbench.storage.workspace.received import finish_import
 from disbench.storage.workspace.results import Result, find_damage, published_ids, read_result
 
@@ -111,6 +112,10 @@ class _Collector:
                 score_rows.add_evaluations(self.db, record)
             case records.Discard():
                 score_rows.discard(self.db, record)
+            case records.Removal():
+                removal.remove(self.db, record)
+            case records.Rename():
+                removal.rename(self.db, record)
             case _:
                 ingest(record, self.db)
         insert_new(self.db, t.collected_records, [{"name": name}])
@@ -308,6 +313,7 @@ def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
 def _finish_commands(workspace: Workspace) -> None:
     """Carry out what a killed command had already decided. Call it under the lease."""
     finish_import(workspace)
+    finish_pending(workspace)
 
 
 def _check_owner(db: Connection, workspace: Workspace, may_change: bool) -> None:
