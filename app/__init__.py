@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from disbench.api.queries import query
     from disbench.api.run import Run, load_run
     from disbench.api.scores import score, score_encoder
+    from disbench.api.sharing import export_bundle, import_bundle
     from disbench.api.study import IncompleteStudy, Study, load_study
     from disbench.benchmark.errors import InputError
     from disbench.storage.errors import StorageError
@@ -20,6 +21,8 @@ __all__ = [
     "Run",
     "StorageError",
     "Study",
+    "export_bundle",
+    "import_bundle",
     "load_run",
     "load_study",
     "query",

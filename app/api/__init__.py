@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from disbench.api.data import OwnOptions, draw_dataset, import_any, list_datasets
     from disbench.api.running import choose_target, follow_to_end, submit
     from disbench.api.scores import score_file
+    from disbench.api.sharing import export_bundle, import_bundle
     from disbench.api.stored import (
         collect,
         export_to_tensorboard,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         write_study_report,
     )
     from disbench.api.sweeps import cancel, retry
+    from disbench.api.tidying import cleaning, deletion, finish_interrupted, renaming
     from disbench.api.waves import adding_seeds, largest_plan, plan_so_far
     from disbench.benchmark.components import Settings
     from disbench.benchmark.datasets.catalog import data_folder
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from disbench.studies.search.driver import describe_winners, launch_search
     from disbench.studies.search.optuna_storage import optuna_address, optuna_name
     from disbench.studies.search.planning import plan_search
+    from disbench.studies.tidying.command import Tidying
     from disbench.studies.tune import Tuning, save_tuning, tune
 else:
     __getattr__ = lazy_exports(__name__)

@@ -21,6 +21,7 @@ from disbench.cli import (
     running,
     scoring,
     sharing,
+    tidying,
 )
 from disbench.cli.terminal import MessageHandler
 from disbench.storage.errors import StorageError
@@ -48,6 +49,9 @@ for command in (
     results.report,
     results.show,
     sharing.export,
+    tidying.delete,
+    tidying.rename,
+    tidying.clean,
     scoring.score,
     catalog.check,
     machines.doctor,

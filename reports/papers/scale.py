@@ -12,10 +12,10 @@ _MAX_NAMES = 4
 
 
 def data_of(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
-    """For each run, its dataset's `source`, such as "dsprites", and `pixels`, an image's side.
+    """For each run, its dataset's `source` (such as "dsprites"), `pixels` a side and `images`.
 
     Imported results and older revisions declare no dataset. Their names and resolutions stand in,
-    and `pixels` is NaN if they have no resolution.
+    and what is still unknown is NaN.
     """
     declared = study.declarations.datasets
     fingerprints = study.setting("dataset.fingerprint", "")[runs.index]
@@ -26,6 +26,9 @@ def data_of(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
         {
             "source": sources.where(sources.notna(), runs["dataset"]),
             "pixels": sides.astype(float).fillna(resolutions.astype(float)),
+            "images": fingerprints.map({k: each.images for k, each in declared.items()}).astype(
+                float
+            ),
         }
     )
 
