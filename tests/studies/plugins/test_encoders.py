@@ -93,7 +93,10 @@ def test_weights_count_by_content_and_may_move(workspace, tmp_path):
     matrix = write_weights(path)
     run_inline(workspace, **own_study(tmp_path, path))
     (stored,) = workspace.runs.glob(f"*/*/{REPRESENTATION}")
-    table, data = read_table(stored), open_dataset("sprites", TINY["datasets"]["sprites"], "cpu")
+    table, data = (
+        read_table(stored),
+        open_dataset("sprites", TINY["datasets"]["sprites"], torch.device("cpu")),
+    )
     row = np.flatnonzero((data.factors == table.factors[0]).all(axis=1))
     image = data.images(torch.from_numpy(row), Streams.of(0)).flatten()
     np.testing.assert_allclose(table.mean[0], matrix @ image, atol=1e-5)
