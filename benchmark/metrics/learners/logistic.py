@@ -15,6 +15,7 @@ _CS = np.logspace(-4, 4, 10)
 _FOLDS = 5
 
 _BATCH_CELLS = 2**17  # classes are solved together while their arrays stay about this small
+_MANY_LATENTS = 64  # beyond it, a product for each class is faster: 20 times at 256 latents
 _MAX_STEPS = 100
 _MAX_HALVINGS = 30
 _CLOSE = 0.03  # a Newton step that moves no logit further leaves an error of about half its square
@@ -113,8 +114,13 @@ def _newton_steps(
 ) -> Doubles:
     size = len(inputs)
     hessians = np.empty((len(curvatures), size, size))
-    for j in range(size):
-        hessians[:, j, j:] = hessians[:, j:, j] = curvatures @ (inputs[j:] * inputs[j]).T
+    if size > _MANY_LATENTS:
+        for hessian, curvature in zip(hessians, curvatures, strict=True):
+            scaled = inputs * np.sqrt(curvature)
+            hessian[:] = scaled @ scaled.T
+    else:
+        for j in range(size):
+            hessians[:, j, j:] = hessians[:, j:, j] = curvatures @ (inputs[j:] * inputs[j]).T
     diagonal = np.arange(size)
     # The slight excess keeps the system solvable where latents are huge and collinear.
     hessians[:, diagonal, diagonal] *= 1 + 1e-12
