@@ -15,6 +15,7 @@ from disbench.storage.index.study_view import (
 )
 from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.imported_runs import with_imported_runs
 from disbench.studies.dispatch.job_plans import RUNS_SCORED_TOGETHER, parallel_runs
 from disbench.studies.dispatch.remaining import remaining_work
 from disbench.studies.dispatch.target import Target
@@ -60,11 +61,11 @@ class Estimate:
 
 
 def estimate(plan: Plan, workspace: Workspace, target: Target) -> Estimate:
-    definition = plan.definition
-    refuse_changed(workspace, None, definition.plugins)
+    refuse_changed(workspace, None, plan.definition.plugins)
     refuse_changed_data(workspace, None, plan.datasets)
     warn_of_trained_frozen_weights(workspace, plan.runs)
-    work = remaining_work(plan, workspace)
+    plan = with_imported_runs(plan, workspace)
+    definition, work = plan.definition, remaining_work(plan, workspace)
     missing = [run for run in plan.runs if run.run_id in work.untrained]
     total, placement = len(missing), target.placement(workspace)
     at_once = parallel_runs(definition, list(work.untrained.values()))

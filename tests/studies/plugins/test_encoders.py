@@ -11,12 +11,14 @@ from disbench.api.components import Plugin
 from disbench.benchmark.datasets.catalog import open_dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
+from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.results import REPRESENTATION
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.job.tables import read_table
 from disbench.studies.launch import launch
 from support import ROOT
 from support.plugins import write_example
+from support.slurm import ScriptedSlurm, submit
 from support.studies import TINY, Inline, do_job, rows, run_inline, tiny_plan
 
 PAGE = (ROOT / "docs/guides/encoders.md").read_text(encoding="utf-8")
@@ -117,6 +119,18 @@ def test_a_job_refuses_weights_that_changed_since_the_launch(workspace, tmp_path
     end = do_job(target.held[0])
     assert end.outcome == "refused" and "not the ones that were planned" in end.error
     assert not list(workspace.runs.glob("*/*"))
+
+
+def test_a_cluster_job_needs_only_the_workspace_and_the_weights(workspace, tmp_path, monkeypatch):
+    write_weights(path := tmp_path / "a.safetensors")
+    slurm, study = ScriptedSlurm(monkeypatch), own_study(tmp_path, path)
+    submit(workspace, study=study, device="cpu")
+    slurm.forget()
+    (tmp_path / "mine.py").unlink()
+    ((_, (_, job_id)),) = slurm.tasks.values()
+    folder = JobFolder(workspace, job_id)
+    do_job(folder, folder.read_spec().model_copy(update={"software": None}))
+    assert rows(workspace, "SELECT status, latent_dim FROM runs")[0] == ("done", 6)
 
 
 @pytest.mark.parametrize(
