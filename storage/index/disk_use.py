@@ -1,6 +1,6 @@
 """The space that a study's runs take. The index knows the size of each result, so this is quick."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -34,9 +34,10 @@ def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
     def size(*conditions: sa.ColumnElement[bool]) -> int:
         return int(study.db.scalar(sa.select(sa.func.sum(run.bytes)).where(*conditions)) or 0)
 
-    def own(run_ids: Iterable[str]) -> set[str]:
-        found = (ours.where(member.run_id.in_(chunk)) for chunk in chunks(sorted(run_ids)))
-        return {run_id for query in found for run_id in study.db.scalars(query)}
+    def own(run_ids: Iterable[str]) -> Iterator[str]:
+        for chunk in chunks(sorted(run_ids)):  # given the study, SQLite would scan all its runs
+            pairs = sa.select(member.run_id, member.study).where(member.run_id.in_(chunk))
+            yield from {run_id for run_id, name in study.db.execute(pairs) if name == study.name}
 
     is_current = run.run_id.in_(ours.where(member.revision == study.revision))
     current, orphans = size(is_current), 0
@@ -46,7 +47,7 @@ def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
         orphans = size(run.run_id.in_(earlier))
     checkpoints = sum(map(size_of, training_files(workspace, own(training_ids(workspace)))))
     packs = [
-        pack_folder(workspace, k) for k in pack_keys(workspace) if own(pack_runs(workspace, k))
+        pack_folder(workspace, k) for k in pack_keys(workspace) if any(own(pack_runs(workspace, k)))
     ]
     others = sum(map(size_of, [*packs, workspace.report(study.name)]))
     return DiskUse(current + orphans + checkpoints + others, shared, orphans, checkpoints)

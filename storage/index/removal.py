@@ -1,6 +1,6 @@
 """How a removal and a rename change the tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -17,16 +17,19 @@ _HISTORY = (t.jobs, t.discarded, t.study_evaluations, t.study_metrics)
 
 def remove(db: Connection, record: Removal) -> None:
     forget_results(db, record.run_ids)  # also the scores that compared other runs with these
-    _delete(db, "run_id", record.run_ids)
-    _delete(db, "job_id", record.job_ids)
+    # No other study has these runs, and no other run these jobs. So each table is searched once.
+    _delete(db, [*_tables_with("run_id", but_not="study"), t.discarded], "run_id", record.run_ids)
+    _delete(db, _tables_with("job_id", but_not="run_id"), "job_id", record.job_ids)
     if record.bytes_left:
         sizes = [{"id": run_id, "bytes": size} for run_id, size in record.bytes_left.items()]
         db.execute(t.runs.update().where(t.runs.c.run_id == sa.bindparam("id")), sizes)
     if study := record.study:
-        outlived = db.scalar(sa.select(sa.exists().where(t.study_runs.c.study == study)))
+        member = t.study_runs.c
+        stays = sa.exists().where(member.study == study, member.run_id == t.runs.c.run_id)
+        outlived = db.scalar(sa.select(stays))
         for table in _HISTORY if outlived else ():  # no study can have this name
             _rename(db, table, study, f"{study} (deleted {record.created_at.isoformat()})")
-        _delete(db, "study", [study])
+        _delete(db, _tables_with("study"), "study", [study])
 
 
 def rename(db: Connection, record: Rename) -> None:
@@ -44,13 +47,13 @@ def compact(db: Connection) -> None:
         db.connection.cursor().execute("VACUUM")  # through SQLAlchemy it would be in a transaction
 
 
-def _tables_with(column: str) -> Iterator[sa.Table]:
-    return (table for table in t.metadata.tables.values() if column in table.c)
+def _tables_with(column: str, but_not: str = "") -> list[sa.Table]:
+    return [
+        each for each in t.metadata.tables.values() if column in each.c and but_not not in each.c
+    ]
 
 
-def _delete(db: Connection, column: str, values: Sequence[str]) -> None:
-    # A run's job and its failures go only with the run, so there `job_id` need not be searched.
-    tables = (each for each in _tables_with(column) if column != "job_id" or "run_id" not in each.c)
+def _delete(db: Connection, tables: Iterable[sa.Table], column: str, values: Sequence[str]) -> None:
     for table in tables:
         for chunk in chunks(values):
             db.execute(table.delete().where(table.c[column].in_(chunk)))

@@ -39,7 +39,8 @@ DROPPABLE = {
 _RUN_ID = re.compile(r"[0-9a-f]{20}")
 _CODE = re.compile(r"[0-9a-f]{12}|\.[0-9a-f]{8}")  # a copy, or half of one
 _SUBMISSION = re.compile(r"(\w+-)?\d{8}T\d{6}-[0-9a-f]{8}")
-_DRAFT = f".{'[0-9a-f]' * 8}.part"
+_PART = f".{'[0-9a-f]' * 8}.part"
+_DRAFTS = (_PART, f"records/*/{_PART}", f"live/{_PART}", ".import")
 _ABANDONED_SECONDS = 24 * 3600
 _MEMBER, _RUN = t.study_runs.c, t.runs.c
 
@@ -202,7 +203,7 @@ def _abandoned(workspace: Workspace, db: Connection) -> Iterator[Path]:
     """Unfinished writes, and job folders that no record knows, such as those of `tune`."""
     known = set(db.scalars(sa.select(t.jobs.c.submission_id).distinct()))
     folders = (p for p in _entries(workspace.submission("")) if _SUBMISSION.fullmatch(p.name))
-    drafts = (p for at in ("", "records/*/", "live/") for p in workspace.root.glob(at + _DRAFT))
+    drafts = (path for pattern in _DRAFTS for path in workspace.root.glob(pattern))
     return filter(_is_abandoned, [*(p for p in folders if p.name not in known), *sorted(drafts)])
 
 

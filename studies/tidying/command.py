@@ -39,12 +39,11 @@ class Tidying:
         workspace.require()
         self.workspace, self._propose = workspace, propose
         with previewing(workspace) as db:
-            if not (stopping := needs.stopping_jobs(db)):
+            self.proposal, stopping = self._look(db), needs.stopping_jobs(db)
+        if stopping:
+            needs.wait_for(workspace, stopping)
+            with previewing(workspace) as db:
                 self.proposal = self._look(db)
-                return
-        needs.wait_for(workspace, stopping)
-        with previewing(workspace) as db:
-            self.proposal = self._look(db)
 
     def carry_out(self) -> None:
         with ExitStack() as held:
@@ -108,6 +107,11 @@ class Tidying:
             *(run(run_id) / name for run_id, names in record.dropped.items() for name in names),
         ):
             remove(self.workspace, path)
+        if not self.workspace.writable():
+            raise StorageError(
+                f"the large files on the list are gone, but {root} is still full, so the command "
+                "could not finish. No score is lost. Free more space, and repeat it."
+            )
 
 
 def _is_out_of_space(error: OSError | DatabaseUnavailable) -> bool:

@@ -75,7 +75,8 @@ def _add_reports(
     paths = []
     for folder in filter(Path.is_dir, folders):
         written = written_files(folder)
-        if theirs := {path for path in folder.rglob("*") if not path.is_dir()}.difference(written):
+        files = {path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()}
+        if theirs := files.difference(written):
             proposal.notes.append(f"Kept: {some(len(theirs), 'file')} of your own in {folder}.")
         paths += written if theirs else [folder]
     proposal.add("Reports", paths)

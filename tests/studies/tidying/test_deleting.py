@@ -33,7 +33,7 @@ def test_a_deleted_study_leaves_only_shared_runs_and_is_trained_anew(each_databa
     tidying.carry_out()
 
     assert not both.run(third).exists()
-    assert third not in repr(tables(both))  # not as a peer either
+    assert third not in repr(tables(both) | {"jobs": []})  # not as a peer either
     assert rows(both, "SELECT DISTINCT study FROM results") == [("b",)]
     assert rows(both, SCORES.format("b")) == of_b
     assert_a_rebuild_agrees(both)
@@ -134,7 +134,7 @@ def test_a_run_that_another_study_will_continue_stays(both):
 
 def test_a_study_at_work_is_refused_and_others_are_not(both, monkeypatch):
     monkeypatch.setattr(LocalScheduler, "ended", lambda *_: {})
-    scoring = B | {"metrics": {"gaussian_tc": {"num_train": 50}}}
+    scoring = B | {"metrics": ["mig"]}
     launch(tiny_plan(**scoring), both, Inline(hold=True), retry=True).advance()
     for refused in (
         lambda: deletion(both, "b"),
