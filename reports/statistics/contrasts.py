@@ -11,7 +11,8 @@ from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Note, Source
-from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds, seeds_of
+from disbench.reports.statistics.intervals import Estimate, over_seeds, seeds_of
+from disbench.reports.statistics.sequential import critical_values
 from disbench.reports.statistics.verdicts import Finding, Verdict
 from disbench.reports.study import Study
 
@@ -123,17 +124,56 @@ def end_to_end(runs: pd.DataFrame, score: str, along: str, same: Sequence[str]) 
 
 
 def by_seed(pairs: pd.Series) -> pd.Series:
-    return pairs.groupby(level="seed").mean()
+    """Each seed's mean. A seed that only some of the pairs plan is left out."""
+    seeds = pairs.groupby(level="seed")
+    return seeds.mean()[seeds.size() == seeds.size().max()]
 
 
-def mean_difference(study: Study, values: ArrayLike) -> Estimate:
-    """The mean of one difference per seed. Its interval holds for the way that seeds were added."""
-    return over_seeds(values)
+def _settings(study: Study, runs: pd.DataFrame) -> pd.Series:
+    """A number for each run, which the runs of one setting share."""
+    keys = ["dataset", "method", "strength", *study.axes]
+    return study.runs.loc[runs.index].groupby(keys, dropna=False, observed=True).ngroup()
+
+
+def shared_seeds(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of those seeds that all their settings plan."""
+    settings = _settings(study, runs)
+    return runs[settings.groupby(seeds_of(runs)).transform("nunique") == settings.nunique()]
+
+
+def stopping_may_affect(study: Study, runs: pd.DataFrame) -> bool:
+    """Whether results had a say in how many seeds the settings of these runs have."""
+    stopping = study.results.stopping
+    if stopping is None:
+        return False
+    settings = _settings(study, study.runs)
+    own = study.runs[settings.isin(settings[runs.index])]
+    # Even a setting that never got more seeds might have, had its contrast stayed open.
+    stopped_at_once = any(c.state == "decided" and c.seeds <= stopping.min for c in stopping.contrasts)
+    return stopped_at_once or bool((seeds_of(own) >= stopping.min).any())
+
+
+def mean_difference(study: Study | None, values: ArrayLike, tests: int = 1) -> Estimate:
+    """The mean of one difference per seed. Its interval holds for the way that seeds were added.
+
+    It takes Bonferroni's correction for a family of `tests`.
+    """
+    plain = over_seeds(values)
+    if plain.reason:
+        return plain
+    values = _finite(values)
+    below, above = stats.sem(values) * critical_values(values, study and study.results.stopping, tests)
+    return Estimate(plain.value, plain.value - float(below), plain.value + float(above))
 
 
 def critical_value(study: Study, values: ArrayLike) -> float:
     """What takes the place of Student's quantile in another interval for these differences."""
-    return float(stats.t.ppf((1 + LEVEL) / 2, np.isfinite(np.asarray(values, float)).sum() - 1))
+    return float(critical_values(_finite(values), study.results.stopping).max())
+
+
+def _finite(values: ArrayLike) -> np.ndarray:
+    values = np.asarray(values, dtype=float)
+    return values[np.isfinite(values)]
 
 
 def smallest(samples: Sequence[ArrayLike], study: Study | None = None) -> Estimate:
@@ -142,17 +182,12 @@ def smallest(samples: Sequence[ArrayLike], study: Study | None = None) -> Estima
     The claim needs every lower limit to pass, so these take no correction. One upper limit can
     refute it, so those take Bonferroni's.
     """
-    estimates = [over_seeds(sample) for sample in samples]
+    estimates = [mean_difference(study, sample) for sample in samples]
     value = float(np.min([estimate.value for estimate in estimates]))
     if reasons := [estimate.reason for estimate in estimates if estimate.reason]:
         return Estimate(value, reason=reasons[0])
-    tail = (1 - LEVEL) / 2
-    highs = []
-    for sample, estimate in zip(samples, estimates, strict=True):
-        degrees = np.isfinite(np.asarray(sample, dtype=float)).sum() - 1
-        strict, plain = stats.t.isf([tail / len(samples), tail], degrees)
-        highs.append(estimate.value + (estimate.high - estimate.value) * strict / plain)
-    return Estimate(value, min(estimate.low for estimate in estimates), float(min(highs)))
+    high = min(mean_difference(study, sample, len(samples)).high for sample in samples)
+    return Estimate(value, min(estimate.low for estimate in estimates), high)
 
 
 def summarise(runs: pd.DataFrame, score: str, by: Sequence[str]) -> pd.DataFrame:

@@ -35,7 +35,8 @@ def over_seeds(values: ArrayLike, stopping: Stopping | None = None) -> Estimate:
     """Student's interval for the mean of one value per seed. Missing values are left out.
 
     Runs that share a seed share batches and initial weights, so the seed is the unit that repeats:
-    reduce a comparison to one number per seed, then call this.
+    reduce a comparison to one number per seed, then call this. With `stopping`, the interval
+    holds at whichever of its looks the seeds stopped.
     """
     values = np.asarray(values, dtype=float)
     values = values[np.isfinite(values)]
@@ -46,8 +47,13 @@ def over_seeds(values: ArrayLike, stopping: Stopping | None = None) -> Estimate:
         return Estimate(mean, reason=ONE_SEED)
     if np.ptp(values) <= _ROUNDING * np.abs(values).max():
         return Estimate(mean, reason=NO_SPREAD)
-    half = float(stats.t.ppf((1 + LEVEL) / 2, len(values) - 1) * stats.sem(values))
+    half = float(stats.t.isf(_tail(stopping), len(values) - 1) * stats.sem(values))
     return Estimate(mean, mean - half, mean + half)
+
+
+def _tail(stopping: Stopping | None) -> float:
+    """The looks share the error equally. Intervals that decide take sequential.py's shares."""
+    return (1 - LEVEL) / 2 / (len(stopping.looks) if stopping else 1)
 
 
 def seeds_of(runs: pd.DataFrame) -> pd.Series:
@@ -68,7 +74,7 @@ def over_seeds_by(
     n, least, most = table["count"], table["min"], table["max"]
     constant = most - least <= _ROUNDING * np.maximum(least.abs(), most.abs())
     reason = np.select([n == 0, n == 1, constant], [NO_SEED, ONE_SEED, NO_SPREAD], "")
-    quantile = n.map({count: stats.t.ppf((1 + LEVEL) / 2, count - 1) for count in n.unique()})
+    quantile = n.map({count: stats.t.isf(_tail(stopping), count - 1) for count in n.unique()})
     half = (quantile * table["std"] / np.sqrt(n)).where(reason == "")
     return pd.DataFrame(
         {

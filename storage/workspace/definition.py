@@ -1,6 +1,6 @@
 """What a study's revision says: its runs, metrics, claims and plug-ins."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -13,11 +13,6 @@ from disbench.storage.workspace.searches import SearchSummary
 from disbench.storage.workspace.stopping import Stopping
 
 _LATER_KEYS = ("evaluate", "keep", "compare", "stopping")  # the first release had none of them
-
-
-def run_id(settings: Mapping[str, Any]) -> str:
-    """The dataset counts by its fingerprint alone: its name is only a way to find it."""
-    return digest({**settings, "dataset": settings["dataset"]["fingerprint"]})
 
 
 class Member(RunRow):

@@ -1,6 +1,8 @@
 """The rule by which a study adds seeds, and what it has decided, as a revision stores them."""
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -9,14 +11,28 @@ from disbench.storage.text import FreeText
 
 MAX_SEEDS = 1000
 _GROWTH = 1.6  # the most by which a wave multiplies the seeds, before rounding
+State = Literal["decided", "open", "out of seeds", "held by failures", "not tested"]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What the report's tests say of one contrast: a test of a claim, or a comparison."""
+
+    key: str  # the same after each wave
+    name: str
+    state: Literal["decided", "open", "not tested"]
+    outcome: str  # the verdict, or why there is none
+    runs: Collection[str]  # that it rests on
+    unscored: Collection[str]  # those of them that lack its scores
 
 
 class Contrast(BaseModel):
-    """A test of a claim, or a comparison of two methods, as it stood after the latest wave."""
+    """A contrast as it stood after the latest wave that was judged."""
 
+    key: str
     name: FreeText
-    state: Literal["decided", "open", "out of seeds", "not tested"]
-    outcome: FreeText  # the verdict, or why there is none
+    state: State
+    outcome: FreeText
     seeds: int  # that all its settings had when it came to this outcome
     wave: int  # after which it did
 
@@ -26,6 +42,7 @@ class Stopping(BaseModel):
     max: int = Field(ge=2, le=MAX_SEEDS)
     basis: str = ""  # the digest of the first wave. Revisions that share it are one sweep
     excluded: dict[str, list[int]] = {}  # by the id of a setting's seed 0: seeds that it never gets
+    most_runs: int = 0  # if every setting gets `max` seeds
     waves: list[int] = []  # how many runs the study had in each
     contrasts: list[Contrast] = []
     is_open: bool = True  # the latest wave is still to be judged

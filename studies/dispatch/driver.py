@@ -21,7 +21,7 @@ from disbench.storage.index.collector import Index, open_index
 from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, Resources
-from disbench.storage.workspace.lease import is_leased
+from disbench.storage.workspace.lease import driving, is_leased
 from disbench.storage.workspace.processes import process_scope
 from disbench.storage.workspace.records import Acceptance, Submission, new_submission_id, now
 from disbench.studies.dispatch.closing import (
@@ -85,17 +85,18 @@ class Driver:
     def run_to_end(self, show: Callable[[Status], None]) -> Status:
         """Returns when nothing is left to do, or the study is cancelled or revised."""
         patience = _FIRST_PATIENCE_SECONDS
-        while True:
-            status = self._advance_patiently(patience)
-            patience = _PATIENCE_SECONDS
-            show(status)
-            if status.is_over or status.revision != self.revision:
-                return status
-            for _ in range(_POLLS_PER_ROUND):
-                time.sleep(self.target.poll_seconds())
+        with driving(self.workspace, self.study):
+            while True:
+                status = self._advance_patiently(patience)
+                patience = _PATIENCE_SECONDS
                 show(status)
-                if find_ended(self.workspace, status.jobs):
-                    break
+                if status.is_over or status.revision != self.revision:
+                    return status
+                for _ in range(_POLLS_PER_ROUND):
+                    time.sleep(self.target.poll_seconds())
+                    show(status)
+                    if find_ended(self.workspace, status.jobs):
+                        break
 
     def _advance_patiently(self, patience: float) -> Status:
         """Jobs need neither the database nor the controller, so an outage only delays a round."""

@@ -128,7 +128,7 @@ def _durations(measured: Sequence[Measurement]) -> Callable[[Task], float]:
 def _update_seconds(measured: Sequence[Measurement]) -> Callable[[Kind], float]:
     """For a kind that has not run: log seconds = its network's part + its method's part."""
     paces: dict[Kind, list[Measurement]] = defaultdict(list)
-    begun = [each for each in measured if each.pace.trained]
+    begun = [each for each in measured if each.pace.trained and each.steps]
     settled = [
         m for m in begun if m.pace.training_seconds > _SETTLING_SECONDS or m.pace.trained >= 1
     ]

@@ -181,10 +181,11 @@ def _kinds(study: StudyView, groups: Sequence[Row]) -> dict[str, Kind]:
     for some in chunks(list(keys)):
         query = sa.select(t.runs.c.run_id, t.runs.c.settings).where(t.runs.c.run_id.in_(some))
         for run_id, settings in study.db.execute(query):
-            method, training = settings["method"], settings["training"]
+            method = settings.get("method") or settings["encoder"]
+            training = settings.get("training", {})
             method = method | {study.definition.strength_names.get(method["name"], ""): None}
             sizes = [training.get(name) for name in ("batch_size", "precision")]
-            parts = method, [settings["model"], settings["dataset"], *sizes]
+            parts = method, [settings.get("model"), settings["dataset"], *sizes]
             kinds[keys[run_id]] = Kind(*(json.dumps(part, sort_keys=True) for part in parts))
     return kinds
 

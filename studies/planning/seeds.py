@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.storage.workspace.definition import Compare, Definition, Member, run_id
+from disbench.storage.workspace.definition import Compare, Definition, Member
 from disbench.storage.workspace.files import digest
+from disbench.storage.workspace.results import run_id_of
 from disbench.storage.workspace.stopping import Stopping
 from disbench.studies.planning.study_file import OneOrSeveral, SeedRule, StudyFile
 
@@ -29,7 +30,7 @@ class Setting:
 
     def runs(self) -> list[Member]:
         stored = {seed: self.example.settings | {"seed": seed} for seed in sorted(self.seeds)}
-        ids = {seed: run_id(each) for seed, each in stored.items()}
+        ids = {seed: run_id_of(each) for seed, each in stored.items()}
         peers = {"peer_group": digest(sorted(ids.values()))}
         return [
             self.example.model_copy(
@@ -39,12 +40,15 @@ class Setting:
         ]
 
 
+def setting_key(run: Member) -> str:
+    """The id that the run would have with seed 0."""
+    return run_id_of(run.settings | {"seed": 0})
+
+
 def settings_of(runs: Iterable[Member]) -> dict[str, Setting]:
-    """By the id that the setting's run has with seed 0."""
     settings: dict[str, Setting] = {}
     for run in runs:
-        key = run_id(run.settings | {"seed": 0})
-        settings.setdefault(key, Setting(run, set())).seeds.add(run.settings["seed"])
+        settings.setdefault(setting_key(run), Setting(run, set())).seeds.add(run.seed)
     return settings
 
 
@@ -70,7 +74,7 @@ def first_wave(
             "seeds: the study has nothing to decide. Name `claims`, or add a comparison such as "
             "`compare: {reference: beta_vae, metrics: [mig]}`."
         )
-    settings, stopping = settings_of(runs), Stopping(min=rule.min, max=rule.max)
+    settings, stopping = settings_of(runs), Stopping(min=rule.min, max=rule.max, most_runs=len(runs))
     for key, setting in settings.items():
         if excluded := set(range(rule.max)) - setting.seeds:
             stopping.excluded[key] = sorted(excluded)

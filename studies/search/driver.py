@@ -16,8 +16,7 @@ from disbench.storage.workspace.lease import Lease, LeaseLost, search_lease
 from disbench.storage.workspace.records import Revision
 from disbench.storage.workspace.results import is_published
 from disbench.storage.workspace.searches import SearchSummary, Trial
-from disbench.studies.dispatch.driver import Driver
-from disbench.studies.dispatch.slurm.sweep import load_sweep
+from disbench.studies.dispatch.revising import RevisingDriver
 from disbench.studies.dispatch.target import Target
 from disbench.studies.launch import launch
 from disbench.studies.planning.plugin_trial import try_plugins
@@ -31,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
-class SearchDriver(Driver):
+class SearchDriver(RevisingDriver):
     search: Search
     lease: Lease
     first_trial: int  # the number of the first that this command started
@@ -48,7 +47,7 @@ class SearchDriver(Driver):
             study = StudyView.of(index.db, self.study)
             stored = study.definition.search
             assert stored
-            self._follow(study.revision)
+            self.follow(study.revision)
             summary = stored.model_copy(deep=True)
             if not study.cancelled:
                 judge_trials(self.search, summary, Evidence(study, summary.objectives))
@@ -77,14 +76,6 @@ class SearchDriver(Driver):
                 rows=plan.runs,
             )
         )
-
-    def _follow(self, revision: int) -> None:
-        """All revisions of a search are one sweep, which keeps the code that it began with."""
-        sweep = load_sweep(self.workspace, self.study)
-        if sweep and sweep.revision == self.revision != revision:
-            sweep.revision = revision
-            sweep.save(self.workspace)
-        self.revision = revision
 
     def _copy(self, summary: SearchSummary) -> None:
         if summary != self._copied:

@@ -1,0 +1,97 @@
+"""The method that `compare` names, tested against each other one."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.statistics.intervals import interval_text
+from disbench.reports.statistics.reference import Comparison, comparisons
+from disbench.reports.study import Study
+
+TITLE = "The reference against each method"
+
+
+def blocks(study: Study) -> Iterator[Block]:
+    compare, found = study.results.compare, comparisons(study)
+    if compare is None:
+        return
+    study = study.with_encoders
+    reference = study.method_label(compare.reference)
+    if not found:
+        yield Note(f"No other method shares a dataset and its settings with {reference}.")
+        return
+    yield Note(" ".join(_explanation(study, reference, found)))
+    if study.runs["status"].isin(["planned", "queued", "running", "failed", "cancelled"]).any():
+        yield Note("The outcomes are provisional, because some runs are missing.", warning=True)
+    source = Source(sorted({each.dataset for each in found}), compare.scores)
+    yield Table(
+        f"{reference} against each other method. The difference is its score minus the other's, "
+        f"and the outcome is for {reference}. {study.directions(compare.scores)}",
+        ["Dataset", "Against", "Score", "Chosen", "Outcome", "Seeds", "Difference", "Interval"],
+        [_row(study, each) for each in found],
+        text_columns=5,
+        name="reference_outcomes",
+        source=source,
+    )
+    yield Data("reference_comparison", pd.DataFrame(map(_record, found)), source)
+
+
+def _explanation(study: Study, reference: str, found: Sequence[Comparison]) -> Iterator[str]:
+    stopping = study.results.stopping
+    yield f"Each test pairs the runs of {reference} and of another method by their seed."
+    if len(found) > 1:
+        yield f"All {len(found):,} intervals hold together at 95%, by Bonferroni's correction."
+    else:
+        yield "The interval is at 95%."
+    if stopping:
+        yield "The stopping rule is allowed for, which makes an interval very wide at few seeds."
+    if any(any(each.chosen) for each in found):
+        chooser = f"The first {stopping.min} seeds" if stopping else "Every second seed"
+        yield (
+            f"A method with several settings is tested at its best one. {chooser} chose that "
+            "setting, and only the other seeds were tested."
+        )
+    if any(each.spoiled for each in found):
+        yield (
+            "A seed whose run diverged, or whose score is undefined, is left out of the "
+            "difference. The interval is widened to hold also when that run counts as the worst."
+        )
+    yield "“Undecided” does not mean that two methods are equally good."
+
+
+def _row(study: Study, each: Comparison) -> list[str]:
+    names = map(study.method_label, each.methods)
+    chosen = [f"{name}: {text}" for name, text in zip(names, each.chosen, strict=True) if text]
+    value = each.estimate.value
+    return [
+        each.title,
+        study.method_label(each.methods[1]),
+        study.heading(each.score),
+        "; ".join(chosen),
+        each.outcome,
+        f"{each.seeds}" + f" ({labels.count(each.spoiled, 'run')} left out)" * bool(each.spoiled),
+        labels.UNDEFINED if math.isnan(value) else labels.number_text(value),
+        interval_text(each.estimate),
+    ]
+
+
+def _record(each: Comparison) -> dict[str, object]:
+    return {
+        "dataset": each.dataset,
+        "settings": each.place,
+        "metric": each.score,
+        "reference": each.methods[0],
+        "reference_setting": each.chosen[0],
+        "method": each.methods[1],
+        "method_setting": each.chosen[1],
+        "outcome": each.outcome,
+        "seeds": each.seeds,
+        "runs_left_out": each.spoiled,
+        "difference": each.estimate.value,
+        "low": each.estimate.low,
+        "high": each.estimate.high,
+        "reason": each.estimate.reason,
+    }

@@ -1,0 +1,174 @@
+"""The tests of `compare`: a reference against each other method, on the seeds that they share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.statistics.contrasts import mean_difference
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.study import Study
+
+Outcome = Literal["better", "worse", "undecided", "not tested"]
+NO_CHOICE = "no seed that chooses the settings has the score"
+NO_TEST = "no seed is left to test the chosen settings"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    dataset: str
+    place: str  # the values of the axes that both methods share
+    methods: tuple[str, str]  # the reference comes first
+    score: str
+    chosen: tuple[str, str]  # each method's best setting, if it has several
+    runs: pd.Index  # of those two settings
+    estimate: Estimate  # the reference minus the other
+    outcome: Outcome  # for the reference
+    seeds: int = 0  # that were tested
+    spoiled: int = 0  # tested runs that diverged, or whose score is undefined
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.dataset, self.place]))
+
+
+def comparisons(study: Study) -> list[Comparison]:
+    """The planned runs fix how many there are, and so the correction that each takes."""
+    compare = study.results.compare
+    if compare is None:
+        return []
+    study = study.with_encoders
+    pairs = list(_pairs(study, compare.reference))
+    tests = len(pairs) * len(compare.scores)
+    scored = {score: _scored(study, score) for score in compare.scores}
+    return [
+        _compare(study, place, [runs.loc[side] for side in sides], score, tests)
+        for place, sides in pairs
+        for score, runs in scored.items()
+    ]
+
+
+def _pairs(study: Study, reference: str) -> Iterator[tuple[str, list[pd.Index]]]:
+    """The runs of the reference and of another method, at each value of the axes that they share."""
+    for _, runs in study.runs.groupby("dataset"):
+        ours = runs[runs["method"] == reference]
+        for method in study.in_order(runs["method"]) if len(ours) else ():
+            if method == reference:
+                continue
+            both = ours, runs[runs["method"] == method]
+            shared = [axis for axis in study.axes if _is_shared(axis, *both)]
+            first, second = (_by_values(side, shared) for side in both)
+            common = first.keys() & second.keys()
+            for key in sorted(common, key=lambda key: list(map(labels.setting_order, key))):
+                named = [f"{a} = {value}" for a, value in zip(shared, key, strict=True) if value]
+                yield ", ".join(named), [first[key], second[key]]
+
+
+def _is_shared(axis: str, first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Otherwise each method has its own values of the axis, and gets the best of them."""
+    fewer, more = sorted((set(runs[axis]) for runs in (first, second)), key=len)
+    is_own = axis.startswith(("method.", "encoder."))
+    return not is_own and len(more) > 1 and (axis.startswith("dataset.") or fewer <= more)
+
+
+def _by_values(runs: pd.DataFrame, axes: list[str]) -> dict[tuple[str, ...], pd.Index]:
+    return {key: own.index for key, own in runs.groupby(axes)} if axes else {(): runs.index}
+
+
+def _scored(study: Study, score: str) -> pd.DataFrame:
+    """Every run with its `value`, signed so that more is better, and whether it is `spoiled`."""
+    scores = study.scores
+    is_undefined = (scores["metric"] == score) & scores["value"].isna()
+    undefined = scores.loc[is_undefined & (scores["representation"] == "mean"), "run_id"]
+    values = study.sign(score) * study.score(score)
+    spoiled = (study.runs["status"] == "diverged") | study.runs.index.isin(list(undefined))
+    return study.runs.assign(value=values, spoiled=spoiled & values.isna())
+
+
+def _compare(
+    study: Study, place: str, sides: list[pd.DataFrame], score: str, tests: int
+) -> Comparison:
+    worst = pd.concat(sides)["value"].min()
+    sides = [runs.assign(filled=runs["value"].mask(runs["spoiled"], worst)) for runs in sides]
+    (first, first_name, first_used), (second, second_name, second_used) = (
+        _best_setting(study, runs) for runs in sides
+    )
+    found = Comparison(
+        dataset=sides[0]["dataset"].iloc[0],
+        place=place,
+        methods=(sides[0]["method"].iloc[0], sides[1]["method"].iloc[0]),
+        score=score,
+        chosen=(first_name, second_name),
+        runs=(first if len(first) else sides[0]).index.append(
+            (second if len(second) else sides[1]).index
+        ),
+        estimate=Estimate(reason=NO_CHOICE),
+        outcome="not tested",
+    )
+    if first.empty or second.empty:
+        return found
+    pairs = _paired(study, first, second, first_used | second_used)
+    if pairs.empty:
+        return replace(found, estimate=Estimate(reason=NO_TEST), outcome="undecided")
+    gains, filled = (pairs[name] - pairs[f"{name}_other"] for name in ("value", "filled"))
+    lead = mean_difference(study, gains, tests)
+    # Leaving out spoiled runs would favour the method that has them. So the interval must also
+    # hold when each of them counts as the worst run.
+    if not lead.reason:
+        harsh = mean_difference(study, filled, tests)
+        lead = replace(lead, low=np.fmin(lead.low, harsh.low), high=np.fmax(lead.high, harsh.high))
+    return replace(
+        found,
+        estimate=lead if study.sign(score) > 0 else -lead,
+        outcome=_outcome(lead),
+        seeds=int(gains.count()),
+        spoiled=int(pairs["spoiled"].sum() + pairs["spoiled_other"].sum()),
+    )
+
+
+def _outcome(lead: Estimate) -> Outcome:
+    if np.isnan(lead.value):
+        return "not tested"
+    return "better" if lead.low > 0 else "worse" if lead.high < 0 else "undecided"
+
+
+def _best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, set[int]]:
+    """Its runs, its name, and the seeds that chose it, which must not be tested.
+
+    Under a stopping rule the first wave chooses, so that the other settings need no more seeds.
+    """
+    axes = study.varying_axes(runs)
+    if not axes:
+        return runs, "", set()
+    seeds, stopping = sorted(set(runs["seed"])), study.results.stopping
+    used = set(range(stopping.min) if stopping else seeds[1::2])
+    if not _is_seeded(study, runs):  # then no luck goes into the choice
+        used, chooses = set(), runs
+    else:
+        chooses = runs[runs["seed"].isin(used)]
+    setting = runs.groupby(axes, dropna=False).ngroup()
+    means = chooses["filled"].groupby(setting[chooses.index]).mean().dropna()
+    if means.empty:
+        return runs[:0], "", used
+    best = runs[setting == means.idxmax()]
+    label = study.method_label(best["method"].iloc[0])
+    return best, study.describe(best.iloc[0], axes).removeprefix(label).removeprefix(", "), used
+
+
+def _is_seeded(study: Study, runs: pd.DataFrame) -> bool:
+    return study.declarations.method(runs["method"].iloc[0]).seeded
+
+
+def _paired(study: Study, first: pd.DataFrame, second: pd.DataFrame, used: set[int]) -> pd.DataFrame:
+    """A row per tested seed. The one run of an encoder that ignores the seed meets every seed."""
+    seeded = [_is_seeded(study, runs) for runs in (first, second)]
+    left, right = (
+        (runs[~runs["seed"].isin(used)] if has_seeds else runs)[["seed", "value", "filled", "spoiled"]]
+        for runs, has_seeds in zip((first, second), seeded, strict=True)
+    )
+    if all(seeded):
+        return left.merge(right, on="seed", suffixes=("", "_other"))
+    return left.merge(right, how="cross", suffixes=("", "_other"))

@@ -1,0 +1,50 @@
+"""Repeated confidence intervals (Jennison and Turnbull 1989), for seeds that are added in waves.
+
+The intervals at all looks hold at once, so it does not matter why the seeds stopped at one.
+See docs/explanation/stopping.md.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+from disbench.reports.statistics.intervals import LEVEL
+from disbench.storage.workspace.stopping import Stopping
+
+_HORIZON = 50  # seeds. A larger `max` must not put off the first decisions any further
+_SKEW_FACTOR = 3  # chosen with tools/simulate_stopping.py
+
+
+def spent_error(stopping: Stopping, seeds: int) -> float:
+    """The chance that the interval for this many seeds may miss. Over the looks it sums to 5%.
+
+    The shares follow O'Brien and Fleming's boundary. They rise with the seeds, so a look that
+    lacks some scores, or a report between two looks, spends less than the full look would.
+    """
+
+    def weight(count: ArrayLike) -> NDArray[np.float64]:
+        boundary = stats.norm.ppf((1 + LEVEL) / 2) * np.sqrt(
+            min(stopping.max, _HORIZON) / np.minimum(count, stopping.max)
+        )
+        return np.asarray(stats.norm.sf(boundary))
+
+    return float((1 - LEVEL) * weight(seeds) / weight(stopping.looks).sum())
+
+
+def critical_values(
+    values: NDArray[np.float64], stopping: Stopping | None, tests: int = 1
+) -> NDArray[np.float64]:
+    """[2, ...]: the standard errors below and above the mean of `values` [..., seeds].
+
+    Without a stopping rule, both are Student's quantile.
+    """
+    seeds = values.shape[-1]
+    tail = (spent_error(stopping, seeds) if stopping else 1 - LEVEL) / 2 / tests
+    quantiles = np.full((2, *values.shape[:-1]), stats.t.isf(tail, seeds - 1))
+    if stopping is None:
+        return quantiles
+    # Johnson's (1978) term for skew γ is γ(2z² + 1) / 6√n. It only ever widens here, on the side
+    # of the long tail. A sample understates a large skew, so γ is taken as 3g² for its skew g.
+    skew = stats.skew(values, axis=-1, bias=False)
+    per_skew = (2 * stats.norm.isf(tail) ** 2 + 1) / (6 * np.sqrt(seeds))
+    return np.asarray(quantiles + per_skew * _SKEW_FACTOR * np.maximum([-skew, skew], 0) ** 2)
