@@ -34,7 +34,9 @@ def _of_claims(study: Study) -> Iterator[Judgement]:
                 continue
             seen[kind := (finding.dataset, finding.effect)] += 1
             is_open = finding.verdict == "inconclusive"
-            is_untested = finding.verdict == "not tested" or (is_open and math.isnan(estimate.value))
+            is_untested = finding.verdict == "not tested" or (
+                is_open and math.isnan(estimate.value)
+            )
             about = [finding.dataset, finding.effect, finding.scope]
             yield Judgement(
                 key=digest([claim.name, *kind, seen[kind]]),

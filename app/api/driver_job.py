@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from disbench.api.stored import write_study_report
+from disbench.api.waves import adding_seeds
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
 from disbench.storage.index.database import connect, database_url, sqlite_file
@@ -28,7 +29,8 @@ def sweep_driver(workspace: Workspace, sweep: Sweep) -> Driver:
     drivers = DriverJobs(workspace, sweep.study)
     spare = drivers.places_to_keep_free(sweep.profile) if sweep.detached else 0
     target = Cluster(sweep.profile, sweep.software, spare)
-    return Driver(workspace, sweep.study, target, Path(sweep.data_folder), sweep.revision)
+    folder = Path(sweep.data_folder)
+    return adding_seeds(Driver(workspace, sweep.study, target, folder, sweep.revision))
 
 
 def run_driver_job(workspace_root: str, study: str, role: Role) -> None:
@@ -86,6 +88,7 @@ def _round(drivers: DriverJobs, sweep: Sweep) -> None:
     workspace, study = drivers.workspace, drivers.study
     driver = sweep_driver(workspace, sweep)
     status = driver.advance()
+    sweep.revision = driver.revision  # a new wave of seeds is part of the sweep
     _log.info("Sent %d jobs. %s", driver.jobs_sent, status.counts)
     if not status.is_over and status.revision == sweep.revision:
         return

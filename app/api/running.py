@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from disbench.api.messages import counts_line, percent, say, time_left, trials_line
 from disbench.api.sweeps import detach
+from disbench.api.waves import adding_seeds
 from disbench.interrupts import interruptible
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.driver import Driver
@@ -33,7 +34,7 @@ def submit(plan: Plan, workspace: Workspace, target: Cluster, detached: bool) ->
     """Sends one wave of jobs, and returns how many. If `detached`, driver jobs send the rest."""
     if detached:
         check_room_to_detach(target.profile)
-    driver = launch(plan, workspace, target, retry=False)
+    driver = adding_seeds(launch(plan, workspace, target, retry=False))
     if detached:
         driver = detach(workspace, plan.name) or driver
     status = driver.advance()
@@ -84,6 +85,9 @@ def _progress_display(workspace: Workspace) -> Iterator[Callable[[Status], None]
             time_left(progress.seconds_left) if status.jobs else "waiting for other jobs to end"
         )
         text = "; ".join(filter(None, [counts_line(status), outlook]))
+        if stopping := status.stopping:
+            in_wave = " in this wave" * bool(status.jobs and outlook)
+            text = f"{stopping.describe()}; {text}{in_wave}"
         if search := status.search:
             text = f"{trials_line(search)}; runs: {counts_line(status)}"
         if reasons := [pending.reason for pending in status.pending if pending.is_notable]:

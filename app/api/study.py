@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from sqlalchemy import Connection
 
 from disbench.api.messages import count, counts_line, failure_lines, say
 from disbench.api.running import choose_target, follow_to_end
 from disbench.api.stored import write_study_report
+from disbench.api.waves import adding_seeds, plan_so_far
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError, unknown_name
 from disbench.interrupts import interruptible
@@ -21,6 +21,7 @@ from disbench.storage.index.collector import reading
 from disbench.storage.index.run_details import StoredRunFiles
 from disbench.storage.index.study_results import load_results
 from disbench.storage.index.study_view import StudyView
+from disbench.storage.workspace.definition import Member
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import is_published
 from disbench.studies.errors import SchedulerUnavailable
@@ -45,7 +46,7 @@ class Study:
         self._plan, self._workspace = plan, workspace
 
     def __repr__(self) -> str:
-        runs = count(len(self._plan.runs), "run")
+        runs = count(len(self._members()), "run")
         return f"<Study {self.name}: {runs}, in {self._workspace.root}>"
 
     @property
@@ -55,7 +56,7 @@ class Study:
     @property
     def runs(self) -> pd.DataFrame:
         """A row per planned run, with a column for each further axis, such as `model.width`."""
-        rows = [{key: getattr(run, key) for key in _COLUMNS} | run.axes for run in self._plan.runs]
+        rows = [{key: getattr(run, key) for key in _COLUMNS} | run.axes for run in self._members()]
         return pd.DataFrame(rows, columns=[*_COLUMNS, *self._plan.definition.axes])
 
     @interruptible
@@ -68,7 +69,7 @@ class Study:
         target = choose_target(None if cluster is None else os.fspath(cluster))
         activate(list(self._plan.plugin_files.values()))  # another study may have been loaded since
         try:
-            driver = launch(self._plan, self._workspace, target, retry=True)
+            driver = adding_seeds(launch(self._plan, self._workspace, target, retry=True))
             outcome = follow_to_end(driver, on_cluster=cluster is not None)
         except KeyboardInterrupt:
             say("Stopped. Call run() again to resume.")
@@ -83,6 +84,8 @@ class Study:
         if outcome.failures or outcome.cancelled:
             raise IncompleteStudy("\n".join([summary, *failure_lines(outcome)]))
         say(summary)
+        if outcome.stopping:
+            say(f"{outcome.stopping.rule}: {outcome.stopping.describe()}.")
         if diverged := outcome.counts["diverged"]:
             warnings.warn(f"{count(diverged, 'run')} of {self.name} diverged.", stacklevel=4)
 
@@ -90,8 +93,8 @@ class Study:
         """`runs`, with `status` and a column per score. Warns if any run lacks its scores."""
         if representation not in _REPRESENTATIONS:
             raise InputError(unknown_name("representation", representation, _REPRESENTATIONS))
+        self._require_stored()
         with reading(self._workspace) as db:
-            self._require_stored(db)
             stored = load_results(self._workspace, db, self.name)
         scores = stored.scores[stored.scores["representation"] == representation]
         wide = scores.pivot(index="run_id", columns="metric", values="value")
@@ -124,15 +127,19 @@ class Study:
     @interruptible
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the report, by default in the workspace. Returns the path of index.html."""
-        with reading(self._workspace) as db:
-            self._require_stored(db)
+        self._require_stored()
         return write_study_report(self._workspace, self.name, None if out is None else Path(out))
 
-    def _require_stored(self, db: Connection) -> None:
+    def _members(self) -> list[Member]:
+        return plan_so_far(self._plan, self._workspace).runs
+
+    def _require_stored(self) -> None:
         """The workspace may hold other content under this name, after `set` or an edit."""
-        stored, planned = StudyView.of(db, self.name), self._plan.definition
-        refuse_changed(self._workspace, db, planned.plugins)
-        same_runs = set(stored.run_ids()) == {run.run_id for run in self._plan.runs}
+        run_ids = {run.run_id for run in self._members()}
+        with reading(self._workspace) as db:
+            stored, planned = StudyView.of(db, self.name), self._plan.definition
+            refuse_changed(self._workspace, db, planned.plugins)
+            same_runs = set(stored.run_ids()) == run_ids
         metrics = [{each.variant for each in d.metrics} for d in (stored.definition, planned)]
         if not same_runs or metrics[0] != metrics[1]:
             raise StorageError(

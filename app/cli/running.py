@@ -39,10 +39,14 @@ def plan(
     planned = api.plan_study(content, api.data_folder())
     target = api.choose_target(cluster)
     place = api.Workspace.locate(workspace)
-    needs = api.estimate(planned, place, target)
+    planned = api.plan_so_far(planned, place)
+    needs, largest = api.estimate(planned, place, target), api.largest_plan(planned)
+    most = needs if largest is planned else api.estimate(largest, place, target)
+    stopping = planned.definition.stopping
     _say_missing_data(planned)
     if as_json:
-        print(json.dumps(dataclasses.asdict(needs)))
+        at_most = {"at_most": dataclasses.asdict(most)} if stopping else {}
+        print(json.dumps(dataclasses.asdict(needs) | at_most))
         return
     print(
         f"{needs.study}: {count(needs.runs, 'run')}, {needs.done:,} done, {needs.missing:,} missing"
@@ -52,13 +56,14 @@ def plan(
         print(f"They need {count(needs.jobs, 'job')}, and about {room} for results.")
         if needs.kept_bytes:
             print(f"Of that, {decimal(needs.kept_bytes)} is for snapshots and optimisers.")
-        print(f"That is {count(needs.steps, 'training step')} in all.")
+        if needs.steps:
+            print(f"That is {count(needs.steps, 'training step')} in all.")
         for line in _placement_lines(target.placement(place), needs.scoring_jobs):
             print(line)
         if needs.training_hours is not None:
             hours = (needs.training_hours, needs.scoring_hours, needs.cpu_hours)
             print(hours_line("them", target, *hours))
-        elif cluster:
+        elif cluster and needs.steps:
             say(f"For an estimate of hours: disbench tune {study} --cluster {cluster}")
     if needs.unscored:
         print(f"{count(needs.unscored, 'done run')} will be scored, with no training.")
@@ -66,6 +71,17 @@ def plan(
         print(f"{count(needs.evaluations, 'evaluation')} will be made before the runs' last steps.")
     for note in needs.notes:
         print(note)
+    if stopping:
+        print(f"{stopping.rule}: {stopping.describe()}.")
+    if stopping and most.missing > needs.missing:
+        print(
+            f"That is the least. If no contrast is decided early, the study grows to at most "
+            f"{count(most.runs, 'run')}, of which {most.missing:,} are missing. Those need "
+            f"{count(most.steps, 'training step')} and {decimal(most.disk_bytes)} of disk."
+        )
+        if most.training_hours is not None:
+            hours = (most.training_hours, most.scoring_hours, most.cpu_hours)
+            print(hours_line("all those", target, *hours))
     return None
 
 
@@ -113,13 +129,17 @@ def run(
     """
     planned = _plan(study, overrides)
     place = api.Workspace.locate(workspace)
-    driver = api.launch(planned, place, api.choose_target(cluster), retry=True)
-    say(f"{planned.name}: {count(len(planned.runs), 'run')}, in {place.root}")
+    driver = api.adding_seeds(api.launch(planned, place, api.choose_target(cluster), retry=True))
+    size = count(len(planned.runs), "run")
+    if stopping := planned.definition.stopping:
+        size = f"{len(planned.runs):,} to {stopping.most_runs:,} runs"
+    say(f"{planned.name}: {size}, in {place.root}")
     outcome = _wait_for(driver, on_cluster=cluster is not None)
     if outcome.revision != driver.revision:
         say(f"Another command has stored a new revision of {planned.name}, and takes it from here.")
         raise typer.Exit(1)
     say_outcome(driver.jobs_sent, outcome)
+    _say_waves(outcome)
     print(api.write_study_report(place, planned.name))
     if outcome.failures or outcome.cancelled:
         raise typer.Exit(1)
@@ -152,12 +172,13 @@ def submit(
     place, target = api.Workspace.locate(workspace), api.Cluster(api.load_profile(cluster))
     planned = _plan(study, overrides)
     if dry_run:
-        jobs = api.estimate(planned, place, target).jobs
+        jobs = api.estimate(api.plan_so_far(planned, place), place, target).jobs
         say(f"{count(jobs, 'job')} to train. The site's limits may make the arrays smaller.")
         print(target.preview(place, planned.name, jobs))
         return
     jobs_sent, outcome = api.submit(planned, place, target, detach)
     say_outcome(jobs_sent, outcome)
+    _say_waves(outcome)
     if any(pending.kind in ("held", "never_starts") for pending in outcome.pending):
         say("Some jobs cannot start as things stand. The warning above says what to do.")
     elif detach and not outcome.cancelled:
@@ -200,6 +221,11 @@ def search(
     print(api.write_study_report(place, name))
     if outcome.failures or outcome.cancelled or not summary.winners:
         raise typer.Exit(1)
+
+
+def _say_waves(outcome: "api.Status") -> None:
+    if stopping := outcome.stopping:
+        say(f"{stopping.rule}: {stopping.describe()}.")
 
 
 def _wait_for(driver: "api.Driver", on_cluster: bool) -> "api.Status":

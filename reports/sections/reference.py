@@ -30,7 +30,7 @@ def blocks(study: Study) -> Iterator[Block]:
     yield Table(
         f"{reference} against each other method. The difference is its score minus the other's, "
         f"and the outcome is for {reference}. {study.directions(compare.scores)}",
-        ["Dataset", "Against", "Score", "Chosen", "Outcome", "Seeds", "Difference", "Interval"],
+        ["Dataset", "Methods", "Score", "Chosen", "Outcome", "Seeds", "Difference", "Interval"],
         [_row(study, each) for each in found],
         text_columns=5,
         name="reference_outcomes",
@@ -63,12 +63,12 @@ def _explanation(study: Study, reference: str, found: Sequence[Comparison]) -> I
 
 
 def _row(study: Study, each: Comparison) -> list[str]:
-    names = map(study.method_label, each.methods)
+    names = list(map(study.method_label, each.methods))
     chosen = [f"{name}: {text}" for name, text in zip(names, each.chosen, strict=True) if text]
     value = each.estimate.value
     return [
         each.title,
-        study.method_label(each.methods[1]),
+        " against ".join(names),
         study.heading(each.score),
         "; ".join(chosen),
         each.outcome,

@@ -149,7 +149,9 @@ def stopping_may_affect(study: Study, runs: pd.DataFrame) -> bool:
     settings = _settings(study, study.runs)
     own = study.runs[settings.isin(settings[runs.index])]
     # Even a setting that never got more seeds might have, had its contrast stayed open.
-    stopped_at_once = any(c.state == "decided" and c.seeds <= stopping.min for c in stopping.contrasts)
+    stopped_at_once = any(
+        c.state == "decided" and c.seeds <= stopping.min for c in stopping.contrasts
+    )
     return stopped_at_once or bool((seeds_of(own) >= stopping.min).any())
 
 
@@ -162,7 +164,9 @@ def mean_difference(study: Study | None, values: ArrayLike, tests: int = 1) -> E
     if plain.reason:
         return plain
     values = _finite(values)
-    below, above = stats.sem(values) * critical_values(values, study and study.results.stopping, tests)
+    below, above = stats.sem(values) * critical_values(
+        values, study and study.results.stopping, tests
+    )
     return Estimate(plain.value, plain.value - float(below), plain.value + float(above))
 
 

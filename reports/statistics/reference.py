@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -52,13 +53,15 @@ def comparisons(study: Study) -> list[Comparison]:
 
 
 def _pairs(study: Study, reference: str) -> Iterator[tuple[str, list[pd.Index]]]:
-    """The runs of the reference and of another method, at each value of the axes that they share."""
+    """The runs of the reference and of another method, at each value of the axes they share."""
+    # An encoder is a method of its own for each of its settings.
+    is_ours = (study.runs["method"] == reference) | (study.stored("stored_method") == reference)
     for _, runs in study.runs.groupby("dataset"):
-        ours = runs[runs["method"] == reference]
-        for method in study.in_order(runs["method"]) if len(ours) else ():
-            if method == reference:
-                continue
-            both = ours, runs[runs["method"] == method]
+        ours, others = (
+            [own[own["method"] == name] for name in study.in_order(own["method"])]
+            for own in (runs[is_ours[runs.index]], runs[~is_ours[runs.index]])
+        )
+        for both in product(ours, others):
             shared = [axis for axis in study.axes if _is_shared(axis, *both)]
             first, second = (_by_values(side, shared) for side in both)
             common = first.keys() & second.keys()
@@ -70,7 +73,7 @@ def _pairs(study: Study, reference: str) -> Iterator[tuple[str, list[pd.Index]]]
 def _is_shared(axis: str, first: pd.DataFrame, second: pd.DataFrame) -> bool:
     """Otherwise each method has its own values of the axis, and gets the best of them."""
     fewer, more = sorted((set(runs[axis]) for runs in (first, second)), key=len)
-    is_own = axis.startswith(("method.", "encoder."))
+    is_own = axis.startswith("method.")
     return not is_own and len(more) > 1 and (axis.startswith("dataset.") or fewer <= more)
 
 
@@ -145,10 +148,7 @@ def _best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, 
         return runs, "", set()
     seeds, stopping = sorted(set(runs["seed"])), study.results.stopping
     used = set(range(stopping.min) if stopping else seeds[1::2])
-    if not _is_seeded(study, runs):  # then no luck goes into the choice
-        used, chooses = set(), runs
-    else:
-        chooses = runs[runs["seed"].isin(used)]
+    chooses = runs[runs["seed"].isin(used)]
     setting = runs.groupby(axes, dropna=False).ngroup()
     means = chooses["filled"].groupby(setting[chooses.index]).mean().dropna()
     if means.empty:
@@ -158,15 +158,15 @@ def _best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, 
     return best, study.describe(best.iloc[0], axes).removeprefix(label).removeprefix(", "), used
 
 
-def _is_seeded(study: Study, runs: pd.DataFrame) -> bool:
-    return study.declarations.method(runs["method"].iloc[0]).seeded
-
-
-def _paired(study: Study, first: pd.DataFrame, second: pd.DataFrame, used: set[int]) -> pd.DataFrame:
+def _paired(
+    study: Study, first: pd.DataFrame, second: pd.DataFrame, used: set[int]
+) -> pd.DataFrame:
     """A row per tested seed. The one run of an encoder that ignores the seed meets every seed."""
-    seeded = [_is_seeded(study, runs) for runs in (first, second)]
+    seeded = [study.declarations.method(runs["method"].iloc[0]).seeded for runs in (first, second)]
     left, right = (
-        (runs[~runs["seed"].isin(used)] if has_seeds else runs)[["seed", "value", "filled", "spoiled"]]
+        (runs[~runs["seed"].isin(used)] if has_seeds else runs)[
+            ["seed", "value", "filled", "spoiled"]
+        ]
         for runs, has_seeds in zip((first, second), seeded, strict=True)
     )
     if all(seeded):

@@ -60,10 +60,10 @@ class Stopping(BaseModel):
         return f"{self.min} to {self.max} seeds"
 
     def describe(self) -> str:
-        """Such as "wave 2, 3 of 4 contrasts decided"."""
+        """Such as "wave 2 (3 of 4 contrasts decided)"."""
         total, waves = len(self.contrasts), len(self.waves)
         decided = sum(each.state == "decided" for each in self.contrasts)
         stage = f"wave {waves}" if self.is_open else f"ended after wave {waves}"
         if not total:
             return stage if self.is_open else f"{stage}, with no contrast to decide"
-        return f"{stage}, {decided:,} of {total:,} contrast{'s' * (total > 1)} decided"
+        return f"{stage} ({decided:,} of {total:,} contrast{'s' * (total > 1)} decided)"

@@ -77,7 +77,10 @@ def next_wave(
         own = {setting_of[run_id] for run_id in judgement.runs}
         # The seeds that all its settings have, or may never get.
         seeds = min(
-            min(allowed_seeds(stopping, key, stopping.max) - settings[key].seeds, default=stopping.max)
+            min(
+                allowed_seeds(stopping, key, stopping.max) - settings[key].seeds,
+                default=stopping.max,
+            )
             for key in own
         )
         failures = Counter(setting_of[each] for each in failed.intersection(judgement.unscored))

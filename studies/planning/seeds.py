@@ -74,7 +74,10 @@ def first_wave(
             "seeds: the study has nothing to decide. Name `claims`, or add a comparison such as "
             "`compare: {reference: beta_vae, metrics: [mig]}`."
         )
-    settings, stopping = settings_of(runs), Stopping(min=rule.min, max=rule.max, most_runs=len(runs))
+    settings, stopping = (
+        settings_of(runs),
+        Stopping(min=rule.min, max=rule.max, most_runs=len(runs)),
+    )
     for key, setting in settings.items():
         if excluded := set(range(rule.max)) - setting.seeds:
             stopping.excluded[key] = sorted(excluded)
