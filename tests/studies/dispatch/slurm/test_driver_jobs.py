@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from disbench.api import sweeps
+from disbench.api import driver_job, sweeps
 from disbench.api.driver_job import drive
+from disbench.storage.workspace.job_folder import JobFolder
 from disbench.studies.dispatch.slurm.driver_jobs import (
     BACKUP,
     DRIVER,
@@ -13,7 +14,9 @@ from disbench.studies.dispatch.slurm.driver_jobs import (
     DriverJobs,
     detached_note,
 )
+from disbench.studies.dispatch.slurm.sweep import load_sweep
 from support.slurm import ACCOUNTING, submit
+from support.studies import do_job, rows
 
 
 def waiting(cluster):
@@ -132,3 +135,22 @@ def test_a_chain_that_keeps_failing_ends_and_status_says_so(detached, cluster):
     for role in (DRIVER, BACKUP):
         run_next(detached, cluster, role)
     assert not waiting(cluster) and "no driver job" in detached_note(detached, "tiny")
+
+
+def test_driver_jobs_add_the_waves_of_seeds_and_then_report(workspace, cluster, monkeypatch):
+    reports = []
+    monkeypatch.setattr(driver_job, "write_study_report", lambda *call: reports.append(call))
+    compare = {"reference": "beta_vae", "metrics": ["gaussian_tc"]}
+    study = {"methods": ["beta_vae", "beta_tc_vae"], "compare": compare}
+    submit(workspace, seeds={"min": 2, "max": 3}, study=study)
+    sweeps.detach(workspace, "tiny")
+    for runs in (4, 6):
+        assert rows(workspace, "SELECT count(*) FROM runs") == [(runs,)] and not reports
+        jobs = "SELECT job_id, scheduler_id FROM jobs WHERE closed_at IS NULL"
+        for job_id, key in rows(workspace, jobs):
+            folder = JobFolder(workspace, job_id)
+            do_job(folder, folder.read_spec().model_copy(update={"device": "cpu"}))
+            cluster.queue[key][0] = "COMPLETED"
+        run_next(workspace, cluster, DRIVER)
+    assert len(reports) == 1 and not load_sweep(workspace, "tiny").detached
+    assert not waiting(cluster)
