@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 from scipy import stats
 
 from disbench.reports.statistics.contrasts import (
@@ -17,6 +16,7 @@ from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.sequential import spent_error
 from disbench.reports.study import Study
 from disbench.storage.workspace.stopping import Stopping
+from support import ROOT
 from support.reports import make_results
 
 RULE = Stopping(min=5, max=50)
