@@ -1,6 +1,6 @@
 """Simulates `seeds: {until: decided}`, and prints the tables of docs/explanation/stopping.md.
 
-python tools/simulate_stopping.py [--studies 100000] [--min 5] [--max 50]
+python tools/simulate_stopping.py [--studies 50000] [--min 5] [--max 50]
 """
 
 import argparse
@@ -66,17 +66,15 @@ def follow_rule(values: Floats, stopping: Stopping) -> tuple[Floats, Floats]:
     return decided, seeds
 
 
-def fixed_seeds_of_equal_power(stopping: Stopping, studies: int) -> float:
-    """For Student's test, at the smallest effect that the rule finds in 80% of normal studies."""
-    noise = differences("normal", "alike", studies, stopping.max)
+def fixed_seeds_of_equal_power(noise: Floats, stopping: Stopping) -> int:
+    """Student's test needs these, for the effect that the rule finds in 80% of studies."""
     effect = optimize.brentq(
-        lambda effect: (follow_rule(noise + effect, stopping)[0] > 0).mean() - 0.8, 0, 50, xtol=1e-3
+        lambda effect: np.mean(follow_rule(noise + effect, stopping)[0] > 0) - 0.8, 0, 9, xtol=1e-3
     )
-
-    def power(seeds: float) -> float:
-        return float(stats.nct.sf(stats.t.isf(0.025, seeds - 1), seeds - 1, effect * seeds**0.5))
-
-    return float(optimize.brentq(lambda seeds: power(seeds) - 0.8, 2, 2 * stopping.max))
+    seeds = stopping.max
+    while seeds > 2 and np.mean(decisions(noise[:, : seeds - 1] + effect, None) > 0) >= 0.8:
+        seeds -= 1
+    return seeds
 
 
 def _print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -85,24 +83,23 @@ def _print_table(header: list[str], rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("studies", 100_000), ("min", 5), ("max", 50)):
+    for name, default in (("studies", 50_000), ("min", 5), ("max", 50)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     rule, studies = Stopping(min=options.min, max=options.max), options.studies
 
     errors, savings = [], []
-    fixed = fixed_seeds_of_equal_power(rule, studies)
     for shape in SHAPES:
         cases = [differences(shape, rival, studies, rule.max) for rival in RIVALS]
         wrong = [follow_rule(values, rule)[0] for values in cases]
         wrong += [decisions(cases[-1][:, :seeds], None) for seeds in (rule.min, rule.max)]
         errors.append([shape, *(f"{np.mean(each != 0):.1%}" for each in wrong)])
+        fixed = fixed_seeds_of_equal_power(cases[0], rule)
         used = [follow_rule(cases[0] + effect, rule)[1].mean() for effect in EFFECTS]
-        savings.append([shape, *(f"{seeds:.0f} ({1 - seeds / fixed:.0%})" for seeds in used)])
+        savings.append([shape, str(fixed), *(f"{n:.0f} ({1 - n / fixed:.0%})" for n in used)])
     plain = [f"Student, {seeds} seeds" for seeds in (rule.min, rule.max)]
     _print_table(["Scores", *(f"Rival {rival}" for rival in RIVALS), *plain], errors)
-    print(f"The fixed design of equal power has {fixed:.1f} seeds.\n")
-    _print_table(["Scores", *(f"Effect {effect:g}" for effect in EFFECTS)], savings)
+    _print_table(["Scores", "Fixed", *(f"Effect {effect:g}" for effect in EFFECTS)], savings)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Note, Source
-from disbench.reports.statistics.intervals import Estimate, over_seeds, seeds_of
+from disbench.reports.statistics.intervals import Estimate, over_seeds, seeds_of, standard_error
 from disbench.reports.statistics.sequential import critical_values
 from disbench.reports.statistics.verdicts import Finding, Verdict
 from disbench.reports.study import Study
@@ -164,7 +164,7 @@ def mean_difference(study: Study | None, values: ArrayLike, tests: int = 1) -> E
     if plain.reason:
         return plain
     values = _finite(values)
-    below, above = stats.sem(values) * critical_values(
+    below, above = standard_error(values) * critical_values(
         values, study and study.results.stopping, tests
     )
     return Estimate(plain.value, plain.value - float(below), plain.value + float(above))

@@ -47,8 +47,13 @@ def over_seeds(values: ArrayLike, stopping: Stopping | None = None) -> Estimate:
         return Estimate(mean, reason=ONE_SEED)
     if np.ptp(values) <= _ROUNDING * np.abs(values).max():
         return Estimate(mean, reason=NO_SPREAD)
-    half = float(stats.t.isf(_tail(stopping), len(values) - 1) * stats.sem(values))
+    half = float(stats.t.isf(_tail(stopping), len(values) - 1) * standard_error(values))
     return Estimate(mean, mean - half, mean + half)
+
+
+def standard_error(values: np.ndarray) -> float:
+    """As scipy's `sem`, which takes a millisecond to check its arguments."""
+    return float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
 def _tail(stopping: Stopping | None) -> float:

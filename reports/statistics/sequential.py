@@ -12,7 +12,7 @@ from disbench.reports.statistics.intervals import LEVEL
 from disbench.storage.workspace.stopping import Stopping
 
 _HORIZON = 50  # seeds. A larger `max` must not put off the first decisions any further
-_SKEW_FACTOR = 3  # chosen with tools/simulate_stopping.py
+_SKEW_FACTOR, _LARGEST_SKEW = 3, 8  # chosen with tools/simulate_stopping.py
 
 
 def spent_error(stopping: Stopping, seeds: int) -> float:
@@ -45,6 +45,8 @@ def critical_values(
         return quantiles
     # Johnson's (1978) term for skew γ is γ(2z² + 1) / 6√n. It only ever widens here, on the side
     # of the long tail. A sample understates a large skew, so γ is taken as 3g² for its skew g.
+    # The limit keeps one outlier from holding off a decision for ever.
     skew = stats.skew(values, axis=-1, bias=False)
     per_skew = (2 * stats.norm.isf(tail) ** 2 + 1) / (6 * np.sqrt(seeds))
-    return np.asarray(quantiles + per_skew * _SKEW_FACTOR * np.maximum([-skew, skew], 0) ** 2)
+    assumed = np.minimum(_SKEW_FACTOR * np.maximum([-skew, skew], 0) ** 2, _LARGEST_SKEW)
+    return np.asarray(quantiles + per_skew * assumed)

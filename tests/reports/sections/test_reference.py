@@ -67,7 +67,7 @@ def test_the_seeds_that_choose_a_strength_are_not_tested(rule, tested):
         values_of(results, f"{tested} and {each}")
         for each in ("method == 'mine'", "strength == 16")
     )
-    assert (found.chosen, found.outcome, len(found.runs)) == (("", "beta = 16"), "undecided", 40)
+    assert (found.chosen, found.seeds, len(found.runs)) == (("", "beta = 16"), len(ours), 40)
     assert found.estimate.value == pytest.approx((ours - theirs).mean())
 
 
