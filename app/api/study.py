@@ -24,6 +24,7 @@ from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.definition import Member
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import is_published
+from disbench.studies.dispatch.imported_runs import with_imported_runs
 from disbench.studies.errors import SchedulerUnavailable
 from disbench.studies.launch import launch
 from disbench.studies.planning import study_file
@@ -46,7 +47,7 @@ class Study:
         self._plan, self._workspace = plan, workspace
 
     def __repr__(self) -> str:
-        runs = count(len(self._members()), "run")
+        runs = count(len(self._plan.runs), "run")
         return f"<Study {self.name}: {runs}, in {self._workspace.root}>"
 
     @property
@@ -131,7 +132,8 @@ class Study:
         return write_study_report(self._workspace, self.name, None if out is None else Path(out))
 
     def _members(self) -> list[Member]:
-        return plan_so_far(self._plan, self._workspace).runs
+        """With the runs that waves of seeds and bundles have added."""
+        return with_imported_runs(plan_so_far(self._plan, self._workspace), self._workspace).runs
 
     def _require_stored(self) -> None:
         """The workspace may hold other content under this name, after `set` or an edit."""

@@ -12,7 +12,7 @@ from disbench.reports.statistics.intervals import LEVEL
 from disbench.storage.workspace.stopping import Stopping
 
 _HORIZON = 50  # seeds. A larger `max` must not put off the first decisions any further
-_SKEW_FACTOR, _LARGEST_SKEW = 3, 5  # chosen with tools/simulate_stopping.py
+_SKEW_FACTOR, _LARGEST_SKEW = 3, 6  # chosen with tools/simulate_stopping.py
 
 
 def spent_error(stopping: Stopping, seeds: int) -> float:

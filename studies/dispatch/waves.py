@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
+from disbench.storage.index.members import stored_members
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.definition import Definition, Member
 from disbench.storage.workspace.folder import Workspace
@@ -129,19 +130,12 @@ def with_earlier_waves(
             settings[key].seeds |= before.seeds & allowed_seeds(planned, key, planned.max)
     runs = runs_of(settings)
     stopping = planned.model_copy(update={"waves": [len(runs)]})
-    if stored:
-        stopping.contrasts, stopping.is_open = stored.contrasts, stored.is_open
+    if stored and stored.basis == planned.basis:  # the study file says what it said
+        stopping = stored
+    elif stored:
+        stopping.contrasts = stored.contrasts
         stopping.waves = stored.waves + [len(runs)] * ([len(runs)] != stored.waves[-1:])
         stopping.earlier = stored.earlier + [stored.rule] * (stored.rule != planned.rule)
     elif len(runs) > planned.waves[0]:
         stopping.earlier = ["a fixed number of seeds"]
-    definition = definition.model_copy(update={"stopping": stopping})
-    stopping.is_open |= definition.digest(runs) != study.digest
-    return definition, runs
-
-
-def stored_members(study: StudyView) -> list[Member]:
-    tables = t.study_runs.c, t.runs.c
-    columns = (next(c[name] for c in tables if name in c) for name in Member.model_fields)
-    rows = study.db.execute(study.select(*columns).order_by(t.study_runs.c.position))
-    return [Member.model_validate(row) for row in rows.mappings()]
+    return definition.model_copy(update={"stopping": stopping}), runs

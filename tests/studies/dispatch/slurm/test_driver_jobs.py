@@ -149,7 +149,10 @@ def test_driver_jobs_add_the_waves_of_seeds_and_then_report(workspace, cluster, 
         jobs = "SELECT job_id, scheduler_id FROM jobs WHERE closed_at IS NULL"
         for job_id, key in rows(workspace, jobs):
             folder = JobFolder(workspace, job_id)
-            do_job(folder, folder.read_spec().model_copy(update={"device": "cpu"}))
+            do_job(
+                folder,
+                folder.read_spec().model_copy(update={"device": "cpu", "software": None}),
+            )
             cluster.queue[key][0] = "COMPLETED"
         run_next(workspace, cluster, DRIVER)
     assert len(reports) == 1 and not load_sweep(workspace, "tiny").detached
