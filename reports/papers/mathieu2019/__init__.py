@@ -6,5 +6,6 @@ from disbench.reports.papers.paper import Paper
 PAPER = Paper(
     citation="Mathieu et al. 2019",
     judges=claims.JUDGES,
+    scale=claims.SCALE,
     sections=[priors, aggregate_posterior, sparsity],
 )

@@ -59,7 +59,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         panels = {
             run_id: panel
             for run_id in part.runs.index
-            if (panel := _panel(study.results.files.representation(run_id)))
+            if (panel := _panel(study.results.files.excerpt(run_id)))
         }
         if not panels:
             text = f"{part.title}: not shown, because no run has stored means and variances."

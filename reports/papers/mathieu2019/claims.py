@@ -1,49 +1,68 @@
-"""The claims of Mathieu et al., section 6. See docs/reference/claims/mathieu2019.md."""
+"""The claims of Mathieu et al., section 6 and appendix C. See docs/reference/claims/mathieu2019.md."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
 
+from disbench.reports.papers.mathieu2019 import needs
 from disbench.reports.papers.mathieu2019.decomposition import (
     LOSS,
     SCORE,
     matched_gains,
     prior_parts,
 )
-from disbench.reports.papers.paper import ClaimTest
-from disbench.reports.statistics.contrasts import Part, by_seed, differences, end_to_end, smallest
-from disbench.reports.statistics.intervals import Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, above, below
+from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.paper import ClaimTest, Need, Scale
+from disbench.reports.statistics.contrasts import (
+    Part,
+    by_seed,
+    differences,
+    end_to_end,
+    mean_difference,
+    shared_seeds,
+    smallest,
+)
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.statistics.verdicts import Finding, Judge, above, below
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
 NEARLY_NORMAL = 100  # degrees of freedom
 SMALL_SHARE = 0.25  # of what β costs
-SPARSITY = "hoyer_sparsity"
+LARGE_BIAS = 1  # nats
+SPARSITY, BIAS = "hoyer_sparsity", "minibatch_entropy_bias"
+SCALE = Scale(64, 230_400, 100, ["mathieu"], ["dsprites"])
+_CLUSTERS = Scale(None, 500, None, ["mlp"], ["pinwheel"])
+_SPARSITY = Scale(64, 38_150, 3, ["dcgan"], ["celeba"])
+_ANY = Scale(None, None, None)  # the paper says this of no one experiment
+_WEIGHTS = ["alpha", "beta"]
 
 
 def _anisotropic_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SCORE, LOSS]):
         normal = part.runs[part.runs["prior"] == "normal"]
         for label, own in part.runs[part.runs["prior"] == "anisotropic"].groupby("label"):
-            yield from _at_matched_loss(part, label, own, normal, "the isotropic prior's")
+            yield from _at_matched_loss(study, part, label, own, normal, "the isotropic prior's")
 
 
 def _learned_variances(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SCORE, LOSS]):
         for label, own in part.runs[part.runs["prior"] == "anisotropic"].groupby("unlearned"):
             learned, fixed = own[own["learned"]], own[~own["learned"]]
-            yield from _at_matched_loss(part, label, learned, fixed, "that with fixed variances")
+            baseline = "that with fixed variances"
+            yield from _at_matched_loss(study, part, label, learned, fixed, baseline)
 
 
 def _at_matched_loss(
-    part: Part, label: str, first: pd.DataFrame, second: pd.DataFrame, baseline: str
+    study: Study, part: Part, label: str, first: pd.DataFrame, second: pd.DataFrame, baseline: str
 ) -> Iterator[Finding]:
     if first.empty or second.empty:
         return
-    gains = by_seed(matched_gains(first, second))
-    estimate = over_seeds(gains)
+    both = replace(part, runs=pd.concat([first, second]))
+    seeds = shared_seeds(study, both.runs)["seed"]
+    gains = by_seed(matched_gains(first[first["seed"].isin(seeds)], second))
+    estimate = mean_difference(study, gains)
     apart = int(gains.isna().sum())
     if 2 * apart > len(gains):
         estimate = Estimate(
@@ -55,7 +74,6 @@ def _at_matched_loss(
     if first["alpha"].nunique() > 1:
         label += "; mean over α"
     effect = f"FactorVAE score minus {baseline}, at equal reconstruction loss"
-    both = replace(part, runs=pd.concat([first, second]))
     yield both.finding(label, effect, estimate, above(estimate), [SCORE, LOSS])
 
 
@@ -68,11 +86,28 @@ def _student_prior(study: Study, claim: Claim) -> Iterator[Finding]:
             f"ν = {degrees.max():,.0f}": (degrees == degrees.max()) & (degrees >= NEARLY_NORMAL),
         }
         for name, rows in baselines.items():
-            pairs = differences(heavy, part.runs[rows], SCORE, ["alpha", "beta"])
+            pairs = differences(heavy, part.runs[rows], SCORE, _WEIGHTS)
             if len(pairs):
                 scope = f"against {name}; mean over ν < {NEARLY_NORMAL} and the shared weights"
-                yield from _rises(part, scope, "gain in FactorVAE score", pairs, SCORE)
+                shared = (
+                    part.runs[rows].set_index(_WEIGHTS).index.isin(heavy.set_index(_WEIGHTS).index)
+                )
+                own = replace(part, runs=pd.concat([heavy, part.runs[rows][shared]]))
+                yield from _rises(study, own, scope, "gain in FactorVAE score", pairs, SCORE)
                 break
+
+
+def _very_heavy_tails(study: Study, claim: Claim) -> Iterator[Finding]:
+    for part in prior_parts(study, [SCORE]):
+        runs = part.runs[part.runs["degrees"] < NEARLY_NORMAL]
+        if runs["degrees"].nunique() < 2:
+            continue
+        (least, heaviest), *others = runs.groupby("degrees")
+        losses = [by_seed(differences(heaviest, own, SCORE, _WEIGHTS)) for _, own in others]
+        estimate = -smallest(losses, study)
+        effect = f"FactorVAE score at the best larger ν, minus that at ν = {least:g}"
+        own = replace(part, runs=runs)
+        yield own.finding(f"ν < {NEARLY_NORMAL}", effect, estimate, above(estimate), [SCORE])
 
 
 def _beta_alone(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -82,7 +117,7 @@ def _beta_alone(study: Study, claim: Claim) -> Iterator[Finding]:
         if runs["beta"].nunique() < 2:
             continue
         (least, baseline), *larger = runs.groupby("beta")
-        estimate = -smallest([differences(baseline, own, SCORE, []) for _, own in larger])
+        estimate = -smallest([differences(baseline, own, SCORE, []) for _, own in larger], study)
         effect = f"largest gain in FactorVAE score of any β over β = {least:g}"
         verdict = below(estimate, claim.margin)
         yield replace(part, runs=runs).finding("normal prior", effect, estimate, verdict, [SCORE])
@@ -92,14 +127,14 @@ def _alpha_matches_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, ["mmd"]):
         pairs = end_to_end(part.runs, "mmd", "alpha", ["label", "beta"])
         effect = "fall in squared MMD from the smallest α to the largest"
-        yield from _rises(part, "mean over β and priors", effect, -pairs, "mmd")
+        yield from _rises(study, part, "mean over β and priors", effect, -pairs, "mmd")
 
 
 def _beta_adds_overlap(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, ["kl"]):
         pairs = end_to_end(part.runs.query("prior == 'mixture'"), "kl", "beta", ["label", "alpha"])
         effect = "fall in KL from the smallest β to the largest (nats)"
-        yield from _rises(part, "mean over α and mixture priors", effect, -pairs, "kl")
+        yield from _rises(study, part, "mean over α and mixture priors", effect, -pairs, "kl")
 
 
 def _large_beta(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -108,7 +143,8 @@ def _large_beta(study: Study, claim: Claim) -> Iterator[Finding]:
             if runs["beta"].nunique() < 2:
                 continue
             *smaller, (most, largest) = runs.groupby("beta")
-            estimate = -smallest([differences(own, largest, "mmd", []) for _, own in smaller])
+            rises = [differences(own, largest, "mmd", []) for _, own in smaller]
+            estimate = -smallest(rises, study)
             effect = f"squared MMD at β = {most:g}, minus that at the best smaller β"
             own = replace(part, runs=runs)
             yield own.finding(f"{label}; α = 0", effect, estimate, above(estimate), ["mmd"])
@@ -118,14 +154,18 @@ def _sparse_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SPARSITY]):
         pairs = _against_gaussian(part.runs, SPARSITY)
         effect = "Hoyer sparsity minus the Gaussian prior's"
-        yield from _rises(part, "mean over α, β and γ > 0", effect, pairs, SPARSITY)
+        yield from _rises(study, part, "mean over α, β and γ > 0", effect, pairs, SPARSITY)
 
 
 def _alpha_adds_sparsity(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SPARSITY]):
         pairs = _along_alpha(part.runs, SPARSITY)
         effect = "gain in Hoyer sparsity from the smallest α to the largest"
-        yield from _rises(part, "mean over β and γ > 0", effect, pairs, SPARSITY)
+        sparse = part.runs[part.runs["gamma"] > 0]
+        ends = sparse[sparse["alpha"].isin(sparse["alpha"].agg(["min", "max"]))]
+        yield from _rises(
+            study, replace(part, runs=ends), "mean over β and γ > 0", effect, pairs, SPARSITY
+        )
 
 
 def _sparsity_is_cheap(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -140,39 +180,64 @@ def _sparsity_is_cheap(study: Study, claim: Claim) -> Iterator[Finding]:
             continue
         of_beta, of_prior, of_alpha = map(by_seed, costs)
         allowed = SMALL_SHARE * of_beta
-        estimate = smallest([allowed - of_prior, allowed - of_alpha, allowed])
+        estimate = smallest([allowed - of_prior, allowed - of_alpha, allowed], study)
         effect = (
             f"reconstruction loss to spare (nats): {SMALL_SHARE:.0%} of the loss that a high β "
             "adds, minus the most that the sparse prior or a high α adds"
         )
-        yield part.finding("mean over the other weights", effect, estimate, above(estimate), [LOSS])
+        own = replace(part, runs=runs)
+        yield own.finding("mean over the other weights", effect, estimate, above(estimate), [LOSS])
+
+
+def _entropy_bias(study: Study, claim: Claim) -> Iterator[Finding]:
+    for part in prior_parts(study, [BIAS]):
+        runs = part.runs[part.runs["prior"] == "normal"].query("alpha == 0")
+        # The weakest β gives the sharpest posteriors, which the appendix presumes.
+        own = replace(part, runs=runs[runs["beta"] == runs["beta"].min()])
+        if len(own.runs):
+            estimate = mean_difference(study, own.runs.groupby("seed")[BIAS].mean())
+            effect = f"error of the minibatch estimate of H[q(z)], against {LARGE_BIAS} nat"
+            scope = f"normal prior, β = {own.runs['beta'].iloc[0]:g}"
+            yield own.finding(scope, effect, estimate, above(estimate, LARGE_BIAS), [BIAS])
 
 
 def _against_gaussian(runs: pd.DataFrame, score: str) -> pd.Series:
     # γ = 0 comes first: like the sparse prior, and unlike `normal`, it trains on a sampled KL.
     gaussian = runs["gamma"] == 0 if (runs["gamma"] == 0).any() else runs["prior"] == "normal"
-    return differences(runs[runs["gamma"] > 0], runs[gaussian], score, ["alpha", "beta"])
+    return differences(runs[runs["gamma"] > 0], runs[gaussian], score, _WEIGHTS)
 
 
 def _along_alpha(runs: pd.DataFrame, score: str) -> pd.Series:
     return end_to_end(runs[runs["gamma"] > 0], score, "alpha", ["label", "beta"])
 
 
-def _rises(part: Part, scope: str, effect: str, pairs: pd.Series, score: str) -> Iterator[Finding]:
+def _rises(
+    study: Study, part: Part, scope: str, effect: str, pairs: pd.Series, score: str
+) -> Iterator[Finding]:
     if len(pairs):
-        estimate = over_seeds(by_seed(pairs))
+        estimate = mean_difference(study, by_seed(pairs))
         yield part.finding(scope, effect, estimate, above(estimate), [score])
 
 
+def _test(judge: Judge, scale: Scale, *own_needs: Need) -> ClaimTest:
+    return ClaimTest(judge, own_needs, is_difference=True, scale=scale)
+
+
+_ON_AXES = (SCALE, NO_COLLAPSE, needs.ROOM_TO_GAIN)
 JUDGES = {
-    "anisotropic_prior_disentangles": ClaimTest(_anisotropic_prior),
-    "learned_variances_help": ClaimTest(_learned_variances),
-    "student_prior_disentangles": ClaimTest(_student_prior),
-    "beta_alone_does_not_disentangle": ClaimTest(_beta_alone),
-    "alpha_matches_prior": ClaimTest(_alpha_matches_prior),
-    "beta_adds_overlap": ClaimTest(_beta_adds_overlap),
-    "large_beta_mismatches_prior": ClaimTest(_large_beta),
-    "sparse_prior_sparsifies": ClaimTest(_sparse_prior),
-    "alpha_adds_sparsity": ClaimTest(_alpha_adds_sparsity),
-    "sparsity_is_cheap": ClaimTest(_sparsity_is_cheap),
+    "anisotropic_prior_disentangles": _test(_anisotropic_prior, *_ON_AXES),
+    "learned_variances_help": _test(_learned_variances, *_ON_AXES),
+    "student_prior_disentangles": _test(_student_prior, *_ON_AXES),
+    "very_heavy_tails_drop": _test(_very_heavy_tails, *_ON_AXES, needs.CAUCHY),
+    "beta_alone_does_not_disentangle": _test(_beta_alone, *_ON_AXES, needs.BETA_WORKED),
+    "alpha_matches_prior": ClaimTest(_alpha_matches_prior, is_check=True, scale=_ANY),
+    "beta_adds_overlap": ClaimTest(_beta_adds_overlap, is_check=True, scale=_CLUSTERS),
+    # Collapse is the very thing that this claim is about.
+    "large_beta_mismatches_prior": _test(_large_beta, _CLUSTERS, needs.BETA_WORKED),
+    "sparse_prior_sparsifies": _test(_sparse_prior, _SPARSITY, NO_COLLAPSE),
+    "alpha_adds_sparsity": _test(_alpha_adds_sparsity, _SPARSITY, NO_COLLAPSE, needs.ALPHA_WORKED),
+    "sparsity_is_cheap": _test(
+        _sparsity_is_cheap, _SPARSITY, NO_COLLAPSE, needs.ALPHA_WORKED, needs.BETA_WORKED
+    ),
+    "minibatch_entropy_is_biased": _test(_entropy_bias, _ANY, NO_COLLAPSE, needs.SMALL_BATCH),
 }

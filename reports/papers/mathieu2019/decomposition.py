@@ -15,19 +15,30 @@ LOSS = "reconstruction_loss"
 
 
 def prior_parts(study: Study, scores: Sequence[str], *, any_method: bool = False) -> list[Part]:
-    """Parts in which only the prior, α and β vary; none if no run has the first score.
+    """Parts in which only the prior, α and β vary; none if no run has the first score."""
+    wanted = study.runs["method"].isin(METHODS) | any_method
+    if not wanted.any() or (scores and study.score(scores[0])[wanted].isna().all()):
+        return []
+    runs = in_papers_terms(study, scores)
+    weighted = runs["method"] == "alpha_beta_vae"
+    axes = [axis for axis in study.axes if axis.startswith("prior.")]
+    # In a method of neither kind, `method.beta` would be an axis like any other.
+    own_beta = (study.runs.get("method.beta", "") != "") & wanted & ~weighted
+    compared = ["prior", *axes, *([] if own_beta.any() else ["method.beta"])]
+    return list(split(study, runs[wanted], compared))
+
+
+def in_papers_terms(study: Study, scores: Sequence[str]) -> pd.DataFrame:
+    """Every run with its scores, weights and prior.
 
     `prior` is the prior's name, and `label` adds its settings that vary. `unlearned` is the label
     without the setting `learned`. For other methods than METHODS, `beta` holds the strength.
     """
-    wanted = study.runs["method"].isin(METHODS) | any_method
-    if not wanted.any() or (scores and study.score(scores[0])[wanted].isna().all()):
-        return []
     runs = scored_runs(study, scores)
     weighted = runs["method"] == "alpha_beta_vae"
     names = study.setting("prior", "normal").astype(str)
     axes = [axis for axis in study.axes if axis.startswith("prior.")]
-    runs = runs.assign(
+    return runs.assign(
         alpha=runs["strength"].where(weighted, 0.0),
         beta=numbers(study, "method.beta", 1).where(weighted, runs["strength"]),
         prior=names,
@@ -37,10 +48,6 @@ def prior_parts(study: Study, scores: Sequence[str], *, any_method: bool = False
         degrees=numbers(study, "prior.degrees").where(names == "student_t"),
         gamma=numbers(study, "prior.gamma").where(names == "sparse"),
     )
-    # In a method of neither kind, `method.beta` would be an axis like any other.
-    own_beta = (study.runs.get("method.beta", "") != "") & wanted & ~weighted
-    compared = ["prior", *axes, *([] if own_beta.any() else ["method.beta"])]
-    return list(split(study, runs[wanted], compared))
 
 
 def _labels(study: Study, names: pd.Series, axes: Sequence[str]) -> pd.Series:

@@ -2,32 +2,66 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
-from disbench.reports.papers.paper import ClaimTest
+from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.paper import ClaimTest, Need, Scale
+from disbench.reports.papers.scale import data_of
 from disbench.reports.papers.yang2020.correlated_noise import AXIS, with_rho
 from disbench.reports.statistics.contrasts import (
     by_seed_and_setting,
     complete,
+    critical_value,
     lacking_text,
+    mean_difference,
     pooled_text,
 )
-from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, below, within
+from disbench.reports.statistics.intervals import Estimate, over_seeds
+from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
+SCALE = Scale(64, 300_000, 10, ["locatello"], ["dsprites", "smallnorb", "cars3d"])
+MIN_MIG = 0.05  # below this, there is next to nothing to lose
+PLAIN = ("beta_vae", "factor_vae")
+LOSS, KL, TC = "reconstruction_loss", "kl_diagonal", "monte_carlo_tc"
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """One method on one dataset, at ρ = 0 and at the largest ρ planned."""
+
+    study: Study
+    runs: pd.DataFrame
+    rho: float
+
+    def paired(self, score: str, representation: str = "mean") -> tuple[pd.Series, pd.Series]:
+        return _paired(self.study, self.runs, self.study.score(score, representation), self.rho)
+
+    def change(self, score: str, representation: str = "mean") -> pd.Series:
+        before, after = self.paired(score, representation)
+        return after - before
+
+    def finding(
+        self, score: str, effect: str, estimate: Estimate, verdict: Verdict, remark: str = ""
+    ) -> Finding:
+        study, (dataset, method) = self.study, self.runs[["dataset", "method"]].iloc[0]
+        pooled = pooled_text(study, self.runs, but=[AXIS])
+        gaps = lacking_text(study.score(score)[self.runs.index].isna())
+        words = [study.method_label(method), f"ρ = {self.rho:g} against 0", pooled, gaps]
+        scope = "; ".join(filter(None, [", ".join(filter(None, words)), remark]))
+        return Finding(dataset, scope, effect, estimate, verdict, [score], self.runs.index)
+
 
 def _lowers_mig(study: Study, claim: Claim) -> Iterator[Finding]:
-    methods = ("beta_vae", "factor_vae", "beta_tc_vae")
-    for dataset, scope, before, after in _comparisons(study, with_rho(study), methods, "mig"):
-        estimate = over_seeds(after - before)
-        yield Finding(dataset, scope, "change in MIG", estimate, below(estimate), ["mig"])
+    for each in _comparisons(study, with_rho(study), (*PLAIN, "beta_tc_vae"), "mig"):
+        estimate = mean_difference(study, each.change("mig"))
+        yield each.finding("mig", "change in MIG", estimate, below(estimate))
 
 
 def _keeps(score: str, study: Study, claim: Claim) -> Iterator[Finding]:
@@ -35,26 +69,52 @@ def _keeps(score: str, study: Study, claim: Claim) -> Iterator[Finding]:
     runs = with_rho(study)
     runs = runs[(runs["method"] != "beta_vae") | (runs["strength"] == 1)]  # the plain VAE
     effect = f"change in {study.score_label(score)}, as a fraction of its value at ρ = 0"
-    for dataset, scope, *pairs in _comparisons(study, runs, ("beta_vae", "factor_vae"), score):
-        estimate = relative_change(*pairs)
-        yield Finding(dataset, scope, effect, estimate, within(estimate, claim.margin), [score])
+    for each in _comparisons(study, runs, PLAIN, score):
+        before, after = each.paired(score)
+        estimate = relative_change(before, after, study)
+        remark = "" if score == TC else _true_changes(each)
+        yield each.finding(score, effect, estimate, within(estimate, claim.margin), remark)
+        if score == TC:
+            yield _true_tc(each, before, claim.margin)
+
+
+def _true_changes(each: _Comparison) -> str:
+    """The loss leaves out what correlated noise adds to the KL, so its terms alone mislead."""
+    kl, elbo = (each.change(score).mean() for score in ("kl", "elbo"))
+    if math.isnan(kl + elbo):
+        return ""
+    return f"the true KL changed by {kl:+.1f} nats, and the ELBO by {elbo:+.1f}"
+
+
+def _true_tc(each: _Comparison, papers: pd.Series, margin: float) -> Finding:
+    """The paper's estimator assumes diagonal densities, and so cannot see the noise's own TC."""
+    change = each.change("gaussian_tc", "sampled").reindex(papers.index)
+    estimate = relative_change(papers[change.notna()], (papers + change).dropna(), each.study)
+    effect = "change in the samples' Gaussian TC, as a fraction of the Monte Carlo TC at ρ = 0"
+    finding = each.finding("gaussian_tc", effect, estimate, within(estimate, margin))
+    if papers.empty or change.notna().any():
+        return finding
+    return finding.not_tested("no run has the metric gaussian_tc")
+
+
+def _trades(study: Study, claim: Claim) -> Iterator[Finding]:
+    for score, direction in ((LOSS, above), (KL, below), (TC, below)):
+        for each in _comparisons(study, with_rho(study), ["beta_tc_vae"], score):
+            estimate = mean_difference(study, each.change(score))
+            effect = f"change in {study.score_label(score)} (nats)"
+            yield each.finding(score, effect, estimate, direction(estimate))
 
 
 def _comparisons(
     study: Study, runs: pd.DataFrame, methods: Sequence[str], score: str
-) -> Iterator[tuple[str, str, pd.Series, pd.Series]]:
-    """For each dataset and method, the seeds' values at ρ = 0 and at the largest ρ planned."""
-    values = study.score(score)
-    if values.isna().all():
+) -> Iterator[_Comparison]:
+    if study.score(score).isna().all():
         return
-    for dataset, of_dataset in runs.groupby("dataset"):
+    for _, of_dataset in runs.groupby("dataset"):
         for method in methods:
             own = of_dataset[of_dataset["method"] == method]
             if own["rho"].min() == 0 and (rho := own["rho"].max()) > 0:
-                pooled = pooled_text(study, own, but=[AXIS])
-                gaps = lacking_text(values[own.index[own["rho"].isin([0, rho])]].isna())
-                words = [study.method_label(method), f"ρ = {rho:g} against 0", pooled, gaps]
-                yield dataset, ", ".join(filter(None, words)), *_paired(study, own, values, rho)
+                yield _Comparison(study, own[own["rho"].isin([0, rho])], rho)
 
 
 def _paired(
@@ -70,7 +130,7 @@ def _paired(
     return before, after
 
 
-def relative_change(before: ArrayLike, after: ArrayLike) -> Estimate:
+def relative_change(before: ArrayLike, after: ArrayLike, study: Study) -> Estimate:
     """The mean change over the size of the mean before, from a pair of values per seed.
 
     Fieller's interval holds each θ for which Student's test accepts that change − θ·before has
@@ -88,7 +148,7 @@ def relative_change(before: ArrayLike, after: ArrayLike) -> Estimate:
     if plain.reason:
         return Estimate(value, reason=plain.reason)
     means = np.array([base.mean(), change.mean()])
-    t = stats.t.ppf((1 + LEVEL) / 2, len(base) - 1)
+    t = critical_value(study, change)
     # The ends are the roots of a·θ² − 2b·θ + c.
     (a, b), (_, c) = np.outer(means, means) - t**2 * np.cov(base, change) / len(base)
     if a <= 0:
@@ -97,9 +157,45 @@ def relative_change(before: ArrayLike, after: ArrayLike) -> Estimate:
     return Estimate(value, float((b - half) / a), float((b + half) / a))
 
 
+def _little_to_lose(study: Study, runs: pd.DataFrame) -> str | None:
+    independent = runs.index[with_rho(study)["rho"][runs.index] == 0]
+    if (mig := study.score("mig")[independent].mean()) < MIN_MIG:
+        return f"MIG is only {mig:.3f} with independent noise, so it has no room to fall"
+    return None
+
+
+def _other_images(study: Study, runs: pd.DataFrame) -> str | None:
+    data = data_of(study, runs)
+    if not data["source"].isin(["dsprites", "sprites"]).all():
+        return "the paper claims this only of dSprites"
+    if (side := data["pixels"].min()) < 64:
+        # The noise moves the true KL by the same 9 nats, whatever the size of the loss.
+        return f"the images have {side:.0f} pixels a side, which makes the losses far smaller"
+    return None
+
+
+def _other_correlation(study: Study, runs: pd.DataFrame) -> str | None:
+    rho = with_rho(study)["rho"][runs.index].max()
+    return None if math.isclose(rho, 0.9) else f"ρ is {rho:g}, and the paper's is 0.9"
+
+
+_PAPERS_RHO = Need("ρ is the paper's 0.9", _other_correlation)
+_ON_SPRITES = [NO_COLLAPSE, _PAPERS_RHO, Need("the images are sprites of 64×64", _other_images)]
+_FIGURE_2 = replace(SCALE, datasets=["dsprites"])
+
+
+def _of_figure_2(judge: Judge) -> ClaimTest:
+    return ClaimTest(judge, _ON_SPRITES, is_difference=True, scale=_FIGURE_2)
+
+
 JUDGES = {
-    "correlated_noise_lowers_mig": ClaimTest(_lowers_mig),
-    "correlated_noise_keeps_reconstruction": ClaimTest(partial(_keeps, "reconstruction_loss")),
-    "correlated_noise_keeps_kl": ClaimTest(partial(_keeps, "kl_diagonal")),
-    "correlated_noise_keeps_tc": ClaimTest(partial(_keeps, "monte_carlo_tc")),
+    "correlated_noise_lowers_mig": ClaimTest(
+        _lowers_mig,
+        [NO_COLLAPSE, Need(f"MIG is at least {MIN_MIG} with independent noise", _little_to_lose)],
+        is_difference=True,
+    ),
+    "correlated_noise_keeps_reconstruction": _of_figure_2(partial(_keeps, LOSS)),
+    "correlated_noise_keeps_kl": _of_figure_2(partial(_keeps, KL)),
+    "correlated_noise_keeps_tc": _of_figure_2(partial(_keeps, TC)),
+    "correlated_noise_moves_tc_vae": _of_figure_2(_trades),
 }

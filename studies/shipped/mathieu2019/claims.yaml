@@ -4,6 +4,8 @@ learned_variances_help:
   statement: Learning the anisotropic prior's variances raises that score further.
 student_prior_disentangles:
   statement: A Student-t prior has a higher FactorVAE score than the normal one.
+very_heavy_tails_drop:
+  statement: Under a Student-t prior, the FactorVAE score drops again at very low ν.
 beta_alone_does_not_disentangle:
   statement: Under the isotropic prior, raising β does not improve the FactorVAE score.
   margin: 0.05
@@ -19,3 +21,5 @@ alpha_adds_sparsity:
   statement: Under a sparse prior, raising α makes the codes sparser.
 sparsity_is_cheap:
   statement: The sparse prior and α each cost little reconstruction, compared with β.
+minibatch_entropy_is_biased:
+  statement: With a small batch, the usual estimate of the aggregate posterior's entropy is far too high.

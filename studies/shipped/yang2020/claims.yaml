@@ -16,3 +16,7 @@ correlated_noise_keeps_tc:
     Correlated posterior noise leaves the total correlation of the VAE and FactorVAE nearly
     unchanged, where studied.
   margin: 0.1
+correlated_noise_moves_tc_vae:
+  statement: >-
+    β-TCVAE is the exception: correlated noise raises its reconstruction loss, and lowers its KL term
+    and total correlation.

@@ -1,0 +1,58 @@
+"""What fair tests of the claims of Mathieu et al. need."""
+
+import math
+from functools import partial
+
+import pandas as pd
+
+from disbench.reports.papers.mathieu2019.decomposition import SCORE, in_papers_terms
+from disbench.reports.papers.paper import Need
+from disbench.reports.statistics.contrasts import end_to_end
+from disbench.reports.study import Study
+
+CEILING = 0.95  # of the FactorVAE score
+
+
+def _did_not_fall(
+    score: str, weight: str, other: str, study: Study, runs: pd.DataFrame
+) -> str | None:
+    own = in_papers_terms(study, [score]).loc[runs.index]
+    change = end_to_end(own, score, weight, ["label", other]).median()
+    letter = {"alpha": "α", "beta": "β"}[weight]
+    if math.isnan(change):
+        return f"nothing shows whether {letter} lowered its own term (add the score {score})"
+    return None if change < 0 else f"raising {letter} did not lower the {study.score_label(score)}"
+
+
+def _at_ceiling(study: Study, runs: pd.DataFrame) -> str | None:
+    own = in_papers_terms(study, [SCORE]).loc[runs.index]
+    if own.groupby(["label", "alpha", "beta"])[SCORE].mean().min() > CEILING:
+        return f"every setting has a FactorVAE score above {CEILING}, so none can gain"
+    return None
+
+
+def _light_tails(study: Study, runs: pd.DataFrame) -> str | None:
+    least = in_papers_terms(study, [])["degrees"][runs.index].min()
+    return None if least <= 1 else f"the smallest ν is {least:g}, which may not be low enough"
+
+
+def _large_batch(study: Study, runs: pd.DataFrame) -> str | None:
+    """The estimate of I(x; z) goes wrong where a batch seldom holds two posteriors that overlap."""
+    batch = study.results.metrics.get("minibatch_entropy", {}).get("batch_size", 64)
+    kl = study.score("kl")[runs.index].median()
+    if math.isnan(kl):
+        return "nothing shows how much the codes hold (add the metric elbo)"
+    if isinstance(batch, int) and kl <= 2 * math.log(batch):
+        return f"the KL is only {kl:.1f} nats, so a batch of {batch} is not small for these codes"
+    return None
+
+
+ALPHA_WORKED = Need("the MMD fell as α grew", partial(_did_not_fall, "mmd", "alpha", "beta"))
+BETA_WORKED = Need("the KL fell as β grew", partial(_did_not_fall, "kl", "beta", "alpha"))
+ROOM_TO_GAIN = Need(f"some setting has a FactorVAE score below {CEILING}", _at_ceiling)
+CAUCHY = Need("to contradict it, ν goes down to 1", _light_tails, guards=["contradicted"])
+SMALL_BATCH = Need(
+    "to contradict it, the KL is over twice the log of the batch size",
+    _large_batch,
+    guards=["contradicted"],
+)
