@@ -1,4 +1,4 @@
-"""The claims of Mathieu et al., section 6 and appendix C. See docs/reference/claims/mathieu2019.md."""
+"""The claims of Mathieu et al., section 6 and appendix C."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -11,6 +11,7 @@ from disbench.reports.statistics.contrasts import end_to_end
 from disbench.reports.study import Study
 
 CEILING = 0.95  # of the FactorVAE score
+_TABLE_ROWS = 10_000
 
 
 def _did_not_fall(
@@ -36,14 +37,16 @@ def _light_tails(study: Study, runs: pd.DataFrame) -> str | None:
     return None if least <= 1 else f"the smallest ν is {least:g}, which may not be low enough"
 
 
-def _large_batch(study: Study, runs: pd.DataFrame) -> str | None:
-    """The estimate of I(x; z) goes wrong where a batch seldom holds two posteriors that overlap."""
+def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
+    """The error is small if a batch's posteriors overlap, and at most log(rows) − I(x; z)."""
     batch = study.results.metrics.get("minibatch_entropy", {}).get("batch_size", 64)
     kl = study.score("kl")[runs.index].median()
     if math.isnan(kl):
         return "nothing shows how much the codes hold (add the metric elbo)"
-    if isinstance(batch, int) and kl <= 2 * math.log(batch):
+    if isinstance(batch, int) and kl < math.log(batch) + 1:
         return f"the KL is only {kl:.1f} nats, so a batch of {batch} is not small for these codes"
+    if kl > math.log(_TABLE_ROWS) - 2:
+        return f"at a KL of {kl:.1f} nats, the {_TABLE_ROWS:,} stored rows cannot show a large error"
     return None
 
 
@@ -52,7 +55,8 @@ BETA_WORKED = Need("the KL fell as β grew", partial(_did_not_fall, "kl", "beta"
 ROOM_TO_GAIN = Need(f"some setting has a FactorVAE score below {CEILING}", _at_ceiling)
 CAUCHY = Need("to contradict it, ν goes down to 1", _light_tails, guards=["contradicted"])
 SMALL_BATCH = Need(
-    "to contradict it, the KL is over twice the log of the batch size",
-    _large_batch,
+    "to contradict it, the codes hold enough for the batch to be small, and not too much for the "
+    "stored rows",
+    _bias_cannot_show,
     guards=["contradicted"],
 )

@@ -7,10 +7,12 @@ import pytest
 
 from disbench.reports import papers
 from disbench.reports.papers import PAPERS, claims
-from disbench.reports.papers.paper import Paper
+from disbench.reports.papers.needs import NO_COLLAPSE, penalty_falls
+from disbench.reports.papers.paper import ClaimTest, Need, Paper, Scale
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.statistics.verdicts import Finding, above, below, overall, within
 from disbench.reports.study import Study
+from disbench.storage.workspace.declarations import Declarations, DatasetDeclaration
 from disbench.storage.workspace.definition import Claim
 from disbench.studies.planning.claims import known_claims
 from support.reports import data, make_results, words
@@ -29,7 +31,7 @@ def judges(monkeypatch):
         "open": lambda study, claim: [finding("a", 2, 1, 3), finding("b", 2, reason="one seed")],
         "silent": lambda study, claim: [],
     }
-    monkeypatch.setitem(PAPERS, "p", Paper("p", made_up, []))
+    monkeypatch.setitem(PAPERS, "p", Paper("p", {n: ClaimTest(j) for n, j in made_up.items()}, []))
 
 
 def section(*names, results=None, **fields):
@@ -65,16 +67,19 @@ def test_the_overall_verdict():
     yes, no, neither = finding("", 2, 1, 3), finding("", -2, -3, -1), finding("", 0, -1, 1)
     assert overall([yes, yes]) == "supported"
     assert overall([no, no, yes]) == "contradicted"
-    assert {overall(each) for each in ([], [yes, neither], [yes, no])} == {"inconclusive"}
+    assert {overall(each) for each in ([yes, neither], [yes, no])} == {"inconclusive"}
+    unfair = no.not_tested("training failed")
+    assert overall([unfair]) == "not tested"
+    assert overall([unfair, unfair, neither]) == "inconclusive"
 
 
 def test_tables_give_verdicts_effects_and_intervals(judges):
     note, glance, details, _ = shown = section("holds", "silent", "fails", "open", margin=0.05)
     assert "need not be the paper's" in note.text
     assert [row[2:] for row in glance.rows] == [
-        ["It holds.", "supported", "2 / 0 / 0"],
-        ["It fails.", "contradicted", "0 / 1 / 0"],
-        ["It open.", "inconclusive", "1 / 0 / 1"],
+        ["It holds.", "supported", "", "2 / 0 / 0"],
+        ["It fails.", "contradicted", "", "0 / 1 / 0"],
+        ["It open.", "inconclusive", "", "1 / 0 / 1"],
     ]
     assert details.rows[0] == ["1", "Rise in MIG", "a", "β-VAE", "supported", "2", "1 to 3", "0.05"]
     assert details.rows[-1][4:7] == ["inconclusive", "2", "one seed"]
@@ -88,7 +93,7 @@ def test_tables_give_verdicts_effects_and_intervals(judges):
 def test_a_claim_without_findings_shows_only_if_the_study_names_it(judges):
     assert section("silent", "forgotten") == []
     frame = data(section("silent", "forgotten", named=True), "claims")
-    assert set(frame["overall_verdict"]) == {"inconclusive"}
+    assert set(frame["overall_verdict"]) == {"not tested"}
     assert "results lack" in frame["reason"][0]
     assert "no test" in frame["reason"][1]
 
@@ -105,7 +110,7 @@ def test_an_unfinished_study_has_provisional_verdicts(judges):
 
 def test_many_tests_without_an_interval_share_a_row(monkeypatch):
     found = [finding("a", 2, 1, 3), *(finding("b", n, reason="one seed") for n in range(8))]
-    monkeypatch.setitem(PAPERS, "p", Paper("p", {"many": lambda study, claim: found}, []))
+    monkeypatch.setitem(PAPERS, "p", Paper("p", {"many": ClaimTest(lambda study, claim: found)}, []))
     _, verdicts, tests, _ = shown = section("many")
     assert verdicts.rows[0][-1] == "1 / 0 / 8"
     assert [row[2:5] for row in tests.rows] == [
@@ -113,3 +118,65 @@ def test_many_tests_without_an_interval_share_a_row(monkeypatch):
         ["b", "8 tests, listed in claims.csv", "inconclusive"],
     ]
     assert list(data(shown, "claims")["estimate"]) == [2, *range(8)]
+
+
+def test_an_unmet_need_gives_its_reason_and_a_check_supports_nothing(monkeypatch):
+    def judge(study, claim):
+        return [finding("a", -2, -3, -1), finding("b", 2, 1, 3)]
+
+    def on_a(study, runs):
+        return "β did nothing" if set(runs["dataset"]) == {"a"} else None
+
+    tests = {
+        "half": ClaimTest(judge, [Need("β works", on_a)]),
+        "none": ClaimTest(judge, [Need("luck", lambda study, runs: "no luck")]),
+        "guarded": ClaimTest(judge, [Need("luck", lambda *_: "no luck", guards=["supported"])]),
+        "check": ClaimTest(lambda study, claim: judge(study, claim)[1:], is_check=True),
+    }
+    monkeypatch.setitem(PAPERS, "p", Paper("p", tests, []))
+    shown = section("check", "half", "none", "guarded", results=make_results(datasets="ab"))
+    _, verdicts, checks, _, needs, _ = shown
+    assert [row[3:5] for row in [*verdicts.rows, *checks.rows]] == [
+        ["supported", "Not fair in 1 of 2 tests: β did nothing."],
+        ["not tested", "No luck."],
+        ["contradicted", "Not fair in 1 of 2 tests: no luck."],
+        ["check passed", ""],
+    ]
+    assert needs.rows == [["1", "β works."], ["2", "Luck."], ["3", "as above"]]
+    first = data(shown, "claims").iloc[0]
+    assert list(first[["verdict", "reason", "estimate"]]) == ["not tested", "β did nothing", -2]
+
+
+def test_a_verdict_says_how_the_scale_departs_from_the_papers(monkeypatch):
+    scale = Scale(64, 300_000, 3, ["locatello"], ["dsprites"])
+    test = ClaimTest(lambda study, claim: [finding("mine", 2, 1, 3)])
+    monkeypatch.setitem(PAPERS, "p", Paper("p", {"holds": test}, [], scale=scale))
+    results = make_results(datasets=["mine"])
+    stored = {"dataset": {"fingerprint": "f"}, "training": {"steps": 3000}}
+    results = replace(
+        results,
+        runs=results.runs.assign(stack_key="k"),
+        stack_settings={"k": stored | {"model": {"architecture": "mlp"}}},
+        declarations=Declarations(
+            datasets={"f": DatasetDeclaration(source="dsprites", shape=(1, 32, 32))}
+        ),
+    )
+    assert section("holds", results=results)[1].rows[0][4] == (
+        "Scale: 32 pixels a side (paper: 64); network mlp (paper: locatello); "
+        "3,000 steps (paper: 300,000)."
+    )
+
+
+def test_training_must_have_done_what_it_should():
+    results = make_results(methods=["beta_vae"], seeds=5, scores=["kl"])
+    study = Study(results)
+
+    def with_kl(values):
+        return Study(replace(results, scores=results.scores.assign(value=values)))
+
+    assert NO_COLLAPSE.unmet(with_kl([0.01] * 2 + [5] * 8), study.runs) is None
+    assert "3 of 10 runs collapsed" in NO_COLLAPSE.unmet(with_kl([0.01] * 3 + [5] * 7), study.runs)
+    assert "add the metric" in NO_COLLAPSE.unmet(with_kl(float("nan")), study.runs)
+    falls = penalty_falls("kl", "the KL", ["beta_vae"])
+    assert falls.unmet(with_kl([9] * 5 + [2, 2, 2, 2, 1000]), study.runs) is None
+    assert "rose from 2" in falls.unmet(with_kl([2] * 5 + [9] * 5), study.runs)

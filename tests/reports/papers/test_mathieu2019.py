@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -27,24 +30,88 @@ from support.planted_grids import (
 )
 from support.reports import data, make_results, words
 
+
+def with_kl(results):
+    """A KL that falls with β, as it does where training works."""
+    rows = results.runs[["run_id"]].assign(representation="mean", metric="kl", reason=None)
+    rows["value"] = 7 - 0.1 * results.runs.get("method.beta", results.runs["strength"])
+    others = results.scores[results.scores["metric"] != "kl"]
+    return replace(results, scores=pd.concat([others, rows], ignore_index=True))
+
+
+def with_score(results, name, change):
+    scores = results.scores
+    values = scores["value"].mask(scores["metric"] == name, change(scores["value"]))
+    return replace(results, scores=scores.assign(value=values))
+
+
+def on_axes(sign, **shape):
+    return with_kl(axes_study(sign, **shape))
+
+
+def on_sparsity(sign, **shape):
+    """α lowers the MMD whatever the sign."""
+    return with_kl(with_score(weights_study(SPARSE, sign, **shape), "mmd", lambda v: v * sign))
+
+
+def on_tails(sign, seeds=6, degrees=(1, 3, 9)):
+    setting = {"method": "beta_vae", "strength": 1, "prior": "student_t"}
+    runs = grid([setting | {"prior.degrees": each} for each in degrees], seeds)
+    lowest = runs["prior.degrees"] == degrees[0]
+    return with_kl(results_of(runs, factor_vae_score=0.7 - 0.1 * sign * lowest + noise(runs, 0.01)))
+
+
+def on_entropy(sign, seeds=6):
+    runs = grid([{"method": "beta_vae", "strength": beta} for beta in (1, 4)], seeds)
+    bias = (runs["strength"] == 1) * (1 + 0.5 * sign) + noise(runs, 0.01)
+    return with_kl(results_of(runs, minibatch_entropy_bias=bias))
+
+
 PLANTED = {
-    "anisotropic_prior_disentangles": axes_study,
-    "learned_variances_help": axes_study,
-    "student_prior_disentangles": axes_study,
-    "beta_alone_does_not_disentangle": axes_study,
-    "alpha_matches_prior": lambda sign: weights_study(MIXTURE, sign),
-    "beta_adds_overlap": lambda sign: weights_study(MIXTURE, sign),
-    "large_beta_mismatches_prior": lambda sign: weights_study(MIXTURE, sign),
-    "sparse_prior_sparsifies": lambda sign: weights_study(SPARSE, sign),
-    "alpha_adds_sparsity": lambda sign: weights_study(SPARSE, sign),
-    "sparsity_is_cheap": lambda sign: weights_study(SPARSE, sign),
+    "anisotropic_prior_disentangles": on_axes,
+    "learned_variances_help": on_axes,
+    "student_prior_disentangles": on_axes,
+    "very_heavy_tails_drop": on_tails,
+    "beta_alone_does_not_disentangle": on_axes,
+    "alpha_matches_prior": partial(weights_study, MIXTURE),
+    "beta_adds_overlap": partial(weights_study, MIXTURE),
+    "large_beta_mismatches_prior": lambda *sign, **shape: with_kl(
+        weights_study(MIXTURE, *sign, **shape)
+    ),
+    "sparse_prior_sparsifies": on_sparsity,
+    "alpha_adds_sparsity": on_sparsity,
+    "sparsity_is_cheap": on_sparsity,
+    "minibatch_entropy_is_biased": on_entropy,
 }
 
 
 @pytest.mark.parametrize("name", JUDGES)
-def test_a_planted_effect_is_supported_and_its_opposite_contradicted(name):
+def test_each_claim_can_have_every_verdict(name):
     assert set(verdicts(PLANTED[name](1), name)) == {"supported"}
     assert set(verdicts(PLANTED[name](-1), name)) == {"contradicted"}
+    assert set(verdicts(PLANTED[name](1, seeds=1), name)) == {"inconclusive"}
+    if not JUDGES[name].is_check:
+        collapsed = with_score(PLANTED[name](-1), "kl", lambda values: 0 * values)
+        assert set(verdicts(collapsed, name)) == {"not tested"}
+
+
+@pytest.mark.parametrize(
+    ("name", "results", "reason"),
+    [
+        ("very_heavy_tails_drop", on_tails(-1, degrees=(3, 9)), "the smallest ν is 3"),
+        ("alpha_adds_sparsity", with_kl(weights_study(SPARSE, -1)), "α did not lower the MMD"),
+        (
+            "student_prior_disentangles",
+            with_score(on_axes(-1), "factor_vae_score", lambda values: 0.9 + values / 10),
+            "none can gain",
+        ),
+        ("minibatch_entropy_is_biased", with_score(on_entropy(-1), "kl", np.sqrt), "not small"),
+        ("minibatch_entropy_is_biased", with_score(on_entropy(-1), "kl", np.exp), "stored rows"),
+    ],
+)
+def test_an_unfair_test_says_why(name, results, reason):
+    (finding,) = findings(results, name)
+    assert finding.verdict == "not tested" and reason in finding.unmet
 
 
 def test_every_claim_has_a_judge_that_ignores_other_studies():
@@ -77,7 +144,7 @@ def test_a_prior_that_only_moves_along_the_curve_is_seldom_supported(curve):
 
 
 def test_losses_that_do_not_overlap_are_inconclusive():
-    for finding in findings(axes_study(shift=500), "anisotropic_prior_disentangles"):
+    for finding in findings(on_axes(1, shift=500), "anisotropic_prior_disentangles"):
         assert finding.verdict == "inconclusive"
         assert "do not overlap in 6 of 6" in finding.estimate.reason
 
@@ -103,7 +170,7 @@ def test_the_student_prior_is_paired_with_a_baseline_that_trained_alike(steps, b
 def test_a_gain_at_a_middle_beta_counts(gain, verdict):
     runs = grid([{"method": "beta_vae", "strength": beta} for beta in (1, 4, 16)], 8)
     scores = 0.6 + gain * (runs["strength"] == 4) + noise(runs, 0.01)
-    results = results_of(runs, factor_vae_score=scores)
+    results = with_kl(results_of(runs, factor_vae_score=scores))
     assert verdicts(results, "beta_alone_does_not_disentangle") == [verdict]
 
 

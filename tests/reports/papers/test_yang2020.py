@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -10,11 +11,36 @@ from disbench.reports.papers.yang2020 import correlated_noise, infogan
 from disbench.reports.papers.yang2020.claims import JUDGES, relative_change
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import below, overall, within
+from disbench.reports.study import Study
 from disbench.studies.planning.claims import known_claims
-from support.follow_ups import RHO, Files, findings, yang_results
+from support.follow_ups import RHO, Files, findings, noise, yang_results
 from support.reports import blocks, data, drawn, make_results, words
 
-LOWERS = "correlated_noise_lowers_mig"
+LOWERS, KEEPS_TC = "correlated_noise_lowers_mig", "correlated_noise_keeps_tc"
+MOVES = "correlated_noise_moves_tc_vae"
+FIXED = Study(make_results())  # its seeds were chosen beforehand
+
+
+def scaled(results, metric, factor, only_correlated=True):
+    runs = results.runs[(results.runs[RHO] > 0) | (not only_correlated)]
+    rows = results.scores["run_id"].isin(runs["run_id"]) & (results.scores["metric"] == metric)
+    values = results.scores["value"].mask(rows, results.scores["value"] * factor)
+    return replace(results, scores=results.scores.assign(value=values))
+
+
+def with_sampled_tc(results, rise):
+    rows = results.runs.assign(representation="sampled", metric="gaussian_tc")
+    rows["value"] = 0.02 + rise * (rows[RHO] > 0) + noise(rows, 0.005)
+    return replace(results, scores=pd.concat([results.scores, rows[["run_id", *rows.columns[-3:]]]]))
+
+
+def as_claimed(name, sign=1, **shape):
+    """With `sign` -1, the opposite."""
+    if name == MOVES:
+        results = yang_results(change=-0.2 * sign, **shape)
+        return scaled(results, "reconstruction_loss", 1.6**sign)
+    results = yang_results(change=0.1 * (sign - 1), mig_change=-0.1 * sign, **shape)
+    return with_sampled_tc(results, 1 - sign)
 
 
 def test_every_claim_has_a_judge_that_needs_independent_and_correlated_noise():
@@ -24,12 +50,41 @@ def test_every_claim_has_a_judge_that_needs_independent_and_correlated_noise():
 
 
 @pytest.mark.parametrize("name", JUDGES)
-def test_planted_effects_are_supported_and_their_opposites_contradicted(name):
-    found = findings(JUDGES, name, yang_results())
-    assert len(found) == (3 if name == LOWERS else 2)
-    assert overall(found) == "supported"
-    opposite = yang_results(change=-0.2, mig_change=0.1)
-    assert overall(findings(JUDGES, name, opposite)) == "contradicted"
+def test_each_claim_can_have_every_verdict(name):
+    planted = {
+        "supported": as_claimed(name),
+        "contradicted": as_claimed(name, -1),
+        "inconclusive": as_claimed(name, seeds=1),
+        "not tested": scaled(as_claimed(name, -1), "kl_diagonal", 0, only_correlated=False),
+    }
+    assert [overall(findings(JUDGES, name, each)) for each in planted.values()] == list(planted)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_papers_estimator_alone_decides_nothing_about_tc(sign):
+    results = with_sampled_tc(yang_results(change=0.1 * (sign - 1)), 1 + sign)
+    assert overall(findings(JUDGES, KEEPS_TC, results)) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("name", "results", "reason"),
+    [
+        (LOWERS, scaled(yang_results(), "mig", 0.1, only_correlated=False), "no room to fall"),
+        (MOVES, yang_results(datasets=["cars3d"]), "only of dSprites"),
+        (MOVES, yang_results(rhos=(0, 0.1)), "ρ is 0.1"),
+    ],
+)
+def test_an_unfair_test_says_why(name, results, reason):
+    assert {(each.verdict, reason in each.unmet) for each in findings(JUDGES, name, results)} == {
+        ("not tested", True)
+    }
+
+
+def test_small_images_cannot_show_that_the_losses_stay():
+    results = yang_results(change=-0.3)
+    small = replace(results, runs=results.runs.assign(**{"dataset.resolution": 16}))
+    found = findings(JUDGES, "correlated_noise_keeps_reconstruction", small)
+    assert overall(found) == "not tested" and "16 pixels a side" in found[0].unmet
 
 
 def test_mig_is_compared_within_seeds_at_the_largest_rho_and_the_settings_with_both():
@@ -58,7 +113,7 @@ def test_a_relative_change_ends_where_students_test_rejects_it(sign):
     random = np.random.default_rng(0)
     before = random.normal(sign * 10, 2, 8)
     after = before + random.normal(1, 1, 8)
-    estimate = relative_change(before, after)
+    estimate = relative_change(before, after, FIXED)
     assert estimate.value == pytest.approx((after.mean() - before.mean()) / abs(before.mean()))
     assert estimate.low < estimate.value < estimate.high
     for end in (estimate.low, estimate.high):
@@ -76,7 +131,7 @@ def test_a_relative_change_ends_where_students_test_rejects_it(sign):
     ],
 )
 def test_a_relative_change_without_an_interval_says_why(before, after, reason):
-    estimate = relative_change(before, after)
+    estimate = relative_change(before, after, FIXED)
     assert reason in estimate.reason
     assert within(estimate, 0.1) == "inconclusive"
 
@@ -86,7 +141,7 @@ def test_null_data_are_seldom_supported():
     before, after = random.normal(10, 1, (400, 10)) + random.normal(0, 0.3, (2, 400, 10))
     assert np.mean([below(over_seeds(each)) == "supported" for each in after - before]) <= 0.05
     for shift in (-1, 1):  # the margin
-        changes = map(relative_change, before, after + shift)
+        changes = map(relative_change, before, after + shift, [FIXED] * 400)
         assert np.mean([within(each, 0.1) == "supported" for each in changes]) <= 0.05
 
 
