@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from disbench.api.run import Run, load_run
     from disbench.api.scores import score, score_encoder
     from disbench.api.sharing import export_bundle, import_bundle
+    from disbench.api.stored import write_report
     from disbench.api.study import IncompleteStudy, Study, load_study
     from disbench.benchmark.errors import InputError
     from disbench.storage.errors import StorageError
@@ -28,6 +29,7 @@ __all__ = [
     "query",
     "score",
     "score_encoder",
+    "write_report",
 ]
 
 

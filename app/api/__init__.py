@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         show_run,
         stored_name,
         study_statuses,
+        write_report,
         write_study_report,
     )
     from disbench.api.sweeps import cancel, retry

@@ -26,7 +26,9 @@ def data_of(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
         {
             "source": sources.where(sources.notna(), runs["dataset"]),
             "pixels": sides.astype(float).fillna(resolutions.astype(float)),
-            "images": fingerprints.map({k: each.images for k, each in declared.items()}).astype(float),
+            "images": fingerprints.map({k: each.images for k, each in declared.items()}).astype(
+                float
+            ),
         }
     )
 

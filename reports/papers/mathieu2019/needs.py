@@ -46,7 +46,9 @@ def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
     if isinstance(batch, int) and kl < math.log(batch) + 1:
         return f"the KL is only {kl:.1f} nats, so a batch of {batch} is not small for these codes"
     if kl > math.log(_TABLE_ROWS) - 2:
-        return f"at a KL of {kl:.1f} nats, the {_TABLE_ROWS:,} stored rows cannot show a large error"
+        return (
+            f"at a KL of {kl:.1f} nats, the {_TABLE_ROWS:,} stored rows cannot show a large error"
+        )
     return None
 
 

@@ -110,7 +110,9 @@ def test_an_unfinished_study_has_provisional_verdicts(judges):
 
 def test_many_tests_without_an_interval_share_a_row(monkeypatch):
     found = [finding("a", 2, 1, 3), *(finding("b", n, reason="one seed") for n in range(8))]
-    monkeypatch.setitem(PAPERS, "p", Paper("p", {"many": ClaimTest(lambda study, claim: found)}, []))
+    monkeypatch.setitem(
+        PAPERS, "p", Paper("p", {"many": ClaimTest(lambda study, claim: found)}, [])
+    )
     _, verdicts, tests, _ = shown = section("many")
     assert verdicts.rows[0][-1] == "1 / 0 / 8"
     assert [row[2:5] for row in tests.rows] == [

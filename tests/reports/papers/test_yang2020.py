@@ -31,7 +31,9 @@ def scaled(results, metric, factor, only_correlated=True):
 def with_sampled_tc(results, rise):
     rows = results.runs.assign(representation="sampled", metric="gaussian_tc")
     rows["value"] = 0.02 + rise * (rows[RHO] > 0) + noise(rows, 0.005)
-    return replace(results, scores=pd.concat([results.scores, rows[["run_id", *rows.columns[-3:]]]]))
+    return replace(
+        results, scores=pd.concat([results.scores, rows[["run_id", *rows.columns[-3:]]]])
+    )
 
 
 def as_claimed(name, sign=1, **shape):
