@@ -1,5 +1,8 @@
 """The contracts of an encoder, tried on a few images."""
 
+import inspect
+import os
+
 import torch
 from torch import Tensor, nn
 
@@ -60,11 +63,20 @@ def _are_alike(first: Tensor, second: Tensor) -> bool:
 
 
 def names_its_weights(encoder: Encoder, data: ImageSet) -> None:
+    for key, value in encoder:
+        if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113  (any text will do)
+            raise Broken(
+                f"`{key}` names a file, but is text, so other weights in that file would get the "
+                f"same run id. Write `{key}: Path`."
+            )
     if encoder.seeded or encoder.weight_paths():
         return
     function = LoadedEncoder(encoder, 0, data).function
-    module = getattr(function, "__self__", function)  # of a method, such as `network.encode`
-    if isinstance(module, nn.Module) and list(module.parameters()):
+    held = [function, getattr(function, "__self__", None)]  # as in `return network.encode`
+    if inspect.isfunction(function):
+        used = inspect.getclosurevars(function)
+        held += [*used.nonlocals.values(), *used.globals.values()]
+    if any(isinstance(each, nn.Module) and list(each.parameters()) for each in held):
         raise Broken(
             "It has weights, but no setting of type Path names their file, so other weights would "
             "get the same run id. Add one, as in `weights: Path`, and load them from it."

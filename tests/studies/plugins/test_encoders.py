@@ -27,6 +27,7 @@ BASELINES = ["random_network", {"pixel_pca": {"pca": [2, 3]}}, "true_factors"]
 VOTES = {"factor_vae_score": {"num_train": 50, "num_test": 50}}
 LOADS = "        network.load_state_dict(load_file(self.weights))\n"
 SETTING = '    weights: Path = "weights.safetensors"\n'
+FIXED_FILE = {SETTING: "", "self.weights": '"weights.safetensors"'}
 
 
 def write_weights(path, seed=0, pixels=64):
@@ -139,7 +140,9 @@ def test_a_cluster_job_needs_only_the_workspace_and_the_weights(workspace, tmp_p
         ({}, None),
         ({LOADS: ""}, "depend on the seed"),
         ({SETTING: SETTING + "    seeded = True\n"}, "copies of one"),
-        ({"weights: Path": "weights: str"}, "no setting of type Path"),
+        ({"weights: Path": "weights: str"}, "Write `weights: Path`"),
+        (FIXED_FILE, "no setting of type Path"),
+        (FIXED_FILE | {"return network": "return lambda x: network(x)"}, "no setting of type Path"),
         ({"return network": "return lambda x: network(x - x.mean(0))"}, "two different codes"),
     ],
 )
