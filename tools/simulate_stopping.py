@@ -1,6 +1,6 @@
 """Simulates `seeds: {until: decided}`, and prints the tables of docs/explanation/stopping.md.
 
-python tools/simulate_stopping.py [--studies 50000] [--min 5] [--max 50]
+python tools/simulate_stopping.py [--studies 20000] [--min 5] [--max 50]
 """
 
 import argparse
@@ -83,7 +83,7 @@ def _print_table(header: list[str], rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("studies", 50_000), ("min", 5), ("max", 50)):
+    for name, default in (("studies", 20_000), ("min", 5), ("max", 50)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     rule, studies = Stopping(min=options.min, max=options.max), options.studies
