@@ -8,12 +8,12 @@ methods:
 priors:
   normal:
   anisotropic: {start: pca, learned: [false, true]}
-  student_t: {degrees: [3, 9]}
+  student_t: {degrees: [1, 3, 9]}
 exclude:
   - {prior: student_t, strength: [0.5, 2, 4]}
-seeds: 8
+seeds: {min: 8, max: 24, until: decided}
 model: {architecture: mlp, width: 128, depth: 2, latent_dim: 10}
 training: {steps: 3000, batch_size: 64, learning_rate: 2e-3, amsgrad: true}
-metrics: [factor_vae_score, {elbo: {num_images: 10000}}]
+metrics: [factor_vae_score, minibatch_entropy, {elbo: {num_images: 10000}}]
 claims: [anisotropic_prior_disentangles, learned_variances_help, student_prior_disentangles,
-         beta_alone_does_not_disentangle]
+         very_heavy_tails_drop, beta_alone_does_not_disentangle, minibatch_entropy_is_biased]

@@ -9,7 +9,7 @@ priors:
   normal:
   anisotropic: {start: pca, learned: [false, true]}
   student_t:
-    degrees: [3, 5, 7, 9, 15, 100, 1000000]  # the last is the normal, trained like the others
+    degrees: [1, 3, 5, 7, 9, 15, 100, 1000000]  # the last is the normal, trained like the others
     training: {steps: 115200, batch_size: 256}
 exclude:
   - {prior: student_t, strength: [0.5, 2, 4, 6, 8]}
@@ -17,6 +17,6 @@ seeds: 100
 model: {architecture: mathieu, latent_dim: 10}
 # 20 epochs; 40 with the larger batch.
 training: {steps: 230400, batch_size: 64, learning_rate: 1e-4, amsgrad: true}
-metrics: [factor_vae_score, elbo]
+metrics: [factor_vae_score, minibatch_entropy, elbo]
 claims: [anisotropic_prior_disentangles, learned_variances_help, student_prior_disentangles,
-         beta_alone_does_not_disentangle]
+         very_heavy_tails_drop, beta_alone_does_not_disentangle, minibatch_entropy_is_biased]

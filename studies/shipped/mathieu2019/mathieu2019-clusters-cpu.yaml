@@ -5,7 +5,7 @@ methods:
   alpha_beta_vae: {alpha: [0, 1, 8], beta: [0.01, 0.5, 1, 4], divergence: inclusive_kl}
 priors:
   mixture: {components: 4, variance: 0.03, layout: corners}
-seeds: 5
+seeds: {min: 5, max: 30, until: decided}
 model: {architecture: mlp, width: 100, depth: 1, latent_dim: 2, likelihood: gaussian,
         likelihood_scale: learned}
 training: {steps: 500, batch_size: 400, learning_rate: 1e-3, amsgrad: true}

@@ -7,7 +7,7 @@ methods:
   alpha_beta_vae: {alpha: [0, 100, 1000], beta: [1, 5], divergence: mmd, per_latent: false}
 priors:
   sparse: {gamma: [0, 0.9], scale: 0.05}
-seeds: 5
+seeds: {min: 5, max: 12, until: decided}
 # Bernoulli: under the full study's Laplace likelihood these mostly black images all decode to black.
 model: {architecture: mlp, width: 128, depth: 2, latent_dim: 20}
 training: {steps: 3000, batch_size: 64, learning_rate: 2e-3, amsgrad: true}

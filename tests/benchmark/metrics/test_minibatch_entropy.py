@@ -6,7 +6,8 @@ from support.metrics import metric, table_inputs
 
 def bias(means, logvar, batch_size):
     inputs = table_inputs(np.zeros((len(means), 0), int), means, np.full(means.shape, logvar))
-    (found,) = metric("minibatch_entropy", batch_size=batch_size).evaluate(inputs)
+    chosen = metric("minibatch_entropy", batch_size=batch_size, num_train=len(means))
+    (found,) = chosen.evaluate(inputs)
     return found.value
 
 

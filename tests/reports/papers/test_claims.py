@@ -12,7 +12,7 @@ from disbench.reports.papers.paper import ClaimTest, Need, Paper, Scale
 from disbench.reports.statistics.intervals import Estimate
 from disbench.reports.statistics.verdicts import Finding, above, below, overall, within
 from disbench.reports.study import Study
-from disbench.storage.workspace.declarations import Declarations, DatasetDeclaration
+from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
 from disbench.storage.workspace.definition import Claim
 from disbench.studies.planning.claims import known_claims
 from support.reports import data, make_results, words

@@ -1,7 +1,6 @@
 """The claims and sections of Mathieu et al. 2019."""
 
 from dataclasses import replace
-
 from functools import partial
 
 import numpy as np
