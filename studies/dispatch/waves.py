@@ -72,18 +72,15 @@ def next_wave(
     """
     settings = settings_of(runs)
     setting_of = {run.run_id: setting_key(run) for run in runs}
+    reached = {  # each setting has all the seeds below this, but for those that it never gets
+        key: min(allowed_seeds(stopping, key, stopping.max) - each.seeds, default=stopping.max)
+        for key, each in settings.items()
+    }
     known = {each.key: each for each in stopping.contrasts}
     contrasts, wanted = [], dict.fromkeys(settings, 0)
     for judgement in judgements:
         own = {setting_of[run_id] for run_id in judgement.runs}
-        # The seeds that all its settings have, or may never get.
-        seeds = min(
-            min(
-                allowed_seeds(stopping, key, stopping.max) - settings[key].seeds,
-                default=stopping.max,
-            )
-            for key in own
-        )
+        seeds = min(reached[key] for key in own)
         failures = Counter(setting_of[each] for each in failed.intersection(judgement.unscored))
         is_held = any(n > _FAILURES_BORNE * len(settings[key].seeds) for key, n in failures.items())
         state: State = judgement.state
@@ -97,8 +94,9 @@ def next_wave(
         texts = {"key": judgement.key, "name": judgement.name, "outcome": judgement.outcome}
         contrast = Contrast(**texts, state=state, seeds=seeds, wave=len(stopping.waves))
         old = known.get(contrast.key)
-        stands = old and old.state == state == "decided" and old.outcome == contrast.outcome
-        contrasts.append(old if stands else contrast)
+        if old and old.state == state == "decided" and old.outcome == contrast.outcome:
+            contrast = contrast.model_copy(update={"seeds": old.seeds, "wave": old.wave})
+        contrasts.append(contrast)
     for key, count in wanted.items():
         settings[key].seeds |= allowed_seeds(stopping, key, count)
     is_open = any(wanted.values())
