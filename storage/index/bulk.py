@@ -16,6 +16,13 @@ def marker(db: Connection) -> str:
     return "?" if db.dialect.name == "sqlite" else "%s"
 
 
+def literal(db: Connection, column: sa.Column[Any], value: str | int | None) -> str:
+    """A column's value as it is written in a statement that has parameters too."""
+    compiler = db.dialect.statement_compiler(db.dialect, None)
+    text = compiler.render_literal_value(None if value is None else str(value), sa.Text())
+    return text if db.dialect.name == "sqlite" else f"{text}::{column.type.compile(db.dialect)}"
+
+
 def insert_rows(db: Connection, table: sa.Table, columns: Sequence[str], rows: Rows) -> None:
     """Insert the rows whose keys are not there yet."""
     if not rows:

@@ -3,21 +3,19 @@
 It moves and deletes nothing. A run keeps its scores until a decision discards its result.
 """
 
-import functools
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from disbench.storage.errors import DamagedFile, DatabaseUnavailable, StorageError
-from disbench.storage.index import removal, score_rows
+from disbench.storage.errors import DatabaseUnavailable, StorageError
 from disbench.storage.index import schema as t
+from disbench.storage.index import wide
 from disbench.storage.index.database import (
     SCHEMA_VERSION,
     connect,
@@ -28,125 +26,23 @@ from disbench.storage.index.database import (
     sqlite_file,
     temporary_copy,
 )
-from disbench.storage.index.ingest import add_results, chunks, ingest, insert_new, publishers
+from disbench.storage.index.file_reader import FINISHED, FileReader, warn_once
+from disbench.storage.index.ingest import chunks
 from disbench.storage.index.refresh import refresh_scored, refresh_statuses
 from disbench.storage.index.study_view import refuse_if_imported, refuse_other_kind
-from disbench.storage.index.views import refresh_wide_view
+from disbench.storage.index.views import create_views
 from disbench.storage.workspace import records
-from disbench.storage.workspace.files import visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.lease import Lease, lease
 from disbench.storage.workspace.pending import finish_pending
 from disbench.storage.workspace.received import finish_import
-from disbench.storage.workspace.results import Result, find_damage, published_ids, read_result
+from disbench.storage.workspace.results import find_damage
 
-_FINISHED = t.runs.c.attempt_id.is_not(None)
 _SPOT_CHECKS = 1000
-_MANY_FILES = 1000
 _log = logging.getLogger(__name__)
 
 
-class _Collector:
-    """Reads files into the database, and commits nothing."""
-
-    def __init__(self, workspace: Workspace, db: Connection) -> None:
-        self.workspace = workspace
-        self.db = db
-        self.collected = 0  # results and records read so far
-        self.damaged_records: set[Path] = set()
-        self._last_decision = 0
-        self._work = records.work_folder(workspace)
-        self._decisions = records.decisions_folder(workspace)
-
-    def read_new_files(self) -> bool:
-        """Whether there were any. Repeating it changes nothing."""
-        # Listed in the reverse of the order of writing, so whatever a file refers to is seen too.
-        work = set(visible_names(self._work))
-        published = published_ids(self.workspace)
-        decisions = set(filter(records.is_record, visible_names(self._decisions)))
-        self._last_decision = int(max(decisions, default="0").partition("-")[0])
-
-        seen, before = self._names(t.collected_records.c.name), self.collected
-        self._read_records(self._decisions, decisions - seen)
-        self._read_results(sorted(published - self._names(t.runs.c.run_id, _FINISHED)))
-        self._read_records(self._work, work - seen)
-        if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
-            # Else it plans the next queries for the small tables that it last saw.
-            self.db.exec_driver_sql(f"ANALYZE {', '.join(t.metadata.tables)}")
-        return self.collected > before
-
-    def _names(self, column: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> set[str]:
-        """A column of file names. Fetched as one text, which is several times faster."""
-        joined = self.db.scalar(
-            sa.select(sa.func.aggregate_strings(column, "/")).where(*conditions)
-        )
-        return set(joined.split("/")) if joined else set()
-
-    def _read_results(self, run_ids: Sequence[str]) -> None:
-        late = False
-        for chunk in chunks(run_ids):
-            results = [result for run_id in chunk if (result := self._read_result(run_id))]
-            add_results(self.db, results)
-            self.collected += len(results)
-            publishers = t.attempts.c.attempt_id.in_({result.attempt_id for result in results})
-            ended = publishers & t.attempts.c.outcome.is_not(None)
-            late |= bool(self.db.scalar(sa.select(sa.exists().where(ended))))
-        if late:  # a run's folder has come back, so its scores have to be read again
-            seen = self._names(t.collected_records.c.name).intersection(visible_names(self._work))
-            self._read_records(self._work, (n for n in seen if f".{records.Scores.kind}." in n))
-
-    def _read_records(self, folder: Path, names: Iterable[str]) -> None:
-        for path in (folder / name for name in sorted(names) if records.is_record(name)):
-            try:
-                self._apply(path.name, records.read_record(path))
-                self.collected += 1
-            except DamagedFile as damage:
-                self.damaged_records.add(path)
-                _warn_once(f"{damage}. It is left out.")
-
-    def _apply(self, name: str, record: records.Record | records.ScoreColumns) -> None:
-        match record:
-            case records.ScoreColumns():
-                score_rows.add_scores(self.db, record, self._publishers(record))
-            case records.IntermediateScores():
-                score_rows.add_evaluations(self.db, record)
-            case records.Discard():
-                score_rows.discard(self.db, record)
-            case records.Removal():
-                removal.remove(self.db, record)
-            case records.Rename():
-                removal.rename(self.db, record)
-            case _:
-                ingest(record, self.db)
-        insert_new(self.db, t.collected_records, [{"name": name}])
-
-    def _publishers(self, record: records.ScoreColumns) -> dict[str, str | None]:
-        """Where scores describe another result than the index knows, the run's folder decides."""
-        known = publishers(self.db, record.run_id)
-        scored = dict(zip(record.run_id, record.result_attempt_id, strict=True))
-        for run_id in [each for each in known if known[each] != scored[each]]:
-            if result := find_damage(self.workspace, run_id)[0]:
-                if result.attempt_id != known[run_id]:
-                    self._read_again([run_id])
-                    known[run_id] = result.attempt_id
-            elif score_rows.adopt_result(self.db, run_id, scored[run_id]):
-                known[run_id] = scored[run_id]
-        return known
-
-    def _read_again(self, run_ids: Sequence[str]) -> None:
-        if run_ids:
-            score_rows.forget_results(self.db, run_ids)
-            self._read_results(run_ids)
-
-    def _read_result(self, run_id: str) -> Result | None:
-        try:
-            return read_result(self.workspace, run_id, only=())
-        except DamagedFile as damage:
-            _warn_once(f"{damage}. It is left out.")
-            return None
-
-
-class Index(_Collector):
+class Index(FileReader):
     """The database, while this process holds the lease."""
 
     def __init__(self, workspace: Workspace, db: Connection, held: Lease) -> None:
@@ -154,6 +50,7 @@ class Index(_Collector):
         self.lease = held
 
     def collect(self) -> None:
+        wide.catch_up(self.db)
         self._commit(changed=self.read_new_files())
 
     def decide(self, record: records.Decision) -> None:
@@ -176,7 +73,7 @@ class Index(_Collector):
         """Warn of the files that finished runs have lost, and index results that were replaced."""
         damaged, replaced = defaultdict(list), []
         run = t.runs.c
-        query = sa.select(run.run_id, run.attempt_id, run.origin).where(_FINISHED)
+        query = sa.select(run.run_id, run.attempt_id, run.origin).where(FINISHED)
         found = (self.db.execute(query.where(run.run_id.in_(ids))) for ids in chunks([*run_ids]))
         for run_id, attempt_id, origin in chain.from_iterable(found):
             if not origin or self.workspace.run(run_id).exists():  # a bundle may bring no folder
@@ -187,7 +84,7 @@ class Index(_Collector):
                     replaced.append(run_id)
         for name, paths in sorted(damaged.items()):
             runs = "run has" if len(paths) == 1 else "runs have"
-            _warn_once(
+            warn_once(
                 f"{len(paths):,} finished {runs} a missing or damaged {name}, such as {paths[0]}. "
                 "The scores are kept."
             )
@@ -196,22 +93,15 @@ class Index(_Collector):
 
     def spot_check(self) -> None:
         """Verify some finished runs, chosen at random: all of a small workspace's."""
-        finished = sa.select(t.runs.c.run_id).where(_FINISHED)
+        finished = sa.select(t.runs.c.run_id).where(FINISHED)
         self.verify(self.db.scalars(finished.order_by(sa.func.random()).limit(_SPOT_CHECKS)))
 
     def _commit(self, changed: bool) -> None:
         if changed:
             refresh_statuses(self.db)
             refresh_scored(self.db)
-            refresh_wide_view(self.db)
         self.lease.check()
         self.db.commit()
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    """A driver collects in every round."""
-    _log.warning("%s", message)
 
 
 @contextmanager
@@ -224,14 +114,14 @@ def open_index(workspace: Workspace, rebuild: bool = False) -> Iterator[Index]:
         if rebuild:
             set_aside_if_damaged(workspace, url)
         with connect(url) as db:
-            if schema_version(db) < SCHEMA_VERSION:
+            if is_older := schema_version(db) < SCHEMA_VERSION:
                 give_older_code_its_own_index(workspace)
             migrate(db)
             _check_owner(db, workspace, may_change=rebuild and not os.environ.get("DISBENCH_DB"))
             if rebuild:
-                t.metadata.create_all(db)  # any table that the database lacks
-                for table in t.metadata.tables.values():
-                    db.execute(table.delete())
+                _empty(db)
+            elif is_older:
+                FileReader(workspace, db).complete_migration()
             if db.scalar(sa.select(t.indexed_workspace.c.id)) is None:
                 db.execute(t.indexed_workspace.insert().values(id=workspace.id()))
             index = Index(workspace, db, held)
@@ -254,7 +144,7 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
         return
     if not os.environ.get("DISBENCH_DB"):
         workspace.require()
-    with _without_writing(url) as db:
+    with _without_writing(workspace, url) as db:
         if schema_version(db) != SCHEMA_VERSION:
             raise StorageError(
                 f"the database {url} is empty or of an older format. "
@@ -267,7 +157,7 @@ def reading(workspace: Workspace) -> Iterator[Connection]:
 
 
 @contextmanager
-def _without_writing(url: sa.URL) -> Iterator[Connection]:
+def _without_writing(workspace: Workspace, url: sa.URL) -> Iterator[Connection]:
     """A read-only connection. An older SQLite file is read through a migrated, temporary copy."""
     with ExitStack() as held:
         db = held.enter_context(connect(url, read_only=True))
@@ -275,6 +165,7 @@ def _without_writing(url: sa.URL) -> Iterator[Connection]:
             copy = held.enter_context(temporary_copy(path))
             with connect(copy) as writer:
                 migrate(writer)
+                FileReader(workspace, writer).complete_migration()
                 writer.commit()
             db = held.enter_context(connect(copy, read_only=True))
         yield db
@@ -293,7 +184,7 @@ def previewing(workspace: Workspace) -> Iterator[Connection]:
         db = held.enter_context(connect(url, dry=True))
         migrate(db)
         _check_owner(db, workspace, may_change=False)
-        if _Collector(workspace, db).read_new_files():
+        if FileReader(workspace, db).read_new_files():
             refresh_scored(db)
         yield db
 
@@ -306,8 +197,17 @@ def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
         with lease(workspace), connect(url, read_only=True) as db:
             yield db
     else:
-        with _without_writing(url) as db:
+        with _without_writing(workspace, url) as db:
             yield db
+
+
+def _empty(db: Connection) -> None:
+    if not {*sa.inspect(db).get_table_names()}.issuperset(t.metadata.tables):
+        t.metadata.create_all(db)
+        create_views(db)
+    for table in t.metadata.tables.values():
+        if table is not t.wide_columns:
+            db.execute(table.delete())
 
 
 def _finish_commands(workspace: Workspace) -> None:

@@ -6,7 +6,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -67,6 +67,7 @@ def connect(url: URL, read_only: bool = False, dry: bool = False) -> Iterator[Co
     engine = _sqlite_engine(path, read_only, dry) if path else _postgres_engine(url, read_only)
     try:
         with engine.connect() as connection:
+            connection.info["dry"] = dry
             yield connection
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().splitlines()[0]
@@ -149,6 +150,23 @@ def _postgres_engine(url: URL, read_only: bool) -> sa.Engine:
         raise StorageError(
             "DISBENCH_DB names PostgreSQL, which needs psycopg: pip install 'psycopg[binary]'"
         ) from None
+
+
+def without_waiting(connection: Connection, change: Callable[[], None]) -> bool:
+    """Change the schema, unless a query on PostgreSQL is in the way. Returns whether it did."""
+    if connection.dialect.name == "sqlite":
+        change()
+        return True
+    try:
+        with connection.begin_nested():
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
+            change()
+            connection.exec_driver_sql("SET LOCAL lock_timeout = DEFAULT")
+    except sa.exc.OperationalError as error:
+        if getattr(error.orig, "sqlstate", None) != "55P03":
+            raise
+        return False
+    return True
 
 
 def schema_version(connection: Connection) -> int:

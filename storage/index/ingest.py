@@ -152,13 +152,6 @@ def ingest(record: records.Record, db: Connection) -> None:
             _update(db, t.study_heads, [{"study": record.study, "cancelled": True}])
         case records.Retry():
             _lift_failures(db, record)
-        case records.AttemptStart():
-            _add_attempt(db, record)
-        case records.AttemptEnd():
-            _add_attempt(db, record.start)
-            ending = record.model_dump(exclude={"start", "created_at"})
-            ending |= _ending(record.start, record.created_at)
-            _update(db, t.attempts, [{"attempt_id": record.start.attempt_id} | ending])
         case _:
             raise NotImplementedError(type(record))
 
@@ -238,7 +231,7 @@ def _close_jobs(db: Connection, record: records.Closure) -> None:
         shared = {"job_id": job.job_id, "retried": False}
         insert_new(db, t.failures, [shared | failure.model_dump() for failure in job.failures])
         for killed in job.killed:
-            _add_attempt(db, killed.start)
+            add_attempts(db, [killed.start])
             unreported = t.attempts.c.attempt_id == killed.start.attempt_id
             unreported &= t.attempts.c.outcome.is_(None)
             ending = _ending(killed.start, killed.last_seen) | {"outcome": "killed"}
@@ -256,9 +249,21 @@ def _lift_failures(db: Connection, record: records.Retry) -> None:
     )
 
 
-def _add_attempt(db: Connection, start: records.AttemptStart) -> None:
-    row = start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
-    insert_new(db, t.attempts, [row])
+def add_attempts(db: Connection, news: Sequence[records.AttemptStart | records.AttemptEnd]) -> None:
+    ends = [each for each in news if isinstance(each, records.AttemptEnd)]
+    starts = (each.start if isinstance(each, records.AttemptEnd) else each for each in news)
+    rows = [
+        start.model_dump(exclude={"created_at"}) | {"started_at": start.created_at}
+        for start in {each.attempt_id: each for each in starts}.values()
+    ]
+    insert_new(db, t.attempts, rows)
+    rows = [
+        end.model_dump(exclude={"start", "created_at"})
+        | _ending(end.start, end.created_at)
+        | {"attempt_id": end.start.attempt_id}
+        for end in ends
+    ]
+    _update(db, t.attempts, rows)
 
 
 def _ending(start: records.AttemptStart, end: datetime) -> dict[str, Any]:

@@ -195,6 +195,39 @@ scored_runs = Table(
     sqlite_with_rowid=False,
 )
 
+# The rows of results_wide. The table also has a `wide_column` for each row of `wide_columns`.
+wide_rows = Table(
+    "wide_rows",
+    metadata,
+    Column("study", Text, primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    Column("dataset", Text, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("strength", Double),
+    Column("seed", BigInteger),
+    Column("latent_dim", Integer),
+    Column("prior", Text),
+    Column("grouping_coefficient", Double),
+    Column("axes", Json, nullable=False),
+    Column("representation", Text, primary_key=True),
+    Index("wide_rows_by_run", "run_id"),
+)
+
+# A rebuild keeps these rows, since users' own views may name the columns.
+wide_columns = Table(
+    "wide_columns",
+    metadata,
+    Column("score", Text, primary_key=True),
+    Column("place", Integer, nullable=False),
+    Column("title", Text),  # its name in results_wide; NULL if the view was full
+    Column("is_added", Boolean, nullable=False),  # else a long query is in the way
+)
+
+
+def wide_column(place: int) -> str:
+    return f"score_{place}"
+
+
 jobs = Table(
     "jobs",
     metadata,

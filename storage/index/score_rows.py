@@ -4,17 +4,21 @@ Records are never changed, so a rebuild also meets the scores of results that we
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.bulk import insert_rows
+from disbench.storage.index import wide
+from disbench.storage.index.bulk import insert_rows, literal
 from disbench.storage.index.ingest import chunks, insert_new, publishers, put_scores
 from disbench.storage.workspace import records
+
+if TYPE_CHECKING:
+    from disbench.storage.workspace.score_files import Kind, RunScores
 
 
 def adopt_result(db: Connection, run_id: str, attempt_id: str) -> bool:
@@ -28,44 +32,61 @@ def adopt_result(db: Connection, run_id: str, attempt_id: str) -> bool:
 
 
 def add_scores(
-    db: Connection, record: records.ScoreColumns, publisher: Mapping[str, str | None]
+    db: Connection, scores: Sequence["RunScores"], publisher: Mapping[str, str | None]
 ) -> None:
-    owners = zip(record.run_id, record.result_attempt_id, strict=True)
-    is_current = [publisher.get(run_id) == attempt_id for run_id, attempt_id in owners]
-    for place in _of_other_peers(db, record):
-        is_current[place] = False
-    rows = {name: list(compress(column, is_current)) for name, column in record}
-    insert_rows(
-        db, t.scores, t.scores.c.keys(), list(zip(*(rows[c.name] for c in t.scores.c), strict=True))
-    )
-    rows = {name: list(compress(column, rows["matrix_name"])) for name, column in rows.items()}
-    rows["name"] = rows["matrix_name"]
-    rows["entries"] = [to_json(each, inf_nan_mode="null").decode() for each in rows["matrix"]]
-    insert_rows(
-        db,
-        t.matrices,
-        t.matrices.c.keys(),
-        list(zip(*(rows[c.name] for c in t.matrices.c), strict=True)),
-    )
+    """A score that is there already stays."""
+    scores = [each for each in scores if publisher.get(each.run_id) == each.result_attempt_id]
+    stale = _of_other_peers(db, scores)
+    scores = [each for place, each in enumerate(scores) if place not in stale]
+    alike = defaultdict(list)
+    for each in scores:
+        alike[each.kinds].append((each.run_id, *each.values))
+    written = {kind: _as_sql(db, kind) for kind in set().union(*alike)}
+    added = sum(_insert(db, [written[kind] for kind in kinds], alike[kinds]) for kinds in alike)
+    matrices = [matrix for each in scores for matrix in each.matrices]
+    insert_rows(db, t.matrices, t.matrices.c.keys(), matrices)
+    if added == sum(len(each.values) for each in scores):
+        wide.add(db, [(each.run_id, each.kinds, each.values) for each in scores])
+    else:
+        wide.renew(db, (each.run_id for each in scores))
 
 
-def _of_other_peers(db: Connection, record: records.ScoreColumns) -> list[int]:
-    """The rows that compare a run with a peer which has been trained again since."""
+def _as_sql(db: Connection, kind: "Kind") -> str:
+    return ", ".join(literal(db, t.scores.c[name], value) for name, value in kind._asdict().items())
+
+
+def _insert(db: Connection, kinds: list[str], runs: list[tuple[Any, ...]]) -> int:
+    """Returns how many scores were new. A run is its id, and then a value for each kind.
+
+    The kinds are written into the statement: as parameters they would take most of the time.
+    """
+    if db.dialect.name == "sqlite":
+        rows = ", ".join(f"(?1, ?{number}, {kind})" for number, kind in enumerate(kinds, 2))
+        source = f"VALUES {rows}"
+    else:
+        rows = ", ".join(f"(%s::float8, {kind})" for kind in kinds)
+        source = f"SELECT %s, * FROM (VALUES {rows}) AS kinds"
+    columns = "run_id, value, variant, representation, metric, version, settings, reason"
+    statement = f"INSERT INTO scores ({columns}) {source} ON CONFLICT DO NOTHING"
+    return db.exec_driver_sql(statement, runs).rowcount
+
+
+def _of_other_peers(db: Connection, scores: Sequence["RunScores"]) -> set[int]:
+    """The places of those that compare a run with a peer which has been trained again since."""
     peers = {
-        place: json.loads(record.settings[place]).get("peers", [])
-        for place, variant in enumerate(record.variant)
-        if "-" in variant  # see MetricVariant.for_group
+        place: json.loads(each.kinds[0].settings).get("peers", [])
+        for place, each in enumerate(scores)
+        if "-" in each.kinds[0].variant  # see MetricVariant.for_group
     }
-    if not peers:
-        return []
-    everyone = {peer for group in peers.values() for peer in group}
+    everyone = list({peer for group in peers.values() for peer in group})
     publisher, gone = publishers(db, everyone), t.discarded.c
-    query = sa.select(gone.run_id, gone.attempt_id).where(gone.run_id.in_(everyone))
-    discarded = set(map(tuple, db.execute(query)))
+    query = sa.select(gone.run_id, gone.attempt_id)
+    found = (db.execute(query.where(gone.run_id.in_(chunk))) for chunk in chunks(everyone))
+    discarded = {tuple(row) for rows in found for row in rows}
     retrained = {run_id for run_id, _ in discarded}
 
     def is_stale(place: int) -> bool:
-        compared = record.peer_attempt_ids[place] if record.peer_attempt_ids else []
+        compared = scores[place].peer_attempt_ids
         if not compared:  # older code did not say
             return not retrained.isdisjoint(peers[place])
         pairs = zip(peers[place], compared, strict=True)
@@ -74,7 +95,7 @@ def _of_other_peers(db: Connection, record: records.ScoreColumns) -> list[int]:
             for peer, attempt in pairs
         )
 
-    return list(filter(is_stale, peers))
+    return set(filter(is_stale, peers))
 
 
 def add_evaluations(db: Connection, record: records.IntermediateScores) -> None:
@@ -117,7 +138,14 @@ def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
     member = t.study_runs.c
     groups: set[str] = set()
     for chunk in chunks(run_ids):
-        for table in (t.scores, t.matrices, t.scored_runs, t.loss_terms, t.run_factors):
+        for table in (
+            t.scores,
+            t.matrices,
+            t.scored_runs,
+            t.loss_terms,
+            t.run_factors,
+            t.wide_rows,
+        ):
             db.execute(table.delete().where(table.c.run_id.in_(chunk)))
         reset = dict.fromkeys(("diverged_step", "attempt_id", "origin", "bytes"))
         db.execute(
@@ -133,3 +161,4 @@ def forget_results(db: Connection, run_ids: Sequence[str]) -> None:
         for table in (t.scores, t.matrices):
             stale = table.c.run_id.in_(peers) & table.c.variant.in_(variants)
             db.execute(table.delete().where(stale))
+        wide.renew(db, db.scalars(peers))

@@ -1,30 +1,18 @@
 """The views that users query. docs/reference/sql.md describes them."""
 
-import itertools
-import logging
-from collections.abc import Iterable, Iterator
-
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
-from disbench.storage.index.migrations.versions.v1_first_schema import SHIPPED_SCORES
-from disbench.storage.workspace.definition import Definition
-
-MAX_COLUMNS = 1000  # PostgreSQL allows 1,600, and each one slows the view
-_MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names
-_NOT_NAMES = ("true", "false")  # SQLite renames such a column of a view
-_log = logging.getLogger(__name__)
 
 _RUN = """h.study, r.run_id, m.dataset, r.method, r.strength, r.seed, r.latent_dim, r.prior,
     r.grouping_coefficient"""
 _MEMBERS = """study_heads h
     JOIN study_runs m ON m.study = h.study AND m.revision = h.revision
     JOIN runs r ON r.run_id = m.run_id"""
-_FINAL_SCORES = f"""{_MEMBERS}
-    JOIN study_metrics v ON v.study = h.study AND v.revision = h.revision
-    JOIN scores s ON s.run_id = m.run_id AND s.variant =
-        CASE WHEN v.needs_peers THEN v.variant || '-' || m.peer_group ELSE v.variant END"""
+_CHOSEN = f"{_MEMBERS} JOIN study_metrics v ON v.study = h.study AND v.revision = h.revision"
+_VARIANT = "CASE WHEN v.needs_peers THEN v.variant || '-' || m.peer_group ELSE v.variant END"
+_FINAL_SCORES = f"{_CHOSEN} JOIN scores s ON s.run_id = m.run_id AND s.variant = {_VARIANT}"
 _SCORE = "s.representation, s.metric, s.value, s.reason"
 
 _RESULTS = f"""
@@ -39,47 +27,49 @@ _EVALUATIONS = f"""
     WHERE s.step < r.steps
     UNION ALL
     SELECT {_RUN}, m.axes, r.steps, 'full', {_SCORE} FROM {_FINAL_SCORES}"""
-_WIDE_KEY = """study, run_id, dataset, method, strength, seed, latent_dim, prior,
-    grouping_coefficient, axes, representation"""
-_KEY_COLUMNS = _WIDE_KEY.replace(",", "").split()
+_MATRIX_ENTRIES = f"""
+    SELECT {_RUN}, m.axes, x.representation, x.name, CAST({{latent}} AS INTEGER) AS latent,
+        coalesce(f.names ->> CAST({{factor}} AS INTEGER), 'factor_' || ({{factor}})) AS factor,
+        CAST({{factor}} AS INTEGER) AS factor_index, CAST(e.value AS DOUBLE PRECISION) AS value
+    FROM {_CHOSEN}
+    JOIN matrices x ON x.run_id = m.run_id AND x.variant = {_VARIANT}
+    LEFT JOIN run_factors f ON f.run_id = m.run_id
+    CROSS JOIN {{entries}}
+    WHERE v.in_results"""
+_UNPACKING = {
+    "sqlite": {
+        "entries": "json_each(x.entries) l CROSS JOIN json_each(l.value) e",
+        "latent": "l.key",
+        "factor": "e.key",
+    },
+    "postgresql": {
+        "entries": """jsonb_array_elements(x.entries) WITH ORDINALITY l
+            CROSS JOIN jsonb_array_elements_text(l.value) WITH ORDINALITY e""",
+        "latent": "l.ordinality - 1",
+        "factor": "e.ordinality - 1",
+    },
+}
 
 
 def create_views(db: Connection) -> None:
     """Define all views anew. Call it once the tables are migrated."""
     _define(db, "results", _RESULTS)
     _define(db, "evaluations", _EVALUATIONS)
-    refresh_wide_view(db)
+    _define(db, "matrix_entries", _MATRIX_ENTRIES.format(**_UNPACKING[db.dialect.name]))
+    define_wide_view(db)
 
 
-def refresh_wide_view(db: Connection) -> None:
-    """Give `results_wide` a column for each score that it lacks."""
-    scores = list(dict.fromkeys([*SHIPPED_SCORES.split(), *_named_scores(db)]))
-    columns = dict(itertools.islice(_columns_of(scores), MAX_COLUMNS - len(_KEY_COLUMNS)))
-    present = list(db.exec_driver_sql("SELECT * FROM results_wide LIMIT 0").keys())
-    # A column keeps its place, or PostgreSQL could not replace a view that users have built on.
-    places = {column: place for place, column in enumerate(present)}
-    columns = dict(sorted(columns.items(), key=lambda each: places.get(each[1], len(places))))
-    wanted = [*_KEY_COLUMNS, *columns.values()]
-    if present == wanted:
-        return
-    for score, column in columns.items():
-        if column != score and column not in present:
-            _log.warning("In results_wide, the score %r is the column %r.", score, column)
-    if len(columns) < len(scores):
-        _log.warning(
-            "results_wide holds at most %s columns. Further scores, such as %r, are in `results`.",
-            f"{MAX_COLUMNS:,}",
-            scores[len(columns)],
-        )
-    if present != wanted[: len(present)]:  # PostgreSQL replaces a view only by a longer one
-        db.exec_driver_sql("DROP VIEW results_wide")
-    values = ", ".join(
-        "max(CASE WHEN metric = {} THEN value END) AS {}".format(
-            quoted(score, "'"), quoted(column, '"')
-        )
-        for score, column in columns.items()
-    )
-    _define(db, "results_wide", f"SELECT {_WIDE_KEY}, {values} FROM results GROUP BY {_WIDE_KEY}")
+def define_wide_view(db: Connection) -> None:
+    """A column keeps its place, or PostgreSQL could not replace a view that users have built on."""
+    column = t.wide_columns.c
+    added = sa.select(column.place, column.title).where(column.is_added).order_by(column.place)
+    titles = {t.wide_column(place): title for place, title in db.execute(added)}
+    present = set(db.exec_driver_sql("SELECT * FROM wide_rows LIMIT 0").keys())
+    for name in (name for name in titles if name not in present):
+        db.exec_driver_sql(f"ALTER TABLE wide_rows ADD COLUMN {name} DOUBLE PRECISION")
+    scores = (name + " AS " + quoted(title, '"') for name, title in titles.items())
+    listed = ", ".join([*t.wide_rows.c.keys(), *scores])
+    _define(db, "results_wide", f"SELECT {listed} FROM wide_rows")
 
 
 def quoted(text: str, mark: str) -> str:
@@ -93,46 +83,3 @@ def _define(db: Connection, name: str, query: str) -> None:
         create = "CREATE"
     as_written = {"no_parameters": True}  # a score's name may hold a %
     db.exec_driver_sql(f"{create} VIEW {name} AS {query}", execution_options=as_written)
-
-
-def _named_scores(db: Connection) -> Iterator[str]:
-    """The scores of all revisions, oldest first, so that a new score takes no other's column."""
-    revision, chosen = t.revisions.c, t.study_metrics.c
-    firsts = sa.select(chosen.study, sa.func.min(chosen.revision))
-    firsts = firsts.group_by(chosen.study, chosen.variant)
-    query = sa.select(revision.definition).where(
-        sa.tuple_(revision.study, revision.revision).in_(firsts)
-    )
-    for stored in db.scalars(query.order_by(revision.created_at, revision.study)).all():
-        definition = Definition.model_validate(stored)
-        if definition.imported:
-            yield from (metric.name for metric in definition.metrics)
-        elif definition.declarations.scores:
-            yield from sorted(definition.declarations.scores)
-        else:
-            yield from _undeclared_scores(db, definition)
-
-
-def _undeclared_scores(db: Connection, definition: Definition) -> Iterator[str]:
-    """The first release did not store which scores a plug-in gives. One scored run shows it."""
-    score = t.scores.c
-    plugins = {use.name for use in definition.plugins if use.kind == "metric"}
-    for metric in (each for each in definition.metrics if each.name in plugins):
-        is_its = score.variant.startswith(metric.variant)
-        run_id = db.scalar(sa.select(score.run_id).where(is_its).limit(1))
-        yield from sorted(db.scalars(sa.select(score.metric).where(is_its, score.run_id == run_id)))
-
-
-def _columns_of(scores: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each score with its column. SQLite does not tell names apart by case."""
-    taken = {*_KEY_COLUMNS, *_NOT_NAMES}
-    for score in scores:
-        stem = score.encode()[: _MAX_NAME_BYTES - len("_score_1000")].decode(errors="ignore")
-        numbered = (f"{stem}_score_{number}" for number in itertools.count(2))
-        column = next(
-            name
-            for name in itertools.chain([score, f"{stem}_score"], numbered)
-            if name.lower() not in taken and len(name.encode()) <= _MAX_NAME_BYTES
-        )
-        taken.add(column.lower())
-        yield score, column

@@ -1,14 +1,19 @@
-"""Scores along training, runs that continue shorter ones, and runs that are trained again."""
+"""Scores along training, runs that continue or come from elsewhere, and the stored wide rows.
+
+The collector fills the tables that need the workspace's files.
+"""
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import JSONB
 
+from disbench.storage.index.migrations.versions.v1_first_schema import SHIPPED_SCORES
 from disbench.storage.workspace.results import length_of, lineage_of
 
 revision = "2"
 down_revision = "1"
 _JSON = sa.JSON().with_variant(JSONB(), "postgresql")
+_FURTHER_COLUMNS = "train_loss train_reconstruction_loss train_kl"
 
 
 def upgrade() -> None:
@@ -51,11 +56,41 @@ def upgrade() -> None:
         sa.Column("names", _JSON, nullable=False),
         sqlite_with_rowid=False,
     )
+    _create_wide_tables()
     _describe_runs(op.get_bind())
     _add_pauses(op.get_bind())
     op.create_index("runs_by_lineage", "runs", ["lineage"])
     op.drop_index("runs_progress")
     op.create_index("runs_progress", "runs", ["run_id", "status", "attempt_id", "bytes"])
+
+
+def _create_wide_tables() -> None:
+    names = [*SHIPPED_SCORES.split(), *_FURTHER_COLUMNS.split()]
+    op.create_table(
+        "wide_rows",
+        sa.Column("study", sa.Text, primary_key=True),
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("dataset", sa.Text, nullable=False),
+        sa.Column("method", sa.Text, nullable=False),
+        sa.Column("strength", sa.Double),
+        sa.Column("seed", sa.BigInteger),
+        sa.Column("latent_dim", sa.Integer),
+        sa.Column("prior", sa.Text),
+        sa.Column("grouping_coefficient", sa.Double),
+        sa.Column("axes", _JSON, nullable=False),
+        sa.Column("representation", sa.Text, primary_key=True),
+        *(sa.Column(f"score_{place}", sa.Double) for place in range(len(names))),
+    )
+    op.create_index("wide_rows_by_run", "wide_rows", ["run_id"])
+    columns = op.create_table(
+        "wide_columns",
+        sa.Column("score", sa.Text, primary_key=True),
+        sa.Column("place", sa.Integer, nullable=False),
+        sa.Column("title", sa.Text),
+        sa.Column("is_added", sa.Boolean, nullable=False),
+    )
+    rows = [{"score": n, "place": i, "title": n, "is_added": True} for i, n in enumerate(names)]
+    op.bulk_insert(columns, rows)
 
 
 def _describe_runs(db: sa.Connection) -> None:
