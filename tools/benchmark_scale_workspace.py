@@ -1,17 +1,24 @@
 """A workspace in which the study locatello2019 has finished, with made-up results and no database.
 
-python tools/benchmark_scale_workspace.py DIR SEEDS
+python tools/benchmark_scale_workspace.py DIR SEEDS [--studies N] [--first-release]
 
 Runs have no weights and no pictures, and those of a dataset share their other files by hard links.
+Each further study is a copy with seeds of its own.
 """
 
-import hashlib
+import argparse
+import gc
 import itertools
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +27,16 @@ from disbench.benchmark.scoring.metric import METRICS
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.storage.workspace import records
 from disbench.storage.workspace.definition import Member
-from disbench.storage.workspace.files import write_json, write_parquet
+from disbench.storage.workspace.files import FORMAT_VERSION, write_parquet
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import library_versions
-from disbench.storage.workspace.results import CURVES, REPRESENTATION, Result, StoredFile
+from disbench.storage.workspace.results import CURVES, MANIFEST, REPRESENTATION, Result, StoredFile
+from disbench.storage.workspace.summaries import read_factor_names, read_loss_terms
 from disbench.studies.planning.planner import Plan, plan_study
 from disbench.studies.planning.study_file import load_study
 
+STUDY = "locatello2019"
+TERMS = ("loss", "reconstruction_loss", "kl", "tc_estimate")
 JOB_SIZES = (8, 16, 32)
 JOBS_PER_SUBMISSION = 10
 DIVERGING, UNDEFINED = 0.002, 0.001  # shares of the runs, and of the scores
@@ -40,12 +50,19 @@ SCALES = {"elbo": -200, "reconstruction_loss": 160, "kl": 40, "kl_diagonal": 40}
 
 
 class Builder:
-    def __init__(self, workspace: Workspace, plan: Plan) -> None:
-        self.workspace, self.plan = workspace, plan
-        self.random = np.random.default_rng(0)
+    def __init__(self, workspace: Workspace, plan: Plan, number: int, first_release: bool) -> None:
+        self.workspace, self.plan, self.number = workspace, plan, number
+        self.random = np.random.default_rng(number)
         self.libraries = library_versions()
-        self.decisions = itertools.count(1)
+        self.decisions = itertools.count(1 + number * 1_000_000)
+        self.originals = workspace.root / f"shared-{number}"
         self.shared = {name: self._shared_files(name) for name in {r.dataset for r in plan.runs}}
+        example = self.originals / plan.runs[0].dataset
+        self.summary = {
+            "loss_terms": read_loss_terms(example / CURVES),
+            "factor_names": read_factor_names(example / REPRESENTATION),
+        }
+        self.left_out = set(self.summary) if first_release else set()
         self.effects = {
             setting: self.random.normal(0, 0.4)
             for setting in sorted({(run.method, run.strength) for run in plan.runs})
@@ -56,6 +73,7 @@ class Builder:
             for kind in METRICS.get(variant.name).kinds
             for name in METRICS.get(variant.name).scores
         ]
+        self.settings = [json.dumps(variant.settings) for variant, _, _ in self.scores]
 
     def build(self) -> None:
         plan = self.plan
@@ -63,8 +81,9 @@ class Builder:
         self._decide(records.Revision(**about, untrained=len(plan.runs), rows=plan.runs))
         stacks = list(self._stacks())
         for start in range(0, len(stacks), JOBS_PER_SUBMISSION):
-            self._submit(f"20260101T000000-{start:08x}", stacks[start:][:JOBS_PER_SUBMISSION])
-        shutil.rmtree(self.workspace.root / "shared")
+            jobs = stacks[start : start + JOBS_PER_SUBMISSION]
+            self._submit(f"20260101T000000-{self.number:02x}{start:06x}", jobs)
+        shutil.rmtree(self.originals)
 
     def _decide(self, record: records.Decision) -> None:
         records.write_decision(self.workspace, record, next(self.decisions))
@@ -123,11 +142,16 @@ class Builder:
             diverged_step=1000 if diverged else None,
             attempt_id=attempt_id,
             files={CURVES: files[CURVES]} if diverged else files,
+            **self.summary,
         )
-        folder = self.workspace.run(run.run_id)
-        write_json(folder / "run.json", result.model_dump(), durable=False)
+        # Plain texts and calls, since a `Path` for each of a million runs would take minutes.
+        folder = f"{self.workspace.root}/runs/{run.run_id[:2]}/{run.run_id}"
+        os.mkdir(folder)  # noqa: PTH102
+        content = {"format_version": FORMAT_VERSION, **result.model_dump(exclude=self.left_out)}
+        with open(f"{folder}/{MANIFEST}", "wb") as file:  # noqa: PTH123
+            file.write(json.dumps(content).encode())
         for name in result.files:
-            (folder / name).hardlink_to(self.workspace.root / "shared" / run.dataset / name)
+            os.link(f"{self.originals}/{run.dataset}/{name}", f"{folder}/{name}")
 
     def _score(self, runs: list[Member], attempt_id: str) -> None:
         """The columns of records.Scores, made whole: row by row this takes minutes."""
@@ -147,7 +171,7 @@ class Builder:
             "result_attempt_id": [attempt_id] * len(values),
             "variant": [each.variant for each in variants] * len(runs),
             "version": [each.version for each in variants] * len(runs),
-            "settings": [json.dumps(each.settings) for each in variants] * len(runs),
+            "settings": self.settings * len(runs),
             "representation": kinds * len(runs),
             "metric": names * len(runs),
             "value": pa.array(values, mask=undefined),
@@ -158,7 +182,10 @@ class Builder:
         }
         assert list(columns) == list(records.ScoreRow.model_fields)
         now = records.now()
-        path = records.work_folder(self.workspace) / f"{now:%Y%m%dT%H%M%S%f}-0.scores.parquet"
+        path = (
+            records.work_folder(self.workspace)
+            / f"{now:%Y%m%dT%H%M%S%f}-{self.number}.scores.parquet"
+        )
         header = {"created_at": now.isoformat(), "attempt_id": attempt_id}
         write_parquet(path, pa.table(columns), header)
 
@@ -173,24 +200,39 @@ class Builder:
         table["split"] = np.repeat(["train", "test"], [TABLE_TRAIN_ROWS, TABLE_TEST_ROWS])
         header = {"factor_names": list("abcdef"), "factor_sizes": [10] * FACTORS}
         steps = np.arange(1, 201) * 1500
-        folder = self.workspace.root / "shared" / dataset
+        curves = {"step": steps} | dict.fromkeys(TERMS, (100 + 1e6 / steps).astype("f4"))
+        folder = self.originals / dataset
         write_parquet(folder / REPRESENTATION, pa.table(table), header)
-        write_parquet(folder / CURVES, pa.table({"step": steps, "loss": 100 + 1e6 / steps}))
-        contents = {name: (folder / name).read_bytes() for name in (CURVES, REPRESENTATION)}
-        return {
-            name: StoredFile(size=len(content), sha256=hashlib.sha256(content).hexdigest())
-            for name, content in contents.items()
-        }
+        write_parquet(folder / CURVES, pa.table(curves), use_dictionary=False)
+        return {name: StoredFile.of(folder / name) for name in (CURVES, REPRESENTATION)}
+
+
+def build_study(workspace: Workspace, seeds: int, first_release: bool, number: int) -> None:
+    name = f"{STUDY}-{number}" if number else STUDY
+    own_seeds = list(range(number * seeds, (number + 1) * seeds))
+    study = load_study(STUDY, [f"name={name}", f"seeds={own_seeds}"])
+    with patch("os.fsync", lambda _: None):
+        plan = plan_study(study, workspace.root / "data")
+        gc.freeze()  # else the collector of garbage walks through the plan again and again
+        Builder(workspace, plan, number, first_release).build()
 
 
 def main() -> None:
-    folder, seeds = sys.argv[1:]
-    workspace = Workspace.locate(folder)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("seeds", type=int)
+    parser.add_argument("--studies", type=int, default=1)
+    parser.add_argument("--first-release", action="store_true", help="run.json as it wrote it")
+    options = parser.parse_args()
+    workspace = Workspace.locate(options.folder)
     if workspace.root.exists():
         sys.exit(f"{workspace.root} exists. Name a new folder.")
     workspace.create()
-    study = load_study("locatello2019", [f"seeds={seeds}"])
-    Builder(workspace, plan_study(study, workspace.root / "data")).build()
+    for prefix in range(256):
+        (workspace.runs / f"{prefix:02x}").mkdir(parents=True)
+    build = partial(build_study, workspace, options.seeds, options.first_release)
+    with ProcessPoolExecutor(min(options.studies, os.cpu_count() or 1)) as workers:
+        list(workers.map(build, range(options.studies)))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import shutil
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from disbench.storage.errors import StorageError
-from disbench.storage.index.collector import open_index
+from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.database import connect, database_url
 from disbench.storage.index.schema import VERSION_TABLE, metadata
 from disbench.storage.index.sql import run_query
@@ -25,8 +26,10 @@ pytestmark = pytest.mark.usefixtures("each_database")
 
 
 def everything(workspace):
-    names = [*metadata.tables, "results", "results_wide", "evaluations"]
-    return {name: sorted(rows(workspace, f"SELECT * FROM {name}"), key=repr) for name in names}
+    names = [*metadata.tables, "results", "results_wide", "evaluations", "matrix_entries"]
+    with reading(workspace) as db:
+        found = {name: db.exec_driver_sql(f"SELECT * FROM {name}").all() for name in names}
+    return {name: sorted(each, key=repr) for name, each in found.items()}
 
 
 @pytest.fixture
@@ -45,7 +48,9 @@ def eventful(workspace):
 def test_migrations_make_the_declared_schema(workspace):
     workspace.create()
     with open_index(workspace) as index:
-        context = MigrationContext.configure(index.db, opts={"version_table": VERSION_TABLE})
+        options = {"version_table": VERSION_TABLE}
+        options["include_name"] = lambda name, *_: not re.fullmatch(r"score_\d+", name or "")
+        context = MigrationContext.configure(index.db, opts=options)
         assert compare_metadata(context, metadata) == []
 
 
@@ -74,10 +79,12 @@ def test_a_deleted_run_keeps_its_scores_until_it_is_trained_again(workspace):
     run_inline(workspace)
     before = everything(workspace)
     shutil.rmtree(next(workspace.runs.glob("*/*")))
-    for rebuild in (False, True):
-        with open_index(workspace, rebuild):
-            pass
-        assert everything(workspace) == before
+    assert everything(workspace) == before
+    with open_index(workspace, rebuild=True) as index:
+        assert index.db.scalar(sa.text("SELECT count(bytes) FROM runs")) == 3
+    # Its size, its loss terms and its factors' names were only in its folder.
+    lost = {"runs", "loss_terms", "run_factors", "wide_rows", "results_wide"}
+    assert {name for name, found in everything(workspace).items() if found != before[name]} == lost
     run_inline(workspace, metrics=[])  # new weights, which the old scores do not describe
     for rebuild in (False, True):
         with open_index(workspace, rebuild):

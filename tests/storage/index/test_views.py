@@ -6,7 +6,7 @@ import io
 import pytest
 
 import disbench
-from disbench.storage.index import views
+from disbench.storage.index import wide_columns
 from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.declarations import Declarations
 from disbench.studies.plugins.loading import activate
@@ -64,13 +64,14 @@ def test_every_imported_score_has_a_column_that_later_ones_leave_alone(workspace
     assert wide(workspace).equals(table)
 
 
-def test_a_users_view_outlasts_a_score_that_arrives_out_of_turn(workspace, monkeypatch):
+def test_a_users_view_outlasts_a_new_score_and_a_rebuild(workspace):
     import_scores(workspace, "first", {"a": 1})
     with open_index(workspace) as index:
         index.db.exec_driver_sql("CREATE VIEW mine AS SELECT study, a FROM results_wide")
         index.db.commit()
-    monkeypatch.setattr(views, "_named_scores", lambda _: ["b", "a"])
-    import_scores(workspace, "second", {"b": 2})
+    import_scores(workspace, "earlier", {"b": 2})
+    with open_index(workspace, rebuild=True):
+        pass
     assert list(wide(workspace))[-2:] == ["a", "b"]
     assert rows(workspace, "SELECT a FROM mine WHERE study = 'first'") == [(1,)]
 
@@ -78,7 +79,7 @@ def test_a_users_view_outlasts_a_score_that_arrives_out_of_turn(workspace, monke
 def test_scores_past_the_limit_are_only_in_results(workspace, caplog, monkeypatch):
     workspace.create()
     limit = len(wide(workspace).columns) + 2
-    monkeypatch.setattr(views, "MAX_COLUMNS", limit)
+    monkeypatch.setattr(wide_columns, "MAX_COLUMNS", limit)
     import_scores(workspace, "many", {"a": 1, "b": 2, "c": 3})
     assert list(wide(workspace))[-2:] == ["a", "b"] and f"at most {limit} columns" in caplog.text
     assert rows(workspace, "SELECT value FROM results WHERE metric = 'c'") == [(3,)]
