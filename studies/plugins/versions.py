@@ -112,10 +112,16 @@ def conflicts(
             f"  - set `version = {_free_version(workspace, old)}` in its class, to compute "
             "them anew;\n"
             "  - run `disbench check --same-results` on its file, if the change alters no number;\n"
-            f"  - or restore the earlier code, kept in {source_path(workspace, old.source)}"
+            f"  - or {_way_back(source_path(workspace, old.source))}"
             for _, old in changes
             if _is_used(workspace, opened, old)
         ]
+
+
+def _way_back(source: Path) -> str:
+    if source.is_file():
+        return f"restore the earlier code, kept in {source}"
+    return "ask for the code that made the imported results"  # a bundle brings no code
 
 
 def refuse_changed(workspace: Workspace, db: Connection | None, uses: Sequence[PluginUse]) -> None:

@@ -46,8 +46,7 @@ def propose_deletion(
     proposal.add("Logs", places.job_folders(workspace, db, jobs))
     _add_reports(proposal, name, going, written_files)
     # A run that stays may be known to a rebuild only through one of these revisions.
-    revisions = places.revision_files(workspace, name) if going == own else []
-    decisions = [*revisions, *places.receipts(workspace, going)]
+    decisions = places.spent_decisions(workspace, record, with_revisions=going == own)
     proposal.add("The study's records", [*decisions, *places.named_after(workspace, name)])
 
     if earlier := len(going.difference(study.run_ids())):

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.workspace import records
-from disbench.storage.workspace.files import read_header, read_parquet, visible_names
+from disbench.storage.workspace.files import read_header, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.last_launch import last_launch_path
 from disbench.storage.workspace.pending import is_within
@@ -31,29 +31,33 @@ def named_after(workspace: Workspace, study: str) -> list[Path]:
     ]
 
 
-def revision_files(workspace: Workspace, study: str) -> list[Path]:
-    """Under its former names too, but not those of a deleted study that had this name."""
-    folder, found = records.decisions_folder(workspace), defaultdict[str | None, list[Path]](list)
+def spent_decisions(
+    workspace: Workspace, removal: records.Removal, with_revisions: bool
+) -> list[Path]:
+    """The records that say nothing of what outlives a study's deletion.
+
+    Its revisions may bear its former names, and a study that was deleted before may have had its.
+    """
+    folder, runs, jobs = records.decisions_folder(workspace), {*removal.run_ids}, {*removal.job_ids}
+    spent, revisions = [], defaultdict[str | None, list[Path]](list)
     for name in sorted(filter(records.is_record, visible_names(folder))):
-        path, kind = folder / name, name.split(".")[1]
         with suppress(DamagedFile):
-            if path.suffix == ".parquet":
-                found[read_header(path).get("study")].append(path)
-            elif kind in (records.Removal.kind, records.Rename.kind):
-                match records.read_record(path):
-                    case records.Removal(study=deleted):
-                        found.pop(deleted, None)
-                    case records.Rename(study=old, new_name=new):
-                        found[new] = found.pop(old, [])
-    return found[study]
-
-
-def receipts(workspace: Workspace, run_ids: set[str]) -> list[Path]:
-    """The records of imported results that name no other run."""
-    found = records.decisions_folder(workspace).glob(f"*.{records.Receipt.kind}.parquet")
-    return [
-        p for p in sorted(found) if run_ids.issuperset(read_parquet(p)[0]["run_id"].to_pylist())
-    ]
+            if name.split(".")[1] in (records.Revision.kind, records.Import.kind):
+                revisions[read_header(folder / name)["study"]].append(folder / name)
+                continue
+            match records.read_record(folder / name):
+                case records.Removal(study=deleted):
+                    revisions.pop(deleted, None)
+                case records.Rename(study=old, new_name=new):
+                    revisions[new] = revisions.pop(old, [])
+                case records.Receipt(rows=rows) if all(each.run_id in runs for each in rows):
+                    spent.append(folder / name)
+                case records.Acceptance(scheduler_ids=ids) if jobs.issuperset(ids):
+                    spent.append(folder / name)
+                case records.Submission(jobs=its) | records.Closure(jobs=its):
+                    if all(each.job_id in jobs for each in its):
+                        spent.append(folder / name)
+    return spent + (revisions[removal.study] if with_revisions else [])
 
 
 def pack_folders(workspace: Workspace, db: Connection, run_ids: set[str]) -> list[Path]:

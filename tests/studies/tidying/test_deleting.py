@@ -50,6 +50,8 @@ def test_the_last_study_takes_everything_with_it(each_database, both):
     for name in ("b", "a"):
         deletion(both, name).carry_out()
     assert file_names(both) == {"disbench.json", "disbench.sqlite"}
+    kinds = sorted(path.name.split(".")[1] for path in decisions_folder(both).iterdir())
+    assert kinds == ["removal", "removal", "revision"]  # b's, whose runs outlived it
     assert rows(both, "SELECT count(*) FROM runs") == [(0,)]
     assert rows(both, "SELECT count(*) FROM attempts") == [(0,)]
     assert_a_rebuild_agrees(both)
