@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import chunks
-from disbench.storage.index.study_view import StudyView
+from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.files import size_of
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.received import pack_folder, pack_keys, pack_runs
@@ -27,8 +27,13 @@ class DiskUse:
 def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
     member, head, run = t.study_runs.c, t.study_heads.c, t.runs.c
     ours = sa.select(member.run_id).where(member.study == study.name)
-    in_latest = sa.select(member.run_id).where(
-        member.study == head.study, member.revision == head.revision
+    # With a join, SQLite would read each run's whole row instead of the index.
+    is_current = ours.where(member.revision == study.revision, member.run_id == run.run_id).exists()
+    is_shared = sa.exists().where(
+        member.run_id == run.run_id,
+        member.study == head.study,
+        member.revision == head.revision,
+        head.study != study.name,
     )
 
     def size(*conditions: sa.ColumnElement[bool]) -> int:
@@ -39,12 +44,11 @@ def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
             pairs = sa.select(member.run_id, member.study).where(member.run_id.in_(chunk))
             yield from {run_id for run_id, name in study.db.execute(pairs) if name == study.name}
 
-    is_current = run.run_id.in_(ours.where(member.revision == study.revision))
-    current, orphans = size(is_current), 0
-    shared = size(run.run_id.in_(in_latest.where(head.study != study.name)), is_current)
-    if study.revision > 1:
-        earlier = ours.where(member.revision < study.revision).except_(in_latest)
-        orphans = size(run.run_id.in_(earlier))
+    current = size(is_current)
+    shared = size(is_current, is_shared) if len(study_names(study.db)) > 1 else 0
+    earlier = ours.where(member.revision < study.revision)
+    left = earlier.except_(ours.where(member.revision == study.revision))
+    orphans = size(run.run_id.in_(left), ~is_shared) if study.revision > 1 else 0
     checkpoints = sum(map(size_of, training_files(workspace, own(training_ids(workspace)))))
     packs = [
         pack_folder(workspace, k) for k in pack_keys(workspace) if any(own(pack_runs(workspace, k)))
