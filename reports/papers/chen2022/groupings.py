@@ -1,5 +1,6 @@
 """Runs in the terms of Chen, Wang and Zou: a capacity, and a grouping of the latents."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,21 +8,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from disbench.reports.statistics.contrasts import (
-    Part,
-    numbers,
-    scored_runs,
-    smallest,
-    split,
-    summarise,
-)
-from disbench.reports.statistics.intervals import Estimate
+from disbench.reports import labels
+from disbench.reports.statistics.contrasts import Part, numbers, scored_runs, split, summarise
 from disbench.reports.study import Study
 
 GROUPED, UNGROUPED = "beta_stcvae", "beta_tc_vae"
 BASELINES = (UNGROUPED, "beta_vae", "factor_vae", "dip_vae_i")
 WIDTH_NETWORKS = ("mlp", "locatello", "infogan")  # whose `width` is that of their hidden layers
 MIGS = ("mig", "mig_groups")
+TC_PARTS = ("tc_between_groups", "tc_within_groups")
 MIN_GROUPINGS = 3  # of one latent size, as for the paper's smallest
 SERIES = ["latent_dim", "strength"]  # what stays the same along a trajectory
 CONTEST = [*SERIES, "capacity"]  # what the groupings that compete have in common
@@ -30,7 +25,12 @@ _COMPARED = ["method", "method.group_size", "model.latent_dim", "model.width"]
 
 def grouped_runs(study: Study, scores: Sequence[str]) -> pd.DataFrame:
     """Every run, with `latent_dim`, `group_size`, `coefficient` and `width` (0 if it has none)."""
-    runs = scored_runs(study, scores)
+    return _described(study).assign(**{name: study.score(name) for name in scores})
+
+
+@functools.lru_cache(maxsize=1)  # every need of every test asks
+def _described(study: Study) -> pd.DataFrame:
+    runs = scored_runs(study, [])
     latents = numbers(study, "latent_dim").fillna(numbers(study, "model.latent_dim"))
     sizes = numbers(study, "method.group_size").where(runs["method"] == GROUPED, 1.0)
     largest = {
@@ -57,9 +57,27 @@ def capacity_parts(study: Study, scores: Sequence[str]) -> list[Part]:
     runs = grouped_runs(study, scores)
     runs = runs[runs["method"].isin([GROUPED, UNGROUPED])].dropna(subset=["coefficient", "width"])
     return [
-        replace(part, runs=part.runs.assign(capacity=part.runs["width"].rank(method="dense")))
+        replace(part, runs=with_capacity(part.runs))
         for part in split(study, runs, _COMPARED, {"model.width": _other_widths(study)})
     ]
+
+
+def with_capacity(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.assign(capacity=runs["width"].rank(method="dense"))
+
+
+def by_strength(part: Part) -> list[Part]:
+    """A part for each β, which its title then names."""
+    parts = []
+    for _, runs in part.runs.groupby("strength", dropna=False):
+        beta = f"β = {labels.strength_text(runs['strength'].iloc[0])}"
+        parts.append(Part(part.dataset, ", ".join(filter(None, [part.settings, beta])), runs))
+    return parts
+
+
+def with_widths(runs: pd.DataFrame, least: int) -> pd.DataFrame:
+    """The runs whose SERIES has at least so many widths. That leaves out an arm at one width."""
+    return runs[runs.groupby(SERIES, dropna=False)["width"].transform("nunique") >= least]
 
 
 def method_parts(study: Study) -> list[Part]:
@@ -92,14 +110,14 @@ def contested(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[rivals >= MIN_GROUPINGS]
 
 
-def winners(runs: pd.DataFrame) -> pd.DataFrame:
-    """For each seed and CONTEST, the `coefficient` with the best ELBO. Ties share the win.
+def winners(runs: pd.DataFrame, score: str = "elbo") -> pd.DataFrame:
+    """For each seed and CONTEST, the `coefficient` with the best score. Ties share the win.
 
-    A diverged run loses. The winner is unknown while any other run lacks its ELBO, and where a
-    grouping of that latent size has no run at all: fewer rivals would move the coefficient.
+    A diverged run loses. The winner is unknown while any other run lacks its score, and where
+    a grouping of that latent size has no run at all: fewer rivals would move the coefficient.
     """
     keys = ["seed", *CONTEST]
-    elbo = runs["elbo"].mask(runs["status"] == "diverged", -math.inf)
+    elbo = runs[score].fillna(pd.Series(-math.inf, runs.index[runs["status"] == "diverged"]))
     contests = runs.assign(elbo=elbo, unknown=elbo.isna()).groupby(keys, dropna=False)
     best = contests["elbo"].transform("max")
     won = (elbo == best) & np.isfinite(best) & ~contests["unknown"].transform("any")
@@ -107,6 +125,12 @@ def winners(runs: pd.DataFrame) -> pd.DataFrame:
     won &= contests["group_size"].transform("nunique") == rivals
     runs = runs.assign(coefficient=runs["coefficient"].where(won))
     return runs.groupby(keys, dropna=False)["coefficient"].mean().reset_index()
+
+
+def equation_7(runs: pd.DataFrame) -> pd.Series:
+    """The paper's objective: the ELBO, without the TC within groups and with β times the rest."""
+    between, within = (runs[score] for score in TC_PARTS)
+    return runs["elbo"] + within - (runs["strength"] - 1) * between
 
 
 def reference_levels(runs: pd.DataFrame) -> tuple[float, float]:
@@ -136,27 +160,6 @@ def balanced_means(
     return summarise(cells.assign(**{score: influence.where(covered & took_part)}), score, by)
 
 
-def v_depth(best: np.ndarray) -> tuple[Estimate, int | None]:
-    """How far the lower end lies above the interior minimum, and that minimum's position.
-
-    `best` is [seeds, series, capacities], with NaN for gaps. Every second seed locates the
-    minimum, and the others measure the depth. Differences stay within a series.
-    """
-    choosing, testing = best[1::2], best[::2]
-    dips = choosing[..., 1:-1] - (choosing[..., :1] + choosing[..., -1:]) / 2
-    depths = _mean_of_known(dips.reshape(-1, dips.shape[-1]), axis=0)
-    if np.isnan(depths).all():
-        return Estimate(reason="no held-out seed has the runs that locate the minimum"), None
-    lowest = 1 + int(np.nanargmin(depths))
-    ends = [_mean_of_known(testing[..., end] - testing[..., lowest], axis=1) for end in (0, -1)]
-    return smallest(ends), lowest
-
-
-def _mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
-    known = np.isfinite(values).sum(axis)
-    return np.asarray(np.nansum(values, axis) / np.where(known, known, np.nan))
-
-
 def gains_over_single(runs: pd.DataFrame, score: str) -> pd.DataFrame:
     """Each grouped run, with `gain`: its score minus β-TCVAE's in the same seed and CONTEST."""
     keys = ["seed", *CONTEST]
@@ -165,13 +168,25 @@ def gains_over_single(runs: pd.DataFrame, score: str) -> pd.DataFrame:
     return pairs.assign(gain=pairs[score] - pairs["single"])
 
 
-def held_out_gains(pairs: pd.DataFrame) -> pd.Series:
-    """By seed, the gain of the groupings that did best in the other half of the seeds."""
-    choosing = pairs["seed"].isin(np.sort(pairs["seed"].unique())[1::2])
+def choosing_seeds(study: Study, seeds: pd.Series) -> np.ndarray:
+    """Every third seed makes a test's choices, and the others test them.
+
+    Where seeds come in waves, only the first wave chooses, so that every look tests one choice.
+    """
+    stopping = study.results.stopping
+    return np.sort(seeds.unique())[1 : stopping.min if stopping else None : 3]
+
+
+def chosen_gains(choosing: pd.DataFrame, testing: pd.DataFrame) -> pd.Series:
+    """By seed of `testing`, the gain of the groupings that do best in `choosing`.
+
+    It is the median over the CONTESTs: the narrowest networks vary by a hundred nats, and would
+    drown the others in a mean.
+    """
     keys = [*CONTEST, "group_size"]
-    means = pairs[choosing].groupby(keys, dropna=False)["gain"].mean().dropna().reset_index()
+    means = choosing.groupby(keys, dropna=False)["gain"].mean().dropna().reset_index()
     chosen = means.sort_values("gain", ascending=False, kind="stable").drop_duplicates(CONTEST)
-    return pairs[~choosing].merge(chosen[keys], on=keys).groupby("seed")["gain"].mean()
+    return testing.merge(chosen[keys], on=keys).groupby("seed")["gain"].median()
 
 
 def capacity_slopes(pairs: pd.DataFrame, column: str) -> pd.Series:

@@ -1,0 +1,212 @@
+"""Draws the trajectory: alone, or with traversals from its regions and maps of the gain."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from disbench.reports import labels
+from disbench.reports.content import Figure, Source
+from disbench.reports.figures import plotting
+from disbench.reports.figures.run_figures import draw_sheet
+from disbench.reports.papers.chen2022 import gains
+from disbench.reports.papers.chen2022.groupings import GROUPED, UNGROUPED
+from disbench.reports.papers.chen2022.trajectory import Trajectory
+from disbench.reports.statistics.contrasts import Part
+from disbench.reports.study import Study
+from disbench.storage.workspace.arrays import Sheet
+
+OMNISCIENT_COLOUR = "#F8C2C9"
+EQUATION_COLOUR = "#44AA99"
+VERTEX_COLOUR = "#E69F00"
+GREY = "#666666"
+# Letter → (row, column) beside the trajectory: the largest or smallest groups, the least or most width.
+CORNERS = {"A": (0, 0), "B": (0, -1), "C": (-1, 0), "D": (-1, -1)}
+_LATENTS, _FRAMES = 4, 5  # of a traversal
+
+
+@dataclass(frozen=True)
+class Region:
+    letter: str
+    run: pd.Series
+    sheet: Sheet
+
+
+def regions_of(study: Study, runs: pd.DataFrame) -> list[Region]:
+    """The run with the median ELBO in each corner of the plane, if its pictures are stored."""
+    runs = gains.of_one_latent_size(runs)
+    sizes, widths = np.sort(runs["group_size"].unique())[::-1], np.sort(runs["width"].unique())
+    regions = []
+    for letter, (row, column) in CORNERS.items():
+        own = runs[(runs["group_size"] == sizes[row]) & (runs["width"] == widths[column])]
+        ranked = own.dropna(subset="elbo").sort_values("elbo", kind="stable")
+        if ranked.empty:
+            continue
+        run = ranked.iloc[len(ranked) // 2]
+        if sheet := study.results.files.pictures(str(run.name)).get("traversals"):
+            frames = np.linspace(0, sheet.tiles.shape[1] - 1, _FRAMES).round().astype(int)
+            shown = Sheet(sheet.tiles[:_LATENTS, frames], sheet.row_labels[:_LATENTS])
+            regions.append(Region(letter, run, shown))
+    return regions
+
+
+def whole_story(
+    study: Study, part: Part, path: Trajectory, regions: Sequence[Region], name: str, source: Source
+) -> Figure:
+    """`part` and `path` have one β."""
+    cells = gains.of_one_latent_size(gains.table(part.runs))
+    heights = [3.15, 0.75 + 0.2 * min(8, cells["group_size"].nunique())][: 1 + bool(len(cells))]
+    figure = plotting.new_figure(f"The best grouping at each capacity: {part.title}", sum(heights))
+    rows = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
+    grid = rows[0].add_gridspec(2, 3, width_ratios=[1, 2.5, 1])
+    ax = rows[0].add_subplot(grid[:, 1] if regions else grid[:, :])
+    _draw_trajectory(study, ax, path)
+    _legend(rows[0], ax)
+    for region in regions:
+        _draw_region(rows[0].add_subplot(grid[CORNERS[region.letter]]), ax, region)
+    caption = [f"{part.title}. Above: {_about_trajectory(path)}", _about_regions(regions)]
+    if len(cells):
+        gains.draw_maps(list(rows[1].subplots(1, len(gains.TERMS))), cells)
+        caption.append(
+            f"Below: how much higher the ELBO of each grouping of {cells['latent_dim'].iloc[0]:g} "
+            "latents is than β-TCVAE's, in nats and on average over the seeds. That gain is the "
+            "sum of what is saved in reconstruction loss and in KL. Blue is a gain, and red a "
+            "loss. A number is bold if its 95% interval leaves out 0."
+        )
+    return plotting.finish(figure, name, " ".join(caption), source)
+
+
+def by_strength(
+    study: Study, title: str, paths: Sequence[Trajectory], name: str, source: Source
+) -> Figure:
+    heading = f"The best grouping at each capacity: {title}"
+    figure, axes = plotting.panel_figure(heading, len(paths), 2, 2.1, extra=0.6)
+    for ax, path in zip(axes, paths, strict=True):
+        _draw_trajectory(study, ax, path)
+        ax.set_title(f"β = {labels.strength_text(path.fits['strength'].iloc[0])}")
+    marks = plotting.labelled_marks(figure)
+    plotting.legend_below(figure, marks.values(), marks, ncols=4)
+    whole = Trajectory(*map(pd.concat, zip(*(vars(path).values() for path in paths), strict=True)))
+    return plotting.finish(figure, name, f"{title}: {_about_trajectory(whole)}", source)
+
+
+def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
+    ink, points, fit = study.colour(GROUPED), path.points, path.fits.iloc[0]
+    x = points["capacity"]
+    seeds = _seed_points(path.winners)
+    ax.plot(*seeds, "o", color=ink, alpha=0.3, ms=3.2, mew=0, label="a seed's winner by ELBO")
+    ax.fill_between(x, points["low"], points["high"], color=ink, alpha=0.1, lw=0)
+    ax.plot(x, points["mean"], "o-", color=ink, lw=2, ms=5, mec="white", mew=0.6, zorder=4, label="their mean")
+    if points["equation_7_mean"].notna().any():
+        style = {"color": EQUATION_COLOUR, "lw": 1.3, "ms": 4, "mec": "white", "mew": 0.5}
+        ax.plot(x, points["equation_7_mean"], "D-", label="mean winner by equation 7", **style)
+    if pd.notna(fit["a"]):
+        known = x[points["mean"].notna()]
+        fine = np.linspace(known.min(), known.max(), 50)
+        curve = np.polyval(fit[["a", "b", "c"]].astype(float), fine)
+        ax.plot(fine, curve, color=ink, lw=0.7, ls=(0, (4, 2)), label="fitted quadratic")
+    if fit["vertex_inside"]:
+        vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
+        ax.plot(*vertex, "*", color=VERTEX_COLOUR, mec=plotting.INK, mew=0.4, ms=9, zorder=5, label="its vertex")
+    ax.axhline(fit["chance"], color=GREY, ls=":", lw=0.9, zorder=1, label="random winners")
+    single = {"color": study.colour(UNGROUPED), "ls": "--", "lw": 0.9, "zorder": 1}
+    ax.axhline(fit["beta_tc_vae"], label="β-TCVAE always wins", **single)
+    cells = path.flags[path.flags["omniscient"]].drop_duplicates(["capacity", "coefficient"])
+    if len(cells):
+        where = cells["capacity"], cells["coefficient"]
+        ax.plot(*where, "s", color=OMNISCIENT_COLOUR, ms=9, mew=0, zorder=0, label="omniscient")
+    _coefficient_axis(ax, path.flags)
+    capacity_axis(ax, points)
+
+
+def _seed_points(winners: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each seed's mean over the latent sizes. Seeds with the same winner stand side by side."""
+    seeds = winners.groupby(["capacity", "seed"])["coefficient"].mean(skipna=False)
+    seeds = seeds.dropna().reset_index()
+    alike = seeds.groupby(["capacity", seeds["coefficient"].round(2)])["seed"]
+    count = alike.transform("size")
+    gap = min(0.018 * (1 + np.ptp(winners["capacity"])), 0.7 / max(1, count.max()))
+    return seeds["capacity"] + gap * (alike.cumcount() - (count - 1) / 2), seeds["coefficient"]
+
+
+def _coefficient_axis(ax: Axes, settings: pd.DataFrame) -> None:
+    levels = settings.groupby("coefficient")["group_size"].first()
+    if settings["latent_dim"].nunique() == 1 and len(levels) <= 8:
+        names = [f"{size:g} ({coefficient:.2f})" for coefficient, size in levels.items()]
+        ax.set_yticks(levels.index, names)
+        ax.set_ylabel("Group size (grouping coefficient)")
+    else:
+        ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
+        ax.set_ylabel("Grouping coefficient")
+    ax.set_ylim(0, 1.08)
+
+
+def capacity_axis(ax: Axes, points: pd.DataFrame) -> None:
+    widths = points.groupby("capacity")["width"].first()
+    ticks = widths.iloc[:: math.ceil(len(widths) / 8)]
+    ax.set_xticks(ticks.index, [f"{width:g}" for width in ticks])
+    ax.set_xlim(widths.index[0] - 0.5, widths.index[-1] + 0.5)
+    ax.set_xlabel("Capacity (width of the hidden layers)")
+
+
+def _legend(row: matplotlib.figure.SubFigure, ax: Axes) -> None:
+    marks, names = ax.get_legend_handles_labels()
+    plotting.legend_below(row, marks, names, ncols=4, fontsize=7, columnspacing=1.5)
+
+
+def _draw_region(ax: Axes, trajectory: Axes, region: Region) -> None:
+    run = region.run
+    draw_sheet(ax, region.sheet)
+    ax.set_yticks([])
+    ax.set_title(f"{region.letter}: width {run['width']:g}, groups of {run['group_size']:g}", size=7, pad=3)
+    side = 1 if CORNERS[region.letter][1] else -1
+    trajectory.text(
+        run["capacity"] + 0.33 * side,
+        run["coefficient"],
+        region.letter,
+        ha="center",
+        va="center",
+        size=7,
+        weight="bold",
+        bbox={"boxstyle": "circle,pad=0.2", "fc": "white", "ec": GREY, "lw": 0.5},
+    )
+
+
+def _about_trajectory(path: Trajectory) -> str:
+    sentences = ["the grouping with the best ELBO at each width."]
+    if path.winners["latent_dim"].nunique() > 1:
+        sentences.append("Each latent size has its own winner, and a dot is their mean in a seed.")
+    sentences.append(
+        "The band is the 95% interval of the mean over seeds. A diverged run loses, and a seed "
+        "that lacks any other run is left out."
+    )
+    if path.points["equation_7_mean"].notna().any():
+        sentences.append("The second line picks winners by the paper's objective, its equation 7.")
+    else:
+        sentences.append("To see the winners by the paper's equation 7, add the metric grouped_tc.")
+    if path.fits["vertex_inside"].any():
+        sentences.append("A vertex alone is no evidence of a V: see the table of claims.")
+    elif path.fits["a"].notna().any():
+        sentences.append("No vertex is marked, since no minimum lies inside the data.")
+    if path.flags["omniscient"].any():
+        sentences.append("Squares mark settings where 99% of the runs have an omniscient latent.")
+    elif path.flags["scored"].any():
+        sentences.append("No setting has an omniscient latent in 99% of its runs.")
+    else:
+        sentences.append("To mark the omniscient region, add the metric omniscient_latents.")
+    return " ".join(sentences)
+
+
+def _about_regions(regions: Sequence[Region]) -> str:
+    if not regions:
+        return "No traversals are shown, since the pictures of these runs are not stored."
+    return (
+        "Beside it are traversals from the corners, each of the seed with the median ELBO. A row "
+        f"moves one of the {_LATENTS} latents that vary most. The paper expects rows that differ "
+        "too much in A, many features in one row in B, poor images in C, and rows that are nearly "
+        "alike in D."
+    )
