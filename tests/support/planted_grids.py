@@ -116,31 +116,69 @@ def capacity_runs(groupings=TWELVE, widths=5, betas=(2, 4), seeds=8, datasets=("
     return grid(settings, seeds, datasets)
 
 
-def capacity_study(runs, best, sign=1):
-    """The ELBO peaks at the coefficient `best[capacity]`, which β moves up (or down)."""
+def trained(results, steps=20_000, resolution=64, architecture="locatello"):
+    """By default at the scale of Chen, Wang and Zou."""
+    settings = {
+        "dataset": {"resolution": resolution},
+        "model": {"architecture": architecture},
+        "training": {"steps": steps},
+    }
+    runs = results.runs.assign(stack_key="stack")
+    return replace(results, runs=runs, stack_settings={"stack": settings})
+
+
+def capacity_study(runs, best, sign=1, **changes):
+    """The ELBO peaks at the coefficient `best[capacity]`, which β moves up (or down).
+
+    Equation 7 has the same winners. `changes` replaces scores.
+    """
     index = np.log2(runs["model.width"] / 25).astype(int)
     coefficient = 2 * runs["method.group_size"] / runs["latent_dim"]
     peak = np.asarray(best)[index] + sign * 0.04 * (runs["strength"] - 3)
     mig = 0.3 + index * (0.005 + sign * 0.01 * (runs["method.group_size"] > 1))
     mig += noise(runs, 0.01, 1) - index * 0.1 * (coefficient == 1)
-    return results_of(
-        runs,
-        elbo=-100 - 10 * abs(coefficient - peak) + noise(runs, 1),
-        mig=mig,
-        mig_groups=mig + 0.02 * (runs["method.group_size"] > 1),
-        omniscient_latents=((coefficient > 0.6) & (index == index.max())).astype(float),
-    )
+    elbo, kl = -100 - 10 * abs(coefficient - peak) + noise(runs, 1), 10 + 20 * coefficient
+    scores = {
+        "elbo": elbo,
+        "kl": kl,
+        "reconstruction_loss": -elbo - kl,
+        "tc_between_groups": 1 / runs["strength"],
+        "tc_within_groups": 0.0,
+        "largest_group_share": 0.5,
+        "mig": mig,
+        "mig_groups": mig + 0.02 * (runs["method.group_size"] > 1),
+        "omniscient_latents": ((coefficient > 0.6) & (index == index.max())).astype(float),
+    }
+    return trained(results_of(runs, **scores | changes))
 
 
-def methods_study(lead, datasets=("sprites",)):
-    """β-STCVAE leads FactorVAE by `lead`, and the others by 0.1 more."""
+def watched(results, halfway, steps=2000):
+    """Short training, after half of which the runs had the ELBOs of the results `halfway`."""
+    rows = [
+        each.scores.query("metric == 'elbo'").drop(columns="reason").assign(step=step)
+        for each, step in ((halfway, steps // 2), (results, steps))
+    ]
+    return replace(trained(results, steps), evaluations=pd.concat(rows, ignore_index=True))
+
+
+def methods_study(lead, datasets=("sprites",), widths=(800, 1000), **changes):
+    """In MIG by group, β-STCVAE leads β-VAE by `lead`, and the others by 0.1 more."""
     models = [("beta_stcvae", 16), ("beta_tc_vae", 16), ("beta_tc_vae", 8), ("beta_vae", 8)]
     settings = [
         {"method": method, "strength": 2, "latent_dim": n, "model.latent_dim": n}
         | {"method.group_size": 2 if method == "beta_stcvae" else None, "model.width": width}
         | {"training.steps": 20 if method == "factor_vae" else 10}
-        for (method, n), width in product([*models, ("factor_vae", 8)], (800, 1000))
+        for (method, n), width in product([*models, ("factor_vae", 8)], widths)
     ]
     runs = grid(settings, 6, datasets)
-    mig = runs["method"].map({"beta_stcvae": 0.3 + lead, "factor_vae": 0.3}).fillna(0.2)
-    return results_of(runs, mig=mig + noise(runs, 0.01), mig_groups=mig + noise(runs, 0.01, 1))
+    mig = runs["method"].map({"beta_stcvae": 0.3 + lead, "beta_vae": 0.3}).fillna(0.2)
+    scores = {
+        "mig": mig.mask(runs["method"] == "beta_stcvae", 0.05) + noise(runs, 0.01),
+        "mig_groups": mig + noise(runs, 0.01, 1),
+        "kl": 15.0,
+        "largest_group_share": 0.3,
+        "gaussian_tc": 0.05,
+    }
+    results = trained(results_of(runs, **scores | changes))
+    sampled = results.scores.query("metric == 'gaussian_tc'").assign(representation="sampled")
+    return replace(results, scores=pd.concat([results.scores, sampled], ignore_index=True))
