@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from disbench.reports.labels import strength_text
@@ -88,10 +87,12 @@ def _held_out_gain(study: Study, pairs: pd.DataFrame) -> Estimate:
     if pairs["seed"].nunique() < 3:
         reason = "choosing a grouping and testing it needs at least three seeds"
         return Estimate(estimate.value, reason=reason)
-    # The choice may have been poor, so the upper limit also covers the best one in hindsight.
+    if not estimate.high < 0:
+        return estimate
+    # The choice may have been poor, so a contradiction must hold for the best one in hindsight.
     hindsight = mean_difference(study, groupings.chosen_gains(pairs, pairs))
     high = hindsight.value if hindsight.reason else hindsight.high
-    return replace(estimate, high=float(np.maximum(estimate.high, high)))
+    return replace(estimate, high=max(estimate.high, high))
 
 
 def _rises_with_strength(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -153,7 +154,12 @@ _OF_MIG = (*_ALWAYS, needs.SPREAD_OVER_GROUPS, needs.WIDE_ENOUGH)
 JUDGES = {
     "best_grouping_is_v_shaped": ClaimTest(
         _v_shape,
-        (*_OF_WINNERS, needs.CLEAR_ENDS, needs.BOTH_ARMS_IN_RANGE, needs.same_by_equation_7(_depth)),
+        (
+            *_OF_WINNERS,
+            needs.CLEAR_ENDS,
+            needs.BOTH_ARMS_IN_RANGE,
+            needs.same_by_equation_7(_depth),
+        ),
         is_difference=True,
     ),
     "grouping_beats_tc_vae": ClaimTest(

@@ -60,10 +60,11 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
         ax.pcolormesh(mean, cmap="RdBu", vmin=-limit, vmax=limit, edgecolors="white", linewidth=1)
         clear = ((low > 0) | (high < 0)).to_numpy()
         for (row, column), value in np.ndenumerate(mean):
+            text = labels.number_text(value, "+z.0f" if abs(value) >= 9.95 else "+z.1f")
             ax.text(
                 column + 0.5,
                 row + 0.5,
-                labels.number_text(value, "+z.0f" if abs(value) >= 9.95 else "+z.1f").replace("-", "−"),
+                text.replace("-", "−"),
                 ha="center",
                 va="center",
                 size=min(7, 38 / mean.shape[1]),
@@ -73,7 +74,9 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
             )
         every = math.ceil(mean.shape[1] / 8)
         widths = [f"{width:g}" for width in mean.columns[::every]]
-        ax.set_xticks(np.arange(mean.shape[1])[::every] + 0.5, widths, size=min(7, 46 / len(widths)))
+        ax.set_xticks(
+            np.arange(mean.shape[1])[::every] + 0.5, widths, size=min(7, 46 / len(widths))
+        )
         ax.set_yticks(np.arange(len(mean)) + 0.5, [f"{size:g}" for size in mean.index])
         ax.tick_params(length=0, labelleft=ax is axes[0])
         ax.spines[:].set_visible(False)
@@ -83,7 +86,7 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
 
 
 def blocks(study: Study, parts: Sequence[Part]) -> Iterator[Block | Drawing]:
-    """Each of `parts` has one β. One with a single width is an arm, and is drawn beside the rest."""
+    """Each of `parts` has one β. An arm, which has one width, is drawn beside the others."""
     tables = [(part, table(part.runs)) for part in parts]
     tables = [(part, own) for part, own in tables if own["mean"].notna().any()]
     if not tables:

@@ -142,5 +142,3 @@ def _model_figure(study: Study, parts: Sequence[Part], name: str, source: Source
         f"violin is drawn instead. Bars mark the medians. {_BY_GROUP}"
     )
     return plotting.finish(figure, name, caption, source)
-
-

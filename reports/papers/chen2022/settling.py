@@ -159,4 +159,5 @@ def _verdict(found: list[Move] | None) -> str:
 def describe(move: Move) -> str:
     where = "" if move.width is None else f" at width {move.width:g}"
     way = "rose" if move.size > 0 else "fell"
-    return f"the best coefficient{where} still {way} by {abs(move.size):.2f} after step {move.since:,}"
+    size = abs(move.size)
+    return f"the best coefficient{where} still {way} by {size:.2f} after step {move.since:,}"

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -21,10 +20,11 @@ from disbench.reports.study import Study
 from disbench.storage.workspace.arrays import Sheet
 
 OMNISCIENT_COLOUR = "#F8C2C9"
-EQUATION_COLOUR = "#44AA99"
+EQUATION_COLOUR = "#4477AA"
+SEED_COLOUR = "#CC99B0"
 VERTEX_COLOUR = "#E69F00"
 GREY = "#666666"
-# Letter → (row, column) beside the trajectory: the largest or smallest groups, the least or most width.
+# Letter → (row, column): the largest groups or the smallest, the least width or the most.
 CORNERS = {"A": (0, 0), "B": (0, -1), "C": (-1, 0), "D": (-1, -1)}
 _LATENTS, _FRAMES = 4, 5  # of a traversal
 
@@ -65,7 +65,8 @@ def whole_story(
     grid = rows[0].add_gridspec(2, 3, width_ratios=[1, 2.5, 1])
     ax = rows[0].add_subplot(grid[:, 1] if regions else grid[:, :])
     _draw_trajectory(study, ax, path)
-    _legend(rows[0], ax)
+    marks, names = ax.get_legend_handles_labels()
+    plotting.legend_below(rows[0], marks, names, ncols=4, fontsize=7, columnspacing=1.5)
     for region in regions:
         _draw_region(rows[0].add_subplot(grid[CORNERS[region.letter]]), ax, region)
     caption = [f"{part.title}. Above: {_about_trajectory(path)}", _about_regions(regions)]
@@ -98,9 +99,12 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
     ink, points, fit = study.colour(GROUPED), path.points, path.fits.iloc[0]
     x = points["capacity"]
     seeds = _seed_points(path.winners)
-    ax.plot(*seeds, "o", color=ink, alpha=0.3, ms=3.2, mew=0, label="a seed's winner by ELBO")
-    ax.fill_between(x, points["low"], points["high"], color=ink, alpha=0.1, lw=0)
-    ax.plot(x, points["mean"], "o-", color=ink, lw=2, ms=5, mec="white", mew=0.6, zorder=4, label="their mean")
+    dots = {"color": SEED_COLOUR, "ms": 3.8, "mec": "white", "mew": 0.4, "zorder": 4}
+    ax.plot(*seeds, "o", label="a seed's winner by ELBO", **dots)
+    # Seeds that all have one winner give no interval, which would break the band.
+    low, high = (points[end].fillna(points["mean"]) for end in ("low", "high"))
+    ax.fill_between(x, low, high, color=ink, alpha=0.08, lw=0)
+    ax.plot(x, points["mean"], "o-", color=ink, lw=2.2, ms=5.5, zorder=3, label="their mean")
     if points["equation_7_mean"].notna().any():
         style = {"color": EQUATION_COLOUR, "lw": 1.3, "ms": 4, "mec": "white", "mew": 0.5}
         ax.plot(x, points["equation_7_mean"], "D-", label="mean winner by equation 7", **style)
@@ -111,10 +115,11 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
         ax.plot(fine, curve, color=ink, lw=0.7, ls=(0, (4, 2)), label="fitted quadratic")
     if fit["vertex_inside"]:
         vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
-        ax.plot(*vertex, "*", color=VERTEX_COLOUR, mec=plotting.INK, mew=0.4, ms=9, zorder=5, label="its vertex")
-    ax.axhline(fit["chance"], color=GREY, ls=":", lw=0.9, zorder=1, label="random winners")
+        star = {"color": VERTEX_COLOUR, "mec": plotting.INK, "mew": 0.4, "ms": 8, "zorder": 5}
+        ax.plot(*vertex, "*", label="vertex", **star)
+    ax.axhline(fit["chance"], color=GREY, ls=":", lw=0.9, zorder=1, label="if winners were random")
     single = {"color": study.colour(UNGROUPED), "ls": "--", "lw": 0.9, "zorder": 1}
-    ax.axhline(fit["beta_tc_vae"], label="β-TCVAE always wins", **single)
+    ax.axhline(fit["beta_tc_vae"], label="if β-TCVAE always won", **single)
     cells = path.flags[path.flags["omniscient"]].drop_duplicates(["capacity", "coefficient"])
     if len(cells):
         where = cells["capacity"], cells["coefficient"]
@@ -142,7 +147,7 @@ def _coefficient_axis(ax: Axes, settings: pd.DataFrame) -> None:
     else:
         ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
         ax.set_ylabel("Grouping coefficient")
-    ax.set_ylim(0, 1.08)
+    ax.set_ylim(max(0, levels.index[0] - 0.1), 1.08)
 
 
 def capacity_axis(ax: Axes, points: pd.DataFrame) -> None:
@@ -153,16 +158,12 @@ def capacity_axis(ax: Axes, points: pd.DataFrame) -> None:
     ax.set_xlabel("Capacity (width of the hidden layers)")
 
 
-def _legend(row: matplotlib.figure.SubFigure, ax: Axes) -> None:
-    marks, names = ax.get_legend_handles_labels()
-    plotting.legend_below(row, marks, names, ncols=4, fontsize=7, columnspacing=1.5)
-
-
 def _draw_region(ax: Axes, trajectory: Axes, region: Region) -> None:
     run = region.run
     draw_sheet(ax, region.sheet)
     ax.set_yticks([])
-    ax.set_title(f"{region.letter}: width {run['width']:g}, groups of {run['group_size']:g}", size=7, pad=3)
+    title = f"{region.letter}: width {run['width']:g}, groups of {run['group_size']:g}"
+    ax.set_title(title, size=7, pad=3)
     side = 1 if CORNERS[region.letter][1] else -1
     trajectory.text(
         run["capacity"] + 0.33 * side,
@@ -205,7 +206,7 @@ def _about_regions(regions: Sequence[Region]) -> str:
     if not regions:
         return "No traversals are shown, since the pictures of these runs are not stored."
     return (
-        "Beside it are traversals from the corners, each of the seed with the median ELBO. A row "
+        "At the sides: traversals from the corners, each of the seed with the median ELBO. A row "
         f"moves one of the {_LATENTS} latents that vary most. The paper expects rows that differ "
         "too much in A, many features in one row in B, poor images in C, and rows that are nearly "
         "alike in D."

@@ -49,9 +49,9 @@ def v_depth(
         return Estimate(reason="no held-out seed has the runs that locate the minimum"), None
     lowest = 1 + int(np.nanargmin(depths))
     depth = smallest(_heights(best[~choosing], lowest), study)
-    if depth.reason:
+    if not depth.high < 0:
         return depth, lowest
-    # The choosing seeds may have missed the minimum, so the upper limit allows for any other.
+    # The choosing seeds may have missed the minimum, so a contradiction must hold at every other.
     others = [smallest(_heights(best, each), study) for each in range(1, best.shape[2] - 1)]
     highs = [each.value if each.reason == NO_SPREAD else each.high for each in others]
     return replace(depth, high=float(np.nan_to_num([depth.high, *highs], nan=1).max())), lowest

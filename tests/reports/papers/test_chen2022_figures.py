@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disbench.reports.content import Figure
 from disbench.reports.papers.chen2022 import capacity
 from disbench.storage.index.run_details import RunFiles
 from disbench.storage.workspace.arrays import Sheet
@@ -50,7 +49,12 @@ def test_the_trajectory_its_fit_and_the_region(section):
     shown, runs, _ = section
     seeds, points, fit, region = (
         data(shown, name).query("strength == 6")
-        for name in ("best_grouping_by_seed", "best_grouping", "best_grouping_fit", "omniscient_region")
+        for name in (
+            "best_grouping_by_seed",
+            "best_grouping",
+            "best_grouping_fit",
+            "omniscient_region",
+        )
     )
     expected = winners(runs, runs["elbo"])
     assert seeds["coefficient"].tolist() == pytest.approx(expected.T.ravel())
@@ -82,7 +86,9 @@ def test_the_gain_is_the_sum_of_its_terms_and_no_arm_is_pooled(section):
     terms = main.pivot(index=["width", "group_size"], columns="term", values="mean")
     elbo = runs.pivot_table("elbo", "model.width", "method.group_size").to_numpy()
     assert terms["elbo"].tolist() == pytest.approx((elbo[:, 1:] - elbo[:, :1]).ravel())
-    assert (terms["reconstruction_loss"] + terms["kl"]).tolist() == pytest.approx(terms["elbo"].tolist())
+    assert (terms["reconstruction_loss"] + terms["kl"]).tolist() == pytest.approx(
+        terms["elbo"].tolist()
+    )
     grouped = runs[runs["method.group_size"].isin([2, 3, 4])].groupby("model.width")["mig"].mean()
     line = data(shown, "mig_by_capacity").query("metric == 'mig' and method == 'beta_stcvae'")
     assert line["mean"].tolist() == pytest.approx(grouped.tolist())
@@ -111,7 +117,10 @@ def test_the_winner_along_training_ends_at_the_trajectory(section):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_the_figures_keep_their_names_and_say_what_they_show(section):
-    captions = {each.name: each.caption for each in drawn(section[0]) if isinstance(each, Figure)}
-    assert {"best_grouping-1", "grouping_gain-1", "mig_by_capacity"} < captions.keys()
-    assert "β = 6" in captions["best_grouping-1"] and "traversals from" in captions["best_grouping-1"]
+    first = [block for block in section[0] if callable(block)][:3]
+    captions = {each.name: each.caption for each in drawn(first)}
+    assert "width 100" in captions["grouping_gain-1"]
+    assert (
+        "β = 6" in captions["best_grouping-1"] and "traversals from" in captions["best_grouping-1"]
+    )
     assert "has not settled" in captions["best_grouping_along_training-1"]
