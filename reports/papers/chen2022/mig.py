@@ -1,19 +1,16 @@
 """MIG against capacity, and by model (the paper's figures 3 and 4)."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.figures import plotting
 from disbench.reports.papers.chen2022 import groupings
-from disbench.reports.papers.chen2022.groupings import CONTEST, GROUPED, MIGS, UNGROUPED
+from disbench.reports.papers.chen2022.groupings import GROUPED, MIGS, UNGROUPED
 from disbench.reports.papers.chen2022.trajectory_figure import capacity_axis
 from disbench.reports.statistics.contrasts import (
     MAX_PARTS,

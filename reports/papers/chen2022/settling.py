@@ -43,7 +43,7 @@ def runs_by_step(study: Study, runs: pd.DataFrame) -> dict[int, pd.DataFrame]:
 
 
 def moves(by_step: dict[int, pd.DataFrame]) -> list[Move] | None:
-    """Over about the second half of training. None if no evaluation lies near its middle.
+    """Over about the second half of training. None unless two seeds were scored near its middle.
 
     Each seed's winner flips by chance for as long as training lasts, so only their mean is judged.
     """
@@ -54,7 +54,7 @@ def moves(by_step: dict[int, pd.DataFrame]) -> list[Move] | None:
     before, after = (groupings.winners(by_step[step]) for step in (middle, last))
     widths = after["capacity"].map(by_step[last].groupby("capacity")["width"].first())
     change = after["coefficient"] - before["coefficient"]
-    if change.isna().all():
+    if after["seed"][change.notna()].nunique() < 2:
         return None
     table = change.groupby([after["seed"], widths]).mean().unstack()  # [seeds, widths]
     samples = {None: table.mean(axis="columns"), **(dict(table) if table.shape[1] > 1 else {})}
@@ -106,7 +106,7 @@ def _figure(
 ) -> Figure:
     columns = dict(iter(path.groupby("width")))
     inches = plotting.WIDTH if len(columns) > 2 else plotting.NARROW
-    figure = plotting.new_figure(f"The best grouping along training: {part.title}", 3.5, inches)
+    figure = plotting.new_figure(f"Best grouping by step: {part.title}", 3.5, inches)
     grid = figure.subplots(2, len(columns), squeeze=False, sharex=True)
     shown = {step: gains.of_one_latent_size(runs) for step, runs in by_step.items()}
     pairs = pd.concat(
@@ -116,7 +116,7 @@ def _figure(
     _, chance = groupings.reference_levels(part.runs)
     for (top, bottom), (width, points) in zip(grid.T, columns.items(), strict=True):
         plotting.draw_means(top, points["step"], points, color=study.colour(GROUPED))
-        top.axhline(chance, color="#555555", ls=":", lw=0.8, label="chance")
+        top.axhline(chance, color="#555555", ls=":", lw=0.8, label="random winners")
         top.set_title(f"Width {width:g}", size=8)
         top.set(ylim=(0, 1.06), yticks=[0, 0.5, 1])
         top.tick_params(labelleft=top is grid[0, 0])
@@ -147,12 +147,12 @@ def _draw_gains(study: Study, ax: Axes, means: pd.DataFrame, sizes: Sequence[flo
 
 def _verdict(found: list[Move] | None) -> str:
     if found is None:
-        return "No evaluation near the middle of training shows whether the winner has settled."
+        return "Too few runs were scored near the middle of training to say if the winner settled."
     if found:
         return f"The winner has not settled: {describe(found[0])}."
     return (
-        "The winner counts as settled: in the second half of training, the seeds share no move "
-        f"of more than {MAX_MOVE:g}."
+        f"The mean winner makes no clear move of more than {MAX_MOVE:g} in the second half of "
+        "training, so it counts as settled."
     )
 
 

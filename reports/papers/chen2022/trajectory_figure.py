@@ -19,13 +19,14 @@ from disbench.reports.statistics.contrasts import Part
 from disbench.reports.study import Study
 from disbench.storage.workspace.arrays import Sheet
 
-OMNISCIENT_COLOUR = "#F8C2C9"
+OMNISCIENT_COLOUR = "#EEDD99"
 EQUATION_COLOUR = "#4477AA"
 SEED_COLOUR = "#CC99B0"
 VERTEX_COLOUR = "#E69F00"
 GREY = "#666666"
 # Letter → (row, column): the largest groups or the smallest, the least width or the most.
 CORNERS = {"A": (0, 0), "B": (0, -1), "C": (-1, 0), "D": (-1, -1)}
+_LEGEND = {"ncols": 4, "fontsize": 7, "columnspacing": 1.5}
 _LATENTS, _FRAMES = 4, 5  # of a traversal
 
 
@@ -60,13 +61,13 @@ def whole_story(
     """`part` and `path` have one β."""
     cells = gains.of_one_latent_size(gains.table(part.runs))
     heights = [3.15, 0.75 + 0.2 * min(8, cells["group_size"].nunique())][: 1 + bool(len(cells))]
-    figure = plotting.new_figure(f"The best grouping at each capacity: {part.title}", sum(heights))
+    figure = plotting.new_figure(f"Best grouping by width: {part.title}", sum(heights))
     rows = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     grid = rows[0].add_gridspec(2, 3, width_ratios=[1, 2.5, 1])
     ax = rows[0].add_subplot(grid[:, 1] if regions else grid[:, :])
     _draw_trajectory(study, ax, path)
     marks, names = ax.get_legend_handles_labels()
-    plotting.legend_below(rows[0], marks, names, ncols=4, fontsize=7, columnspacing=1.5)
+    plotting.legend_below(rows[0], marks, names, **_LEGEND)
     for region in regions:
         _draw_region(rows[0].add_subplot(grid[CORNERS[region.letter]]), ax, region)
     caption = [f"{part.title}. Above: {_about_trajectory(path)}", _about_regions(regions)]
@@ -84,13 +85,13 @@ def whole_story(
 def by_strength(
     study: Study, title: str, paths: Sequence[Trajectory], name: str, source: Source
 ) -> Figure:
-    heading = f"The best grouping at each capacity: {title}"
+    heading = f"Best grouping by width: {title}"
     figure, axes = plotting.panel_figure(heading, len(paths), 2, 2.1, extra=0.6)
     for ax, path in zip(axes, paths, strict=True):
         _draw_trajectory(study, ax, path)
         ax.set_title(f"β = {labels.strength_text(path.fits['strength'].iloc[0])}")
     marks = plotting.labelled_marks(figure)
-    plotting.legend_below(figure, marks.values(), marks, ncols=4)
+    plotting.legend_below(figure, marks.values(), marks, **_LEGEND)
     whole = Trajectory(*map(pd.concat, zip(*(vars(path).values() for path in paths), strict=True)))
     return plotting.finish(figure, name, f"{title}: {_about_trajectory(whole)}", source)
 
@@ -106,7 +107,7 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
     ax.fill_between(x, low, high, color=ink, alpha=0.08, lw=0)
     ax.plot(x, points["mean"], "o-", color=ink, lw=2.2, ms=5.5, zorder=3, label="their mean")
     if points["equation_7_mean"].notna().any():
-        style = {"color": EQUATION_COLOUR, "lw": 1.3, "ms": 4, "mec": "white", "mew": 0.5}
+        style = {"color": EQUATION_COLOUR, "lw": 1.1, "ms": 3.5, "mfc": "white", "zorder": 3.5}
         ax.plot(x, points["equation_7_mean"], "D-", label="mean winner by equation 7", **style)
     if pd.notna(fit["a"]):
         known = x[points["mean"].notna()]
@@ -134,7 +135,7 @@ def _seed_points(winners: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     seeds = seeds.dropna().reset_index()
     alike = seeds.groupby(["capacity", seeds["coefficient"].round(2)])["seed"]
     count = alike.transform("size")
-    gap = min(0.018 * (1 + np.ptp(winners["capacity"])), 0.7 / max(1, count.max()))
+    gap = min(0.016 * (1 + np.ptp(winners["capacity"])), 0.7 / max(1, count.max()))
     return seeds["capacity"] + gap * (alike.cumcount() - (count - 1) / 2), seeds["coefficient"]
 
 
