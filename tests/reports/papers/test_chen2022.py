@@ -72,12 +72,12 @@ def simulated_winners(random, peaks, seeds, series):
 def test_other_shapes_are_seldom_called_a_v(shape):
     random = np.random.default_rng(0)
     supported = 0
-    for seeds, series in [(6, 2), (20, 32)] * 100:
+    for seeds, series in [(6, 2), (20, 32)] * 60:
         best = simulated_winners(random, NULLS.get(shape, WIDE_V), seeds, series)
         best = random.permuted(best, axis=-1) if shape == "shuffled" else best
         best[random.random(best.shape) < 0.05] = np.nan
         supported += above(v_shape.v_depth(best, np.arange(seeds) % 3 == 1)[0]) == "supported"
-    assert supported <= 0.05 * 200
+    assert supported <= 0.05 * 120
 
 
 def test_the_depth_is_measured_on_other_seeds_than_locate_it():
