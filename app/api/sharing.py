@@ -14,14 +14,14 @@ from disbench.benchmark.errors import InputError, unknown_name
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.bundles.checks import read_study
+from disbench.storage.exchange.bundles.destination import check_destination
 from disbench.storage.exchange.bundles.layout import EXTRAS, MANIFEST
 from disbench.storage.exchange.bundles.reading import open_bundle
 from disbench.storage.exchange.bundles.storing import Imported, store_bundle
-from disbench.storage.exchange.bundles.writing import Contents, check_destination, write_bundle
+from disbench.storage.exchange.bundles.writing import Contents, write_bundle
 from disbench.storage.exchange.importers.storing import check_study_name
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.study_results import load_results
-from disbench.storage.index.study_view import StudyView
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.studies.dispatch.closing import close_ended_jobs
@@ -59,7 +59,6 @@ def export_bundle(
     check_destination(path)
     with reading(place) as db:
         results = load_results(place, db, name)
-        revision = results.revision
     if results.imported:
         raise StorageError(
             f"{name} holds scores from `import table` or `import dlib`, whose runs have no ids "
@@ -72,15 +71,12 @@ def export_bundle(
     commands.append(f"disbench export {name} --out PATH{options}")
     pictured = shown.pictured if pictures else ()
     contents = Contents(extras, pictured, shown.excerpted, results.caveats, commands)
-    del results
-    with reading(place) as db:
-        if (stored := StudyView.of(db, name)).revision != revision:
-            raise StorageError(f"{name} has got a new revision meanwhile. Repeat the command.")
-        try:
-            written = write_bundle(place, stored, path, contents)
-        except (PermissionError, NotADirectoryError, FileExistsError) as error:
-            problem = f"cannot write to {path} ({error.strerror}). Choose another --out."
-            raise StorageError(problem) from None
+    del results, shown  # a large study's take a gigabyte
+    try:
+        written = write_bundle(place, name, path, contents)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        problem = f"cannot write to {path} ({error.strerror}). Choose another --out."
+        raise StorageError(problem) from None
     say(f"Exported {count(written.finished, 'finished run')} of {name} ({decimal(written.size)}).")
     if unfinished := written.runs - written.finished:
         say(f"The bundle also lists {count(unfinished, 'run')} without a result.")
@@ -142,7 +138,7 @@ def _describe(imported: Imported) -> Iterator[str]:
         done = "Nothing is new"
     yield f"{done}. {study.name} has {count(sum(counts.values()), 'run')}, {counts['done']:,} done."
     if imported.is_revised and study.revision > 1:
-        yield f"The two studies were merged, as revision {study.revision}."
+        yield f"The study now holds the runs of both, as revision {study.revision}."
     if arrival.shared:
         yield from _disagreements(imported)
     if unscored := study.unscored():

@@ -210,7 +210,7 @@ def find_damage(
     except DamagedFile as damage:
         return None, [damage]
     problems = {
-        name: _problem(folder / name, expected, checksums)
+        name: _problem(f"{folder}/{name}", expected, checksums)
         for name, expected in result.files.items()
         if only is None or name in only
     }
@@ -218,11 +218,11 @@ def find_damage(
 
 
 def _read_manifest(path: Path, run_id: str) -> Result:
-    if not is_there(path):
-        raise DamagedFile(path, "it is missing")
     try:
         result = Result.model_validate(read_json(path))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
+        if is_there(path) and path.exists():  # another host has only just written it
+            return _read_manifest(path, run_id)
         raise DamagedFile(path, "it is missing") from None
     except ValidationError:
         raise DamagedFile(path, "its fields are not a result's") from None
@@ -231,11 +231,12 @@ def _read_manifest(path: Path, run_id: str) -> Result:
     return result
 
 
-def _problem(path: Path, expected: StoredFile, checksums: bool) -> str | None:
+def _problem(path: str, expected: StoredFile, checksums: bool) -> str | None:
+    """A report asks this of every file of every run, for which pathlib is too slow."""
     try:
-        if (size := path.stat().st_size) != expected.size:
+        if (size := os.stat(path).st_size) != expected.size:  # noqa: PTH116
             return f"{size:,} bytes instead of {expected.size:,}"
-        if checksums and _digest(path) != expected.sha256:
+        if checksums and _digest(Path(path)) != expected.sha256:
             return "its checksum has changed"
     except FileNotFoundError:
         return "it is missing"

@@ -90,7 +90,7 @@ class Arriving:
     def write(self, key: str) -> Arrival:
         """`key` names the import."""
         cursors = [Cursor(self._bundle, name) for name in (SCORES, EVALUATIONS, MATRICES)]
-        for run_ids in self._in_parts():
+        for run_ids in layout.in_parts(self._members):
             self._write_scores(key, run_ids, *(cursor.take(run_ids) for cursor in cursors))
         for cursor in cursors:
             cursor.finish()
@@ -98,10 +98,6 @@ class Arriving:
             write_table(pack_folder(self._draft, key) / name, self._packed(name))
         self._write_folders()
         return self.arrival
-
-    def _in_parts(self) -> Iterator[list[str]]:
-        ids, size = sorted(self._members), layout.RUNS_AT_ONCE
-        return (ids[start : start + size] for start in range(0, len(ids), size))
 
     def _write_scores(
         self, key: str, run_ids: list[str], scores: pa.Table, steps: pa.Table, matrices: pa.Table
@@ -209,7 +205,7 @@ class Arriving:
 
     def _packed(self, name: str) -> Iterator[pa.Table]:
         cursor, packs = Cursor(self._bundle, name), Packs(self._workspace)
-        for run_ids in self._in_parts():
+        for run_ids in layout.in_parts(self._members, layout.PACKED_AT_ONCE):
             rows = cursor.take(run_ids)
             check_rows(name, rows)
             # A run that came before may have become an example since.

@@ -1,5 +1,6 @@
 """The files of a bundle, which docs/guides/sharing.md describes. All are sorted by `run_id`."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ MATRICES = "matrices.parquet"
 # What `--with` adds → the file of a run's folder that it holds.
 EXTRAS = {"weights": WEIGHTS, "representations": REPRESENTATION}
 RUNS_AT_ONCE = 250
+PACKED_AT_ONCE = 25  # in a row group of curves, all of which is read to get one run's
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 RUN_COLUMNS = {
@@ -74,3 +76,9 @@ class Manifest(BaseModel):
     origins: dict[str, Provenance]  # by the text in the runs' `origin`
     plugin_data: dict[str, str] = {}  # a plug-in dataset's fingerprint → the hash of its content
     files: dict[str, StoredFile]
+
+
+def in_parts(run_ids: Iterable[str], size: int = RUNS_AT_ONCE) -> Iterator[list[str]]:
+    """In the order of the files."""
+    ids = sorted(run_ids)
+    return (ids[start : start + size] for start in range(0, len(ids), size))

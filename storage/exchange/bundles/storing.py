@@ -14,6 +14,7 @@ from disbench.storage.index.collector import Index
 from disbench.storage.index.members import stored_members
 from disbench.storage.index.study_view import IN_OPEN_JOBS, StudyView, study_names
 from disbench.storage.workspace import received
+from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.files import token, writing
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Receipt, Revision, write_decision
@@ -74,7 +75,7 @@ def store_bundle(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imp
 
 def _revised(name: str, ours: Revised | None, theirs: Revised) -> Revised | None:
     """The study's next revision, or None if it needs none."""
-    if ours is None:
+    if ours is None or (theirs.covers(ours) and _is_later(theirs.definition, ours.definition)):
         return theirs
     if ours.covers(theirs):
         return None
@@ -90,6 +91,19 @@ def _revised(name: str, ours: Revised | None, theirs: Revised) -> Revised | None
         rows = {each.run_id: each for each in merged.members}
         return merged._replace(members=[rows[each.run_id] for each in theirs.members])
     return merged
+
+
+def _is_later(one: Definition, other: Definition) -> bool:
+    """Whether it is the same search, or the same sweep of seeds, and has come further."""
+    if one.search and other.search and one.search.basis == other.search.basis:
+        first, second = (
+            (s.spent, len(s.trials), len(s.winners)) for s in (one.search, other.search)
+        )
+        return first > second
+    if one.stopping and other.stopping and one.stopping.basis == other.stopping.basis:
+        waves = [(len(rule.waves), not rule.is_open) for rule in (one.stopping, other.stopping)]
+        return waves[0] > waves[1]
+    return False
 
 
 def _free_path(workspace: Workspace, name: str) -> Path:

@@ -1,11 +1,9 @@
 """Writes a stored study as a bundle."""
 
 import json
-import shutil
-import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,23 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from disbench.storage.errors import DamagedFile, StorageError
 from disbench.storage.exchange.bundles import layout
+from disbench.storage.exchange.bundles.destination import replacing
 from disbench.storage.exchange.bundles.layout import EVALUATIONS, MATRICES, RUNS, SCHEMAS, SCORES
 from disbench.storage.exchange.bundles.plugins import recorded_data
 from disbench.storage.exchange.bundles.study_text import study_text
 from disbench.storage.index import schema as t
+from disbench.storage.index.collector import reading
 from disbench.storage.index.ingest import chunks
 from disbench.storage.index.members import stored_members
 from disbench.storage.index.run_details import StoredRunFiles
 from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
 from disbench.storage.workspace.definition import Caveat, Member
-from disbench.storage.workspace.files import digest, token, visible_names, write_parquet_parts
+from disbench.storage.workspace.files import digest, size_of, visible_names, write_parquet_parts
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.packs import EXCERPTS, Packs
 from disbench.storage.workspace.received import Provenance, read_origins
 from disbench.storage.workspace.records import now
-from disbench.storage.workspace.results import CURVES, PICTURES, StoredFile, read_result
+from disbench.storage.workspace.results import CURVES, PICTURES, StoredFile, find_damage
 
 
 @dataclass(frozen=True)
@@ -57,51 +56,44 @@ def own_origin(workspace: Workspace, study: str) -> str:
     return f"{study}@{digest(workspace.id())[:8]}"
 
 
-def write_bundle(workspace: Workspace, study: StudyView, out: Path, contents: Contents) -> Exported:
+def write_bundle(workspace: Workspace, name: str, out: Path, contents: Contents) -> Exported:
     """`out` is a folder, or a zip if it is named so. It appears whole or not at all."""
-    members = stored_members(study)
-    definition = study.definition.model_copy(update={"caveats": list(contents.caveats)})
-    runs = _runs(study, members, own_origin(workspace, study.name))
-    finished = runs.filter(pc.is_valid(runs["attempt_id"]))["run_id"].to_pylist()
-    done = runs.filter(pc.equal(runs["status"], "done"))["run_id"].to_pylist()
-    packs, files = Packs(workspace), StoredRunFiles(workspace, [])
-    lacking = dict.fromkeys(contents.extras, 0)
+    with replacing(out) as draft:
+        with reading(workspace) as db:  # jobs wait for this, but not for the runs' files
+            study = StudyView.of(db, name)
+            members = stored_members(study)
+            runs = _runs(study, members, own_origin(workspace, name))
+            origins = _origins(workspace, study, runs, contents.commands)
+            write_table(draft / RUNS, [runs])
+            write_table(draft / SCORES, _rows(study, runs, SCORES, _scores(study)))
+            write_table(draft / EVALUATIONS, _rows(study, runs, EVALUATIONS, *_evaluations(study)))
+            write_table(draft / MATRICES, _rows(study, runs, MATRICES, _matrices(study)))
+        finished = runs.filter(pc.is_valid(runs["attempt_id"]))["run_id"].to_pylist()
+        done = runs.filter(pc.equal(runs["status"], "done"))["run_id"].to_pylist()
+        packs, files = Packs(workspace), StoredRunFiles(workspace, [])
+        for file, run_ids, read in (
+            (CURVES, finished, partial(packs.own_or_packed, CURVES)),
+            (PICTURES, contents.pictured, partial(packs.own_or_packed, PICTURES)),
+            (EXCERPTS, contents.excerpted, partial(_excerpt, files)),
+        ):
+            write_table(draft / file, _gathered(set(run_ids).intersection(finished), read))
+        lacking = {part: _write_extra(workspace, part, done, draft) for part in contents.extras}
 
-    def extra(part: str) -> Iterator[pa.Table]:
-        for run_id in done:
-            if content := _stored_file(workspace, run_id, layout.EXTRAS[part]):
-                yield pa.table([[run_id], [content]], schema=SCHEMAS[f"{part}.parquet"])
-            else:
-                lacking[part] += 1
-
-    tables = {
-        RUNS: [runs],
-        SCORES: _in_parts(study, runs, SCORES, _scores(study)),
-        EVALUATIONS: _in_parts(study, runs, EVALUATIONS, *_evaluations(study)),
-        MATRICES: _in_parts(study, runs, MATRICES, _matrices(study)),
-        CURVES: _gathered(finished, lambda run: packs.own_or_packed(CURVES, run)),
-        PICTURES: _gathered(contents.pictured, lambda run: packs.own_or_packed(PICTURES, run)),
-        EXCERPTS: _gathered(contents.excerpted, lambda run: _excerpt(files, run)),
-        **{f"{part}.parquet": extra(part) for part in contents.extras},
-    }
-    with _replacing(out) as draft:
-        for name, parts in tables.items():
-            write_table(draft / name, parts)
-        data = recorded_data(workspace)
+        definition = study.definition.model_copy(update={"caveats": list(contents.caveats)})
+        frozen, data = definition.model_dump(mode="json"), recorded_data(workspace)
         fingerprints = {each.settings["dataset"]["fingerprint"] for each in members}
-        frozen = definition.model_dump(mode="json")
         manifest = layout.Manifest(
-            study=study.name,
+            study=name,
             definition=frozen,
             definition_checksum=digest(frozen),
-            origins=_origins(workspace, study, runs, contents.commands),
+            origins=origins,
             plugin_data={key: data[key] for key in sorted(fingerprints.intersection(data))},
-            files={name: StoredFile.of(draft / name) for name in tables},
+            files={file: StoredFile.of(draft / file) for file in sorted(visible_names(draft))},
         )
         (draft / layout.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
-        if text := study_text(study.name, definition, members):
+        if text := study_text(name, definition, members):
             (draft / layout.STUDY_FILE).write_text(text, "utf-8")
-        size = sum(path.stat().st_size for path in draft.iterdir())
+        size = size_of(draft)
     return Exported(len(runs), len(finished), size, lacking)
 
 
@@ -163,7 +155,7 @@ def _matrices(study: StudyView) -> Query:
     return _final(study, t.matrices, *t.matrices.c)
 
 
-def _in_parts(study: StudyView, runs: pa.Table, name: str, *queries: Query) -> Iterator[pa.Table]:
+def _rows(study: StudyView, runs: pa.Table, name: str, *queries: Query) -> Iterator[pa.Table]:
     """The queries' rows. The file's other columns are taken from `runs`."""
     schema = SCHEMAS[name]
     for start in range(0, len(runs), layout.RUNS_AT_ONCE):
@@ -182,9 +174,8 @@ def _in_parts(study: StudyView, runs: pa.Table, name: str, *queries: Query) -> I
 
 
 def _gathered(run_ids: Iterable[str], read: Callable[[str], pa.Table | None]) -> Iterator[pa.Table]:
-    ids = sorted(run_ids)
-    for start in range(0, len(ids), layout.RUNS_AT_ONCE):
-        if found := list(filter(None, map(read, ids[start : start + layout.RUNS_AT_ONCE]))):
+    for part in layout.in_parts(run_ids, layout.PACKED_AT_ONCE):
+        if found := list(filter(None, map(read, part))):
             yield pa.concat_tables(found)
 
 
@@ -195,12 +186,20 @@ def _excerpt(files: StoredRunFiles, run_id: str) -> pa.Table | None:
     return pa.Table.from_pylist([row | frame.attrs], SCHEMAS[EXCERPTS])
 
 
-def _stored_file(workspace: Workspace, run_id: str, name: str) -> bytes | None:
-    try:
-        is_listed = name in read_result(workspace, run_id, checksums=True, only=[name]).files
-    except DamagedFile:
-        return None
-    return (workspace.run(run_id) / name).read_bytes() if is_listed else None
+def _write_extra(workspace: Workspace, part: str, run_ids: list[str], folder: Path) -> int:
+    """Returns how many of the runs have no such file, or a damaged one."""
+    name, path, lacking = layout.EXTRAS[part], folder / f"{part}.parquet", set(run_ids)
+
+    def rows() -> Iterator[pa.Table]:
+        for run_id in run_ids:
+            result, damage = find_damage(workspace, run_id, checksums=True, only=[name])
+            if result and name in result.files and not damage:
+                lacking.remove(run_id)
+                content = (workspace.run(run_id) / name).read_bytes()
+                yield pa.table([[run_id], [content]], schema=SCHEMAS[path.name])
+
+    write_table(path, rows())
+    return len(lacking)
 
 
 def _origins(
@@ -224,48 +223,3 @@ def _origins(
         known.pop(own_origin(workspace, study.name), None)
     origins = sorted(pc.unique(runs["origin"].drop_null()).to_pylist())
     return {origin: known.get(origin, own) for origin in origins}
-
-
-def check_destination(out: Path) -> None:
-    """An earlier bundle may be replaced, but nothing else."""
-    ours = {layout.MANIFEST, layout.STUDY_FILE, *SCHEMAS}
-    if not out.exists():
-        return
-    if _is_zip(out) and zipfile.is_zipfile(out):
-        with zipfile.ZipFile(out) as archive:
-            names = set(archive.namelist())
-    elif out.is_dir() and not _is_zip(out):
-        names = set(visible_names(out))
-    else:
-        names = {out.name}
-    if names and not {layout.MANIFEST, RUNS} <= names <= ours:
-        raise StorageError(f"{out} holds something other than a bundle. Choose another --out.")
-
-
-def _is_zip(out: Path) -> bool:
-    return out.suffix.lower() == ".zip"
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[Path]:
-    """A folder to write into. The manifest goes last, so a mix of two exports fails its checks."""
-    draft = (out.parent if _is_zip(out) or not out.is_dir() else out) / f".{token()}.part"
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        names = sorted(visible_names(draft), key=lambda name: (name == layout.MANIFEST, name))
-        if _is_zip(out):
-            with zipfile.ZipFile(draft / ".zip", "w", zipfile.ZIP_DEFLATED) as archive:
-                for name in names:  # Parquet is compressed already
-                    kind = zipfile.ZIP_STORED if name in SCHEMAS else None
-                    archive.write(draft / name, name, kind)
-            (draft / ".zip").replace(out)
-        elif out.is_dir():
-            for name in set(visible_names(out)).difference(names):
-                (out / name).unlink()
-            for name in names:
-                (draft / name).replace(out / name)
-        else:
-            draft.rename(out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
