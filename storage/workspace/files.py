@@ -120,11 +120,11 @@ def read_row_group(path: Path, number: int) -> "pa.Table":
         return parquet.read_row_group(number, use_threads=False)
 
 
-def row_group_ranges(path: Path) -> list[tuple[Any, Any]]:
-    """The least and the greatest value of the first column, in each row group."""
+def row_group_maxima(path: Path) -> list[Any]:
+    """The greatest value of the first column, in each row group."""
     with path.open("rb") as file, _opened(path, file) as parquet:
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        return [(each.min, each.max) for each in (group.column(0).statistics for group in groups)]
+        return [group.column(0).statistics.max for group in groups]
 
 
 @contextmanager

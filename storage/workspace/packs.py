@@ -3,6 +3,7 @@
 The rows are sorted by `run_id`, so one run's are found from the row groups' statistics.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.files import read_parquet, read_row_group, row_group_ranges
+from disbench.storage.workspace.files import read_parquet, read_row_group, row_group_maxima
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.received import pack_folder, pack_keys
 from disbench.storage.workspace.results import CURVES, PICTURES
@@ -55,7 +56,7 @@ class Packs:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._ranges: dict[Path, list[tuple[str, str]]] = {}
+        self._ends: dict[Path, list[str]] = {}  # each row group's last run
         self._last: dict[Path, tuple[int, dict[str, pa.Table]]] = {}
 
     @cached_property
@@ -70,13 +71,12 @@ class Packs:
 
     def _rows_in(self, path: Path, run_id: str) -> pa.Table | None:
         with suppress(FileNotFoundError, DamagedFile):
-            if path not in self._ranges:
-                self._ranges[path] = row_group_ranges(path)
-            for number, (first, last) in enumerate(self._ranges[path]):
-                if first <= run_id <= last:
-                    if path not in self._last or self._last[path][0] != number:
-                        self._last[path] = number, dict(by_run(read_row_group(path, number)))
-                    return self._last[path][1].get(run_id)
+            if path not in self._ends:
+                self._ends[path] = row_group_maxima(path)
+            if (number := bisect_left(self._ends[path], run_id)) < len(self._ends[path]):
+                if path not in self._last or self._last[path][0] != number:
+                    self._last[path] = number, dict(by_run(read_row_group(path, number)))
+                return self._last[path][1].get(run_id)
         return None
 
     def own_or_packed(self, name: str, run_id: str) -> pa.Table | None:
