@@ -151,6 +151,13 @@ class StudyFile(Settings):
             raise ValueError("should name at least one. `disbench list` shows the choices")
         return entries
 
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _holds_keys(cls, compare: Any) -> Any:
+        if not isinstance(compare, dict | None):
+            raise ValueError("should hold keys, as in `compare: {reference: mine, metrics: [mig]}`")
+        return compare
+
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_or_list(cls, seeds: Any) -> list[int] | SeedRule:
