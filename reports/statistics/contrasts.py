@@ -154,7 +154,7 @@ def stopping_may_affect(study: Study, runs: pd.DataFrame) -> bool:
     return stopped_at_once or bool((seeds_of(own) >= stopping.min).any())
 
 
-def mean_difference(study: Study | None, values: ArrayLike, tests: int = 1) -> Estimate:
+def mean_difference(study: Study, values: ArrayLike, tests: int = 1) -> Estimate:
     """The mean of one difference per seed. Its interval holds for the way that seeds were added.
 
     It takes Bonferroni's correction for a family of `tests`.
@@ -163,9 +163,7 @@ def mean_difference(study: Study | None, values: ArrayLike, tests: int = 1) -> E
     if plain.reason:
         return plain
     values = _finite(values)
-    below, above = standard_error(values) * critical_values(
-        values, study and study.results.stopping, tests
-    )
+    below, above = standard_error(values) * critical_values(values, study.results.stopping, tests)
     return Estimate(plain.value, plain.value - float(below), plain.value + float(above))
 
 
@@ -179,7 +177,7 @@ def _finite(values: ArrayLike) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
-def smallest(samples: Sequence[ArrayLike], study: Study | None = None) -> Estimate:
+def smallest(samples: Sequence[ArrayLike], study: Study) -> Estimate:
     """The least of several means over seeds, for a claim that all exceed a threshold.
 
     The claim needs every lower limit to pass, so these take no correction. One upper limit can

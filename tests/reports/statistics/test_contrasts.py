@@ -16,11 +16,13 @@ from disbench.reports.statistics.verdicts import above, below
 from disbench.reports.study import Study
 from support.reports import make_results
 
+FIXED = Study(make_results())  # it has no stopping rule
+
 
 def test_the_smallest_mean_has_plain_lower_and_corrected_upper_limits():
     samples = np.random.default_rng(0).normal([[1], [2], [1.2]], [[1], [0.1], [3]], (3, 7))
     tests = [stats.ttest_1samp(sample, 0) for sample in samples]
-    estimate = smallest(samples)
+    estimate = smallest(samples, FIXED)
     assert estimate.value == pytest.approx(samples.mean(1).min())
     assert estimate.low == pytest.approx(min(t.confidence_interval().low for t in tests))
     strict = [test.confidence_interval(1 - 0.05 / 3).high for test in tests]
@@ -28,7 +30,7 @@ def test_the_smallest_mean_has_plain_lower_and_corrected_upper_limits():
 
 
 def test_one_comparison_without_an_interval_leaves_the_smallest_without_one():
-    estimate = smallest([[1, 2, 3], [5, np.nan]])
+    estimate = smallest([[1, 2, 3], [5, np.nan]], FIXED)
     assert (above(estimate), estimate.reason) == ("inconclusive", "one seed gives no interval")
 
 
@@ -44,7 +46,7 @@ def test_one_comparison_without_an_interval_leaves_the_smallest_without_one():
 )
 def test_null_data_seldom_give_a_verdict(means, judge, wrong):
     trials = np.random.default_rng(0).normal(np.array(means)[:, None], 1, (100, len(means), 5))
-    assert sum(judge(smallest(samples)) == wrong for samples in trials) <= 5
+    assert sum(judge(smallest(samples, FIXED)) == wrong for samples in trials) <= 5
 
 
 def test_pairs_share_their_seed_and_settings_and_keep_gaps():
