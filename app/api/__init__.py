@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from disbench.storage.exchange.importers.storing import check_study_name
     from disbench.storage.exchange.importers.storing import store as store_imported
     from disbench.storage.exchange.importers.table import read_score_table
-    from disbench.storage.index.sql import answering
+    from disbench.storage.index.sql import answering, read_schema
     from disbench.storage.workspace.folder import Workspace
     from disbench.studies.dispatch.closing import log_paths
     from disbench.studies.dispatch.driver import Driver

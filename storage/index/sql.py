@@ -1,5 +1,6 @@
 """A user's own query, which can read and nothing else. Its rows come as they are found."""
 
+import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +15,8 @@ from disbench.storage.errors import StorageError
 from disbench.storage.index.answer import Answer, parts_of
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.database import database_url, sqlite_file
-from disbench.storage.index.sql_functions import USAGE
+from disbench.storage.index.descriptions import RELATIONS, Relation, describe
+from disbench.storage.index.sql_functions import FUNCTIONS, USAGE
 from disbench.storage.index.sqlite_query import answer_and_make_way, answer_on_sqlite
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
@@ -42,6 +44,15 @@ def answering(workspace: Workspace, query: str) -> Iterator[Answer]:
 def run_query(workspace: Workspace, query: str) -> Answer:
     with answering(workspace, query) as answer:
         return replace(answer, rows=list(answer.rows))
+
+
+def read_schema(workspace: Workspace) -> dict[str, Relation]:
+    """Without a database, `results_wide` is listed without its scores."""
+    functions = {"functions": Relation("Statistics that work on both databases", FUNCTIONS)}
+    if not (workspace.exists() or os.environ.get("DISBENCH_DB")):
+        return RELATIONS | functions
+    with reading(workspace) as db:
+        return describe(db) | functions
 
 
 def _parts(workspace: Workspace, query: str) -> Generator[Answer, None, None]:

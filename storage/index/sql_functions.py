@@ -51,19 +51,25 @@ class _Quantile(_Numbers):
 
 
 # Name → the number of its arguments, and how SQLite computes it.
-AGGREGATES = {
+_AGGREGATES = {
     "stddev": (1, _StandardDeviation),
     "stddev_samp": (1, _StandardDeviation),
     "corr": (2, _Correlation),
     "median": (1, _Quantile),
     "quantile": (2, _Quantile),
 }
+FUNCTIONS = {
+    "median(x)": "The median",
+    "quantile(x, 0.25)": "A quantile, for a share from 0 to 1",
+    "corr(x, y)": "Pearson's correlation",
+    "stddev(x)": "The sample standard deviation",
+}
 USAGE = (
-    "median(x), quantile(x, 0.25), corr(x, y) and stddev(x) take numbers. The share of a quantile "
-    "is one number from 0 to 1."
+    f"These take numbers, and no OVER: {', '.join(FUNCTIONS)}. The share of a quantile is one "
+    "number from 0 to 1."
 )
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
-    for name, (arguments, aggregate) in AGGREGATES.items():
+    for name, (arguments, aggregate) in _AGGREGATES.items():
         connection.create_aggregate(name, arguments, aggregate)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from disbench.reports.papers.discriminators import NOT_BEATEN
 from disbench.reports.papers.needs import NO_COLLAPSE
 from disbench.reports.papers.paper import ClaimTest, Need, Scale
 from disbench.reports.papers.scale import data_of
@@ -179,8 +180,14 @@ def _other_correlation(study: Study, runs: pd.DataFrame) -> str | None:
     return None if math.isclose(rho, 0.9) else f"ρ is {rho:g}, and the paper's is 0.9"
 
 
+def _beaten(study: Study, runs: pd.DataFrame) -> str | None:
+    reasons = (NOT_BEATEN.unmet(study, own) for _, own in runs.groupby(with_rho(study)["rho"]))
+    return next(filter(None, reasons), None)
+
+
+_TRAINED = [NO_COLLAPSE, replace(NOT_BEATEN, unmet=_beaten)]
 _PAPERS_RHO = Need("ρ is the paper's 0.9", _other_correlation)
-_ON_SPRITES = [NO_COLLAPSE, _PAPERS_RHO, Need("the images are sprites of 64×64", _other_images)]
+_ON_SPRITES = [*_TRAINED, _PAPERS_RHO, Need("the images are sprites of 64×64", _other_images)]
 _FIGURE_2 = replace(SCALE, datasets=["dsprites"])
 
 
@@ -191,7 +198,7 @@ def _of_figure_2(judge: Judge) -> ClaimTest:
 JUDGES = {
     "correlated_noise_lowers_mig": ClaimTest(
         _lowers_mig,
-        [NO_COLLAPSE, Need(f"MIG is at least {MIN_MIG} with independent noise", _little_to_lose)],
+        [*_TRAINED, Need(f"MIG is at least {MIN_MIG} with independent noise", _little_to_lose)],
         is_difference=True,
     ),
     "correlated_noise_keeps_reconstruction": _of_figure_2(partial(_keeps, LOSS)),

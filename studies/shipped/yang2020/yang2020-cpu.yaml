@@ -6,7 +6,7 @@ datasets:
   sprites: {resolution: [16, 64]}
 methods:
   beta_vae: {beta: 1}
-  factor_vae: {gamma: 35, discriminator_width: 256, discriminator_depth: 2,
+  factor_vae: {gamma: 35, discriminator_width: 256, discriminator_depth: 3,
                discriminator_learning_rate: 2e-3}
   beta_tc_vae: {beta: 6}
   infogan:

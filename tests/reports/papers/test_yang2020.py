@@ -28,7 +28,18 @@ def scaled(results, metric, factor, only_correlated=True):
     return replace(results, scores=results.scores.assign(value=values))
 
 
-def with_sampled_tc(results, rise):
+class Estimates(Files):
+    """The discriminator's estimate of TC."""
+
+    def __init__(self, nats):
+        self.nats = nats
+
+    def curves(self, run_id):
+        return pd.DataFrame({"step": [1], "tc_estimate": self.nats, "discriminator_loss": 1})
+
+
+def with_sampled_tc(results, rise, seen=2):
+    results = replace(results, files=Estimates(seen))
     rows = results.runs.assign(representation="sampled", metric="gaussian_tc")
     rows["value"] = 0.02 + rise * (rows[RHO] > 0) + noise(rows, 0.005)
     return replace(
@@ -80,6 +91,12 @@ def test_an_unfair_test_says_why(name, results, reason):
     assert {(each.verdict, reason in each.unmet) for each in findings(JUDGES, name, results)} == {
         ("not tested", True)
     }
+
+
+def test_a_discriminator_that_misses_the_correlated_noise_tests_nothing():
+    results = with_sampled_tc(yang_results(methods=["factor_vae"]), rise=2, seen=0)
+    (finding,) = findings(JUDGES, LOWERS, results)
+    assert finding.verdict == "not tested" and "was beaten" in finding.unmet
 
 
 def test_small_images_cannot_show_that_the_losses_stay():
