@@ -13,6 +13,7 @@ from disbench.reports.papers.paper import Need, Scale
 from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import numbers
 from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.statistics.verdicts import Verdict
 from disbench.reports.study import Study
 
 PIXELS, MNIST_PIXELS, STEPS = 64, 28, 20_000
@@ -28,7 +29,8 @@ NARROW = 0.1  # of those widths
 WHOLE_KL = 0.9  # a group with such a share holds nearly all that the code says
 MAX_SUCH_RUNS = 0.2
 
-_AGAINST, _FOR = ("contradicted",), ("supported",)
+_AGAINST: tuple[Verdict] = ("contradicted",)
+_FOR: tuple[Verdict] = ("supported",)
 
 
 def _described(study: Study, runs: pd.DataFrame, *scores: str) -> pd.DataFrame:

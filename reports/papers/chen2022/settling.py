@@ -140,8 +140,8 @@ def _draw_gains(study: Study, ax: Axes, means: pd.DataFrame, sizes: Sequence[flo
     ax.axhline(0, color=study.colour(UNGROUPED), ls="--", lw=0.8)
     colours = plotting.colours_of(f"{size:g}" for size in sizes)
     for size, line in means.groupby("group_size"):
-        style = {"color": colours[f"{size:g}"], "label": f"groups of {size:g}"}
-        ax.plot(line["step"], line["mean"], marker="o", ms=2, lw=1, **style)
+        colour, label = colours[f"{size:g}"], f"groups of {size:g}"
+        ax.plot(line["step"], line["mean"], "o-", ms=2, lw=1, color=colour, label=label)
     ax.locator_params(axis="y", nbins=4)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -100,14 +101,26 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
     ink, points, fit = study.colour(GROUPED), path.points, path.fits.iloc[0]
     x = points["capacity"]
     seeds = _seed_points(path.winners)
-    dots = {"color": SEED_COLOUR, "ms": 3.8, "mec": "white", "mew": 0.4, "zorder": 4}
+    dots: dict[str, Any] = {
+        "color": SEED_COLOUR,
+        "ms": 3.8,
+        "mec": "white",
+        "mew": 0.4,
+        "zorder": 4,
+    }
     ax.plot(*seeds, "o", label="a seed's winner by ELBO", **dots)
     # Seeds that all have one winner give no interval, which would break the band.
     low, high = (points[end].fillna(points["mean"]) for end in ("low", "high"))
     ax.fill_between(x, low, high, color=ink, alpha=0.08, lw=0)
     ax.plot(x, points["mean"], "o-", color=ink, lw=2.2, ms=5.5, zorder=3, label="their mean")
     if points["equation_7_mean"].notna().any():
-        style = {"color": EQUATION_COLOUR, "lw": 1.1, "ms": 3.5, "mfc": "white", "zorder": 3.5}
+        style: dict[str, Any] = {
+            "color": EQUATION_COLOUR,
+            "lw": 1.1,
+            "ms": 3.5,
+            "mfc": "white",
+            "zorder": 3.5,
+        }
         ax.plot(x, points["equation_7_mean"], "D-", label="mean winner by equation 7", **style)
     if pd.notna(fit["a"]):
         known = x[points["mean"].notna()]
@@ -116,10 +129,16 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
         ax.plot(fine, curve, color=ink, lw=0.7, ls=(0, (4, 2)), label="fitted quadratic")
     if fit["vertex_inside"]:
         vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
-        star = {"color": VERTEX_COLOUR, "mec": plotting.INK, "mew": 0.4, "ms": 8, "zorder": 5}
+        star: dict[str, Any] = {
+            "color": VERTEX_COLOUR,
+            "mec": plotting.INK,
+            "mew": 0.4,
+            "ms": 8,
+            "zorder": 5,
+        }
         ax.plot(*vertex, "*", label="vertex", **star)
     ax.axhline(fit["chance"], color=GREY, ls=":", lw=0.9, zorder=1, label="if winners were random")
-    single = {"color": study.colour(UNGROUPED), "ls": "--", "lw": 0.9, "zorder": 1}
+    single: dict[str, Any] = {"color": study.colour(UNGROUPED), "ls": "--", "lw": 0.9, "zorder": 1}
     ax.axhline(fit["beta_tc_vae"], label="if β-TCVAE always won", **single)
     cells = path.flags[path.flags["omniscient"]].drop_duplicates(["capacity", "coefficient"])
     if len(cells):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from disbench.reports.judgements import judge_contrasts
 from disbench.reports.papers.chen2022 import groupings, v_shape
 from disbench.reports.papers.chen2022.claims import JUDGES
 from disbench.reports.statistics.intervals import over_seeds
@@ -226,6 +227,14 @@ def test_arms_are_tested_apart_and_each_test_names_its_runs():
     assert (strong.scope, strong.verdict) == ("12 latents, β = 6, width 25 to 800", "supported")
     for name, used in [(SHAPE, runs["strength"] == 6), (RISES, runs["model.width"] == 100)]:
         assert set(findings(results, name)[0].runs) == set(runs["run_id"][used])
+
+
+def test_no_need_denies_more_seeds_to_a_clean_first_wave():
+    results = capacity_study(RUNS[RUNS["seed"] < 5], V)
+    claims = tuple(known_claims()[name] for name in (SHAPE, BEATS, RISES, GROWS))
+    in_waves = replace(watched(results, results), stopping=Stopping(min=5, max=50), claims=claims)
+    states = [each.state for each in judge_contrasts(in_waves)]
+    assert len(states) == 5 and "open" in states and "not tested" not in states
 
 
 def test_only_the_first_wave_of_seeds_chooses():
