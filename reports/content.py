@@ -1,6 +1,6 @@
 """What a section yields and both renderers consume. All text is plain, never markup."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -137,7 +137,9 @@ class Document:
     title: str
     subtitle: str
     sections: Sequence[Section]
-    study: str = ""  # whose results the queries select
+    studies: Sequence[str] = ()  # whose results the queries select
+    # The names of datasets and methods that the report has lengthened → those that SQL knows.
+    stored_names: Mapping[str, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
 
     def blocks(self, kind: type[B]) -> Iterator[B]:

@@ -35,17 +35,18 @@ def with_named_encoders(results: StudyResults) -> StudyResults:
     """An encoder is one entry for each value of the axes that no trained method has."""
     shared = without_encoders(results).axes
     own = [axis for axis in results.axes if axis not in shared and not axis.startswith("dataset.")]
-    return renamed(results, varied_settings(results.runs, own))
+    details = varied_settings(results.runs, own)
+    return renamed(results, details)
 
 
-def varied_settings(runs: pd.DataFrame, axes: Sequence[str]) -> pd.Series:
-    """For each run, its values of those axes that vary within its method, as in "pca = 10"."""
+def varied_settings(runs: pd.DataFrame, axes: Sequence[str], within: str = "method") -> pd.Series:
+    """For each run, its values of those axes that vary `within` its group, as in "pca = 10"."""
     details = pd.Series("", runs.index, dtype=object)
     for axis in axes:
         values = pd.Series(setting_texts(runs[axis]), runs.index, dtype=object)
-        varies = values.groupby(runs["method"]).transform("nunique") > 1
+        varies = values.groupby(runs[within]).transform("nunique") > 1
         name = axis.removeprefix("encoder.")
-        texts = (f", {name} = " + values).where(values != "", f", no {name}")
+        texts = (f", {name} = " + values).where(values != "", f", {name} not set")
         details += texts.where(varies, "")
     return details.str.removeprefix(", ")
 

@@ -11,6 +11,7 @@ import pandas as pd
 T = TypeVar("T")
 
 UNDEFINED = "–"
+OWN_ORIGIN = "this workspace"
 
 
 def setting_text(value: object) -> str:
@@ -64,6 +65,11 @@ def plus_minus(mean: float, high: float, spec: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def batches(items: Sequence[T], limit: int) -> list[tuple[str, Sequence[T]]]:

@@ -1,7 +1,7 @@
 """From a study's results to the files of its report."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +12,7 @@ from disbench.reports.content import Block, Data, Document, Drawing, Figure, Sec
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
 from disbench.reports.footnotes import with_footnotes
+from disbench.reports.joined import joined
 from disbench.reports.papers import PAPERS, claims
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.folder import write_files
@@ -21,6 +22,7 @@ from disbench.reports.render.pdf_document import render_pdf
 from disbench.reports.render.queries import render_queries
 from disbench.reports.sections import (
     comparison,
+    differences,
     distributions,
     example_runs,
     overview,
@@ -49,22 +51,45 @@ SECTIONS = (
 )
 # The others assume a designed grid. A search's points are adaptive, and only its winners are rerun.
 SEARCH_SECTIONS = (outcome, overview, example_runs, run_table, provenance)
+# Those of a report that compares studies, after `differences`.
+COMPARISON_SECTIONS = (overview, distributions, comparison, summary, run_table, provenance)
+# These show encoders beside the methods. The others see the trained runs alone.
+_WITH_ENCODERS = COMPARISON_SECTIONS
 
 
 def write_report(results: StudyResults, out: Path) -> Path:
     """Writes a study's report under `out`, as `write_document` does."""
     study = Study(results)
-    modules = SECTIONS if results.search is None else SEARCH_SECTIONS
+    modules: Sequence[ModuleType] = SECTIONS if results.search is None else SEARCH_SECTIONS
+    if study.runs.empty and study.with_encoders.encoders:
+        modules = [module for module in modules if module in _WITH_ENCODERS]
     sections = ((module.TITLE, _blocks(module, study)) for module in modules)
     document = compose(results.name, f"disbench report, revision {results.revision}", sections)
-    return write_document(
-        replace(document, study=results.name, declarations=results.declarations), out
-    )
+    return write_document(_about(document, study.with_encoders, [results.name]), out)
+
+
+def write_comparison(studies: Sequence[StudyResults], out: Path) -> Path:
+    """Writes one report of several studies under `out`."""
+    study = Study(joined(studies), encoders=True)
+    sections = [
+        (differences.TITLE, differences.blocks(study, studies)),
+        *((module.TITLE, _blocks(module, study)) for module in COMPARISON_SECTIONS),
+    ]
+    document = compose(study.results.name, "disbench report, comparing studies", sections)
+    return write_document(_about(document, study, [each.name for each in studies]), out)
 
 
 def _blocks(module: ModuleType, study: Study) -> Iterable[Block | Drawing]:
+    study = study.with_encoders if module in _WITH_ENCODERS else study
     blocks: Iterable[Block | Drawing] = module.blocks(study)
     return blocks if module is over_steps else with_footnotes(study, blocks)
+
+
+def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
+    runs, stored = study.results.runs, {}
+    for column in ("dataset", "method"):
+        stored |= dict(zip(runs[column], runs.get(f"stored_{column}", ()), strict=False))
+    return replace(document, studies=names, stored_names=stored, declarations=study.declarations)
 
 
 def compose(

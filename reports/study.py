@@ -41,6 +41,7 @@ class Study:
         self.results = results
         self.declarations = results.declarations
         self.axes = list(results.axes)
+        self.is_joined = "stored_run_id" in results.runs  # from several studies
         runs = results.runs.reindex(
             columns=["run_id", "dataset", "method", "strength", "seed", "status", *self.axes]
         )
@@ -77,9 +78,9 @@ class Study:
         return runs[~runs["method"].isin(self.encoders)] if self.encoders else runs
 
     def stored(self, column: str) -> pd.Series:
-        """Every run's text in a further column of `results.runs`, or an empty one."""
+        """Every run's value in a further column of `results.runs`. A missing one is empty."""
         runs = self.results.runs
-        values = runs[column].astype(object).fillna("").to_numpy() if column in runs else ""
+        values = runs[column].to_numpy(object, na_value="") if column in runs else ""
         return pd.Series(values, pd.Index(runs["run_id"], dtype=object)).reindex(self.runs.index)
 
     def middle_run(self, ranked: pd.Index, lower: bool = False) -> str:

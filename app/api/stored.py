@@ -2,20 +2,23 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from disbench.interrupts import interruptible
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index, reading
 from disbench.storage.index.run_history import RunHistory, find_run, run_history
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.text import study_name
+from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import Status, study_status
+from disbench.studies.planning import edits
 from disbench.studies.planning.study_file import name_in
 
 if TYPE_CHECKING:
@@ -31,6 +34,9 @@ else:  # `status` and `logs` need none of these
     tensorboard = lazy_import("disbench.storage.exchange.tensorboard")
     run_details = lazy_import("disbench.storage.index.run_details")
     study_results = lazy_import("disbench.storage.index.study_results")
+
+MAX_COMPARED = 12
+_MAX_FOLDER_BYTES = 200
 
 _log = logging.getLogger(__name__)
 
@@ -67,14 +73,57 @@ def study_statuses(workspace: Workspace, name: str | None) -> list[Status]:
 
 
 def write_study_report(workspace: Workspace, name: str, out: Path | None = None) -> Path:
-    if workspace.exists() and workspace.writable():
-        with open_index(workspace) as index:
-            index.verify(StudyView.of(index.db, name).run_ids())
+    _verify(workspace, [name])
     with reading(workspace) as db:
         results = study_results.load_results(workspace, db, name)
     out = (out or workspace.report(name)).expanduser().absolute()
     with _writing_to(out, "report"):
         return report.write_report(results, out)
+
+
+@interruptible
+def write_report(
+    *studies: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    workspace: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Write the report of a stored study, or one that compares several. Returns its index.html.
+
+    A study is given by its name or its file.
+    """
+    if not 1 <= len(studies) <= MAX_COMPARED:
+        raise StorageError(f"a report takes 1 to {MAX_COMPARED} studies, not {len(studies):,}.")
+    if wrong := [each for each in studies if not isinstance(each, str | os.PathLike)]:
+        raise StorageError(f"a study is {wrong[0]!r:.60}. Give each as a name or a file.")
+    place, folder = Workspace.locate(workspace), None if out is None else Path(out)
+    given = [os.fspath(each) for each in studies]
+    names = [stored_name(each) for each in given]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise StorageError(
+            f"the study {repeated[0]} is given twice. To compare two versions of a study, run "
+            "one of them under another name, as with --set name=NEW."
+        )
+    for study, name in zip(given, names, strict=True):
+        edits.warn_if_edited(place, study, name)
+    if len(names) == 1:
+        return write_study_report(place, names[0], folder)
+
+    _verify(place, names)
+    with reading(place) as db:
+        results = [study_results.load_to_compare(place, db, name) for name in names]
+    stem = "+".join(names)  # no study's name has a "+", or starts with "_"
+    if len(stem.encode()) > _MAX_FOLDER_BYTES:
+        stem = f"{stem[:40]}+{digest(names)}"
+    folder = (folder or place.report("_compared") / stem).expanduser().absolute()
+    with _writing_to(folder, "report"):
+        return report.write_comparison(results, folder)
+
+
+def _verify(workspace: Workspace, names: Sequence[str]) -> None:
+    if workspace.exists() and workspace.writable():
+        with open_index(workspace) as index:
+            views = [StudyView.of(index.db, name) for name in names]
+            index.verify({run_id: None for view in views for run_id in view.run_ids()})
 
 
 def export_to_tensorboard(workspace: Workspace, name: str, out: Path) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import typer
 
 from disbench import api
 from disbench.api.messages import count, say
-from disbench.cli.options import JsonOption, RunArgument, StudyArgument, WorkspaceOption
+from disbench.cli.options import JsonOption, RunArgument, WorkspaceOption
 from disbench.cli.terminal import print_table
 
 
@@ -27,7 +27,13 @@ def collect(
 
 
 def report(
-    study: StudyArgument,
+    studies: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="STUDY...",
+            help="A study file, or a study's name. Give several to compare them.",
+        ),
+    ],
     out: Annotated[
         Path | None,
         typer.Option(
@@ -36,10 +42,11 @@ def report(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Write a study's HTML and PDF report from what is stored so far."""
-    place, name = api.Workspace.locate(workspace), api.stored_name(study)
-    api.warn_if_edited(place, study, name)
-    print(api.write_study_report(place, name, out))
+    """Write a study's HTML and PDF report from what is stored so far.
+
+    With several studies, it sets them side by side, and says where their metric settings differ.
+    """
+    print(api.write_report(*studies, out=out, workspace=workspace))
 
 
 def show(

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -50,6 +51,7 @@ _STYLE = {
     "font.family": "DejaVu Sans",
     "font.size": 8,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # to place it, matplotlib would measure every tick label at every draw
     "axes.labelsize": 8,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
@@ -125,8 +127,10 @@ def labelled_marks(figure: matplotlib.figure.Figure) -> dict[str, Any]:
 def finish(
     figure: matplotlib.figure.Figure, name: str, caption: str, source: Source = EVERYTHING
 ) -> Figure:
+    canvas = FigureCanvasAgg(figure)  # first, so that texts are measured once
+    axes = [axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)]
+    _pin_labels(axis for axis in axes if not axis.label.get_text())
     ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.05).execute(figure)  # once, for both formats
-    canvas = FigureCanvasAgg(figure)
     canvas.draw()
     pictures = any(ax.images for ax in figure.axes)
     png = render_png(Image.fromarray(np.asarray(canvas.buffer_rgba())), DPI, lossless=pictures)
@@ -134,6 +138,12 @@ def finish(
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     width, height = figure.get_size_inches()
     return Figure(name, caption, pdf.getvalue(), png, (float(width), float(height)), source)
+
+
+def _pin_labels(axes: Iterable[Axis]) -> None:
+    """Spares matplotlib from measuring every tick label again, only to place an empty label."""
+    for axis in axes:
+        axis.set_label_coords(0.5, 0.5)
 
 
 def render_png(image: Image.Image, dpi: int, lossless: bool) -> bytes:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_ONCE = 5_000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?|-inf")
 
@@ -20,10 +21,22 @@ def write_csv(file: TextIO, rows: Iterable[Iterable[object]], line_end: str) -> 
 
 def render_csv(frame: "pd.DataFrame") -> bytes:
     file = io.StringIO()
-    cells = frame.astype(str).to_numpy(object, copy=True)
-    cells[frame.isna().to_numpy(bool)] = None
-    write_csv(file, [frame.columns, *cells], "\r\n")
+    write_csv(file, [frame.columns], "\r\n")
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        columns = (
+            _cells(column) for _, column in frame.iloc[start : start + _ROWS_AT_ONCE].items()
+        )
+        csv.writer(file).writerows(zip(*columns, strict=True))
     return file.getvalue().encode(errors="backslashreplace")
+
+
+def _cells(column: "pd.Series") -> list[object]:
+    cells = (
+        column.tolist() if column.dtype == float else list(map(_inert, column.astype(str).tolist()))
+    )
+    for row in column.isna().to_numpy().nonzero()[0]:
+        cells[row] = None
+    return list(cells)
 
 
 def _inert(cell: object) -> object:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import VERDICT_MARKS, Document, RunTable
-from disbench.reports.render.queries import query
+from disbench.reports.render.queries import query_in
 
 DIGITS = 5  # of the run table's scores
 
@@ -26,7 +26,7 @@ def render_html(document: Document) -> bytes:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters["query"] = lambda block: query(document.study, block.source)
+    environment.filters["query"] = lambda block: query_in(document, block.source)
     environment.filters["columns"] = _columns
     script = (files("disbench.reports.render") / "templates" / "report.js").read_text("utf-8")
     sources = [block.source for section in document.sections for block in section.blocks]

@@ -1,6 +1,7 @@
 """The SQL that selects the stored rows behind a figure or table, on SQLite and PostgreSQL."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from disbench.reports.content import Document, Figure, Source, Table
 
@@ -16,11 +17,10 @@ JOIN study_runs m ON m.study = h.study AND m.revision = h.revision
 JOIN runs r ON r.run_id = m.run_id"""
 
 
-def query(study: str, source: Source) -> str:
+def query(studies: Sequence[str], source: Source) -> str:
     """Empty where no rows lie behind the block, or nothing says whose they are."""
-    if source.rows is None or not (study or source.run_ids):
+    if source.rows is None or not (studies or source.run_ids):
         return ""
-    studies = [study] if study else []
     if source.rows == "runs":
         select = _RUNS
         allowed = {"h.study": studies, "m.dataset": source.datasets, "r.method": source.methods}
@@ -29,11 +29,23 @@ def query(study: str, source: Source) -> str:
         select = _EVALUATIONS if source.rows == "evaluations" else _SCORES
         allowed = {"study": studies, "dataset": source.datasets, "method": source.methods}
         allowed |= {"metric": source.scores, "run_id": source.run_ids}
-    if not study:  # a run has its rows once for each study that shares it
+    if len(studies) > 1:
+        select = select.replace(
+            "SELECT ", "SELECT h.study, " if select is _RUNS else "SELECT study, "
+        )
+    if not studies:  # a run has its rows once for each study that shares it
         select = select.replace("SELECT", "SELECT DISTINCT").replace(" axes,", "")
         select = select.replace(" m.axes,", "")
     conditions = [_one_of(column, values) for column, values in allowed.items() if len(values)]
     return f"{select}\nWHERE " + "\n  AND ".join(conditions)
+
+
+def query_in(document: Document, source: Source) -> str:
+    def stored(names: Sequence[str]) -> list[str]:
+        return [document.stored_names.get(name, name) for name in names]
+
+    source = replace(source, datasets=stored(source.datasets), methods=stored(source.methods))
+    return query(document.studies, source)
 
 
 def render_queries(document: Document) -> bytes:
@@ -42,7 +54,7 @@ def render_queries(document: Document) -> bytes:
     statements = [
         f"-- {document.label(block)}: {block.name}\n{sql};\n"
         for block in blocks
-        if (sql := query(document.study, block.source))
+        if (sql := query_in(document, block.source))
     ]
     return "\n".join(statements).encode(errors="backslashreplace")
 

@@ -39,8 +39,9 @@ def blocks(study: Study) -> Iterator[Block]:
     facets = [facet for facet in study.facets if _scores(study, facet)]
     if compared := [facet for facet in facets if len(facet.methods) > 1]:
         yield from _comparisons(study, compared)
-    if facets:
-        yield from _seeds_needed(study, facets)
+    # Seeds are planned for one study's training.
+    if not study.is_joined and (trained := [f for f in facets if len(study.trained(f.runs))]):
+        yield from _seeds_needed(study, trained)
 
 
 def _scores(study: Study, facet: Facet) -> list[str]:
@@ -142,6 +143,7 @@ def _scored_seeds(sizes: set[int]) -> str:
 
 def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
     tuned = facet.runs.groupby("method")["strength"].nunique(dropna=False) > 1
+    overlapping = _overlapping(study, facet)
     contests = [
         (first, second, strengths)
         for first, second in combinations(facet.methods, 2)
@@ -154,6 +156,8 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
             for score in scores:
                 a, b = found[first, score, strengths], found[second, score, strengths]
                 gap, sign = a.reason or b.reason, study.sign(score)
+                if (first, second) in overlapping:
+                    gap = "the two share runs"
                 chance = (
                     Estimate(reason=gap)
                     if gap
@@ -177,6 +181,15 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
             name=f"probability_of_beating-{facet.slug}{suffix}",
             source=facet.source(scores, facet.methods),
         )
+
+
+def _overlapping(study: Study, facet: Facet) -> set[tuple[str, str]]:
+    """The pairs of methods that share a run, as those of two studies may."""
+    if not study.is_joined:
+        return set()
+    runs = facet.runs[["method"]].assign(run=study.stored("stored_run_id"))
+    pairs = runs.merge(runs, on="run")
+    return set(zip(pairs["method_x"], pairs["method_y"], strict=True))
 
 
 def _chance_cell(chance: Estimate) -> str:
@@ -230,8 +243,10 @@ def _seeds_needed(study: Study, facets: Sequence[Facet]) -> Iterator[Block]:
 
 def _seed_deviations(study: Study, facet: Facet) -> dict[str, tuple[float, str]]:
     """Each score's pooled standard deviation between the seeds of a setting, or why it has none."""
-    setting = facet.runs.groupby(["method", "strength", *study.axes], dropna=False).ngroup()
-    per_seed = facet.mean[_scores(study, facet)].groupby([setting, seeds_of(facet.runs)]).mean()
+    runs = study.trained(facet.runs)
+    setting = runs.groupby(["method", "strength", *study.axes], dropna=False).ngroup()
+    scores = facet.mean.loc[runs.index, _scores(study, facet)]
+    per_seed = scores.groupby([setting, seeds_of(runs)]).mean()
     by_setting = per_seed.groupby(level=0)
     residuals = per_seed - by_setting.transform("mean")
     freedom = (by_setting.count() - 1).clip(lower=0).sum()

@@ -46,7 +46,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "These figures show how much the scores vary from run to run. Where two distributions "
         "overlap, a lucky run of the worse setting beats an unlucky run of the better one."
     )
-    if study.scored_runs["seed"].nunique(dropna=False) == 1:
+    if study.methods == study.encoders:
+        text = "Each point is one run of an encoder."
+    elif study.scored_runs["seed"].nunique(dropna=False) == 1:
         text = (
             "The study has scores from one seed. Any spread here therefore comes from the "
             "settings, not from seeds."
@@ -81,10 +83,11 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             yield partial(_panels, study, facet, by, kind, scores, name)
         if by == "strength" or not swept:
             continue
+        trained = [method for method in facet.methods if method not in study.encoders]
         rows = facet.metrics or list(facet.mean)
         rows = _leading(study, facet, rows, MAX_ROWS) if brief else rows
         for score_part, scores in labels.batches(rows, MAX_ROWS):
-            for method_part, methods in labels.batches(facet.methods, MAX_METHODS):
+            for method_part, methods in labels.batches(trained, MAX_METHODS):
                 suffix = score_part + method_part.replace("part", "methods")
                 name = f"scores_by_strength-{facet.slug}{suffix}"
                 yield partial(_by_strength, study, facet, scores, methods, name)
@@ -132,12 +135,11 @@ def _panels(
             f"{study.method_label(method)}: {study.strength_name(method)}", 60
         )
         scope = f"at each strength of {study.method_label(method)}"
-    columns = 3 if len(groups) <= 8 and len(scores) != 4 else 2
+    columns = 3 if len(groups) <= 8 and len(scores) != 4 else 2 if len(groups) <= 20 else 1
     title, narrow = f"{kind} by {by}: {facet.title}", len(scores) == 1 and len(groups) <= 8
-    figure, axes = plotting.panel_figure(
-        title, len(scores), columns, 1.35, extra=0.8, narrow=narrow
-    )
-    names = [plotting.fit(label, 18, lines=1) for label, _, _ in groups[::step]]
+    names = _distinct([label for label, _, _ in groups[::step]])
+    extra = 0.8 + 0.05 * max(0, max(map(len, names)) - 18)
+    figure, axes = plotting.panel_figure(title, len(scores), columns, 1.35, extra, narrow)
     crowded = len(names) * max(map(len, names)) > 20
     for index, ax in enumerate(axes):
         samples = [
@@ -155,6 +157,15 @@ def _panels(
         figure.supxlabel(axis_label)
     caption = f"{kind.lower()} of the mean representation, {scope}. {MARKS}"
     return plotting.finish(figure, name, facet.caption(caption), facet.source(scores))
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Shortened, but not so far that two look the same."""
+    for width in (32, 48, 100):
+        short = [plotting.fit(name, width, lines=1) for name in names]
+        if len(set(short)) == len(set(names)):
+            break
+    return short
 
 
 def _by_strength(

@@ -27,8 +27,10 @@ def blocks(study: Study) -> Iterator[Block]:
         yield Note("This study has no runs.", warning=True)
         return
     yield _extent(study)
+    yield from _origins(study)
     yield from _warnings(study)
     yield from _doubts(study)
+    yield from _encoders(study)
     yield from _supervision(study)
     yield from _matrix_key(study)
     yield from _run_counts(study)
@@ -37,13 +39,55 @@ def blocks(study: Study) -> Iterator[Block]:
 
 def _extent(study: Study) -> Note:
     runs = study.runs
-    sizes = ", ".join(count(runs[noun].nunique(), noun) for noun in ("dataset", "method", "seed"))
-    axes = f" The study also varies {', '.join(study.axes)}." if study.axes else ""
+    numbers = {
+        "dataset": runs["dataset"].nunique(),
+        "method": len(study.methods) - len(study.encoders),
+        "encoder": len(study.encoders),
+        "seed": runs["seed"].nunique(),
+    }
+    sizes = ", ".join(count(number, noun) for noun, number in numbers.items() if number)
+    axes = f" It also varies {', '.join(study.axes)}." if study.axes else ""
+    subject = "report" if study.is_joined else "study"
     done = int((runs["status"] == "done").sum())
     return Note(
-        f"This study has {count(len(runs), 'run')}, of which {done:,} "
+        f"This {subject} has {count(len(runs), 'run')}, of which {done:,} "
         f"{'is' if done == 1 else 'are'} done. It covers {sizes}.{axes}"
     )
+
+
+def _origins(study: Study) -> Iterator[Note]:
+    totals = study.stored("origin").value_counts().drop("", errors="ignore").sort_index()
+    if len(totals):
+        listed = "; ".join(f"{count(n, 'run')} from {origin}" for origin, n in totals.items())
+        yield Note(
+            f"Some results came in bundles: {listed}. The table of runs gives each run's origin, "
+            "and the section “Settings and sources” describes the origins."
+        )
+
+
+def _encoders(study: Study) -> Iterator[Note]:
+    if not study.encoders:
+        return
+    names = "; ".join(map(study.method_label, study.encoders))
+    text = (
+        f"These are encoders, which disbench did not train: {names}. They are left out of the "
+        "papers' claims and of the figures about strengths."
+    )
+    if not all(study.declarations.method(name).seeded for name in study.encoders):
+        text += " An encoder that does not depend on the seed has one run, and so no interval."
+    yield Note(text)
+    widths = study.stored("latent_dim")
+    widths = widths[widths != ""].astype(int).groupby(study.runs["method"]).unique()
+    if len({width for own in widths for width in own}) > 1:
+        listed = "; ".join(
+            f"{study.method_label(name)}: {', '.join(map(str, sorted(widths[name])))}"
+            for name in study.methods
+            if name in widths
+        )
+        yield Note(
+            f"The codes differ in their numbers of latents ({listed}). Many scores depend on that "
+            "number, so keep it in mind when you compare them."
+        )
 
 
 def _doubts(study: Study) -> Iterator[Block]:
@@ -62,8 +106,9 @@ def _doubts(study: Study) -> Iterator[Block]:
 def _supervision(study: Study) -> Iterator[Note]:
     for method in study.methods:
         if given := SUPERVISION.get(study.declarations.method(method).supervision or ""):
+            verb = "uses" if method in study.encoders else "trains on"
             yield Note(
-                f"{study.method_label(method)} trains on {given}. The unsupervised methods get "
+                f"{study.method_label(method)} {verb} {given}. The unsupervised methods get "
                 "no such help, so keep that in mind when you compare them."
             )
 
@@ -115,7 +160,8 @@ def _warnings(study: Study) -> Iterator[Note]:
     settings = study.scored_runs.groupby(
         ["dataset", "method", "strength", *study.axes], dropna=False
     )
-    if settings.size().max() < 2:
+    seeded = any(study.declarations.method(name).seeded for name in study.methods)
+    if seeded and settings.size().max() < 2:
         yield Note(
             "Each setting has scores from only one seed. This report therefore cannot tell the "
             "effect of a setting from chance.",

@@ -37,11 +37,12 @@ def blocks(study: Study) -> Iterator[Block]:
         scope: "; ".join(
             f"{key}: {len(values):,} values, in the table of trials"
             if results.search and len(values) > _MAX_SEARCHED_VALUES
-            else f"{key} = {', '.join(map(str, values))}"
+            else f"{key} = {', '.join(sorted(map(str, values), key=labels.setting_order))}"
             for key, values in sorted(keys.items())
         )
         for scope, keys in results.settings.items()
     }
+    yield from _origins(study)
     yield from _listing("run_settings", ["applies to", "settings"], trained)
     yield from _listing("metric_settings", ["metric", "settings"], settings)
     yield from _own_scores(study)
@@ -49,6 +50,22 @@ def blocks(study: Study) -> Iterator[Block]:
     yield from _listing("library_versions", ["library", "versions"], versions)
     used = ", ".join(f"{name} {version(name)}" for name in REPORT_LIBRARIES)
     yield Note(f"This report was made with {used}.")
+
+
+def _origins(study: Study) -> Iterator[Table]:
+    origins = study.stored("origin")[study.runs["status"].isin(["done", "diverged"])]
+    if not origins.ne("").any():
+        return
+    rows = []
+    for origin, runs in origins.value_counts().sort_index().items():
+        facts = {}
+        if provenance := study.results.origins.get(origin):
+            used = (f"{name} {', '.join(each)}" for name, each in provenance.libraries.items())
+            facts = provenance.as_text() | {"Libraries": "; ".join(sorted(used))}
+        told = " ".join(f"{label}: {text}." for label, text in facts.items() if text)
+        rows.append([origin or labels.OWN_ORIGIN, told or labels.UNDEFINED, f"{runs:,}"])
+    caption = "Where the results come from. A bundle's provenance is what its sender stated."
+    yield Table(caption, ["Origin", "Provenance", "Runs"], rows, 2, "origins", Source(rows=None))
 
 
 def _own_scores(study: Study) -> Iterator[Table]:

@@ -23,15 +23,26 @@ def blocks(study: Study) -> Iterator[Block]:
     runs = study.runs[[*settings, "status"]].sort_values(settings, kind="stable")
     mean, sampled = (study.score_table(each).reindex(runs.index) for each in ("mean", "sampled"))
 
+    run_ids = (
+        study.stored("stored_run_id")[runs.index] if study.is_joined else runs.index.to_series()
+    )
+    further = {name: study.stored(name)[runs.index] for name in ("study", "origin")}
+    further = {name: values for name, values in further.items() if values.ne("").any()}
+
+    origins = []
+    if "origin" in further:
+        origins = [Column("Origin", "setting", further["origin"].replace("", labels.OWN_ORIGIN))]
+
     texts = {name: runs[name].map(labels.setting_text) for name in ("strength", "seed")}
     columns = [
-        Column("Run", "id", runs.index.to_series()),
+        Column("Run", "id", run_ids),
         Column("Dataset", "dataset", runs["dataset"]),
         Column("Method", "setting", runs["method"].map(study.method_label)),
         Column("Strength", "setting", texts["strength"]),
         *(Column(axis, "setting", runs[axis]) for axis in study.axes),
         Column("Seed", "setting", texts["seed"]),
         Column("Status", "setting", runs["status"]),
+        *origins,
         *(
             Column(study.heading(s), "score", mean[s], s, study.sign(s))
             for s in without_repeated_kl(mean)
@@ -53,5 +64,6 @@ def blocks(study: Study) -> Iterator[Block]:
         [replace(column, values=column.values.iloc[:limit]) for column in columns],
         Source(sorted(runs["dataset"].unique()), [c.key for c in columns if c.role == "score"]),
     )
-    everything = pd.concat([runs, mean, sampled.add_suffix("_sampled")], axis="columns")
-    yield Data("runs", everything.rename_axis("run_id").reset_index(allow_duplicates=True))
+    parts = [run_ids.rename("run_id"), runs, mean, sampled.add_suffix("_sampled")]
+    everything = pd.concat([*parts, pd.DataFrame(further, runs.index)], axis="columns")
+    yield Data("runs", everything.reset_index(drop=True))

@@ -127,8 +127,8 @@ class RankedScores:
             if runs < MIN_CORRELATED_RUNS:
                 continue
             x, y = (own[c] if len(own[c]) == runs else self._ranks(c, both) for c in (a, b))
-            if spread := math.sqrt((x * x).sum() * (y * y).sum()):
-                rho[a, b] = rho[b, a] = (x * y).sum() / spread
+            if spread := math.sqrt(np.einsum("i,i", x, x) * np.einsum("i,i", y, y)):
+                rho[a, b] = rho[b, a] = np.einsum("i,i", x, y) / spread
         return rho
 
     def _ranks(self, column: int, rows: np.ndarray) -> np.ndarray:

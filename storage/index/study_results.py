@@ -1,6 +1,6 @@
 """Everything that a report needs to know about one study."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from disbench.storage.errors import StorageError
 from disbench.storage.index import schema as t
 from disbench.storage.index.run_details import RunFiles, StoredRunFiles
 from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
@@ -21,6 +22,7 @@ from disbench.storage.workspace.searches import SearchSummary
 from disbench.storage.workspace.stopping import Stopping
 
 _ROWS_AT_ONCE = 500  # more would outlive Python's young collections, and set off full ones
+_IS_CHOSEN = (t.scores.c.run_id == t.runs.c.run_id) & (t.scores.c.variant == VARIANT)
 _TEXT, _NUMBER = pa.large_string(), pa.float64()
 _SCORE_TYPES = {
     "run_id": _TEXT,
@@ -77,6 +79,8 @@ class StudyResults:
     origins: dict[str, Provenance] = field(default_factory=dict)  # by the runs' `origin`
     compare: Compare | None = None
     stopping: Stopping | None = None
+    # Score → the metric that gives it, where their names differ. Only `load_to_compare` fills it.
+    metric_of: dict[str, str] = field(default_factory=dict)
 
 
 def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResults:
@@ -92,8 +96,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     for axis in definition.axes:
         runs[axis] = pd.Series([values.get(axis) for values in axes], dtype=object).infer_objects()
 
-    chosen = (score.run_id == run.run_id) & (score.variant == VARIANT)
-    query = study.with_metrics(*(score[name] for name in _SCORE_TYPES)).join(t.scores, chosen)
+    query = study.with_metrics(*(score[name] for name in _SCORE_TYPES)).join(t.scores, _IS_CHOSEN)
     in_results = t.study_metrics.c.in_results
     scores = _frame(db, query.where(in_results), _SCORE_TYPES)
 
@@ -148,6 +151,18 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     )
 
 
+def load_to_compare(workspace: Workspace, db: Connection, name: str) -> StudyResults:
+    study, score, metric = StudyView.of(db, name), t.scores.c, t.study_metrics.c
+    if study.definition.search:
+        raise StorageError(
+            f"{name} is a search, whose trials cannot be compared with another study's runs. "
+            "Put its winner's settings into an ordinary study, and compare that."
+        )
+    query = study.with_metrics(score.metric, metric.name).join(t.scores, _IS_CHOSEN)
+    query = query.where(metric.in_results, score.metric != metric.name).distinct()
+    return replace(load_results(workspace, db, name), metric_of=dict(db.execute(query).all()))
+
+
 def _evaluations(study: StudyView) -> pd.DataFrame:
     if study.definition.evaluate is None:
         return _no_evaluations()
@@ -155,7 +170,7 @@ def _evaluations(study: StudyView) -> pd.DataFrame:
     variants = [each.variant for each in study.definition.evaluate.metrics]
     final = study.with_metrics(
         run.run_id, run.steps.label("step"), score.representation, score.metric, score.value
-    ).join(t.scores, (score.run_id == run.run_id) & (score.variant == VARIANT))
+    ).join(t.scores, _IS_CHOSEN)
     before = study.with_evaluations(*(early[name] for name in _EVALUATION_TYPES))
     queries = (
         before.join(t.intermediate_scores, IS_EVALUATION).where(~t.study_evaluations.c.pause),

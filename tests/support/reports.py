@@ -1,5 +1,6 @@
 """Synthetic study results, with effects of method and strength planted in them."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,7 @@ from disbench.reports.content import Data, Figure
 from disbench.reports.figures.plotting import report_style
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
+from disbench.storage.workspace.declarations import Declarations, MethodDeclaration
 
 STRENGTHS = {
     "beta_vae": ("beta", [1, 2, 4, 6, 8, 16]),
@@ -20,6 +22,7 @@ STRENGTHS = {
 }
 METRICS = ("beta_vae_score", "factor_vae_score", "mig", "modularity", "sap", "sap_continuous")
 MODEL_SCORES = {"elbo": -120, "reconstruction_loss": 100, "kl": 20}
+KINDS = ("mean", "sampled")
 ALL_SCORES = (*METRICS, "gaussian_tc", *MODEL_SCORES)
 
 
@@ -52,7 +55,7 @@ def make_results(
                 pair = np.array([0.5 + 0.4 * level, 0.5 / (1 + level)]) * random.lognormal(0, 0.15)
             else:
                 pair = 1 / (1 + np.exp(-quality - 0.5 * random.normal(size=2)))
-            for representation, value in zip(("mean", "sampled"), pair, strict=False):
+            for representation, value in zip(KINDS, pair, strict=False):
                 rows.append([run_id, representation, score, value, None])
     columns = ["run_id", "dataset", "method", "strength", "seed", "latent_dim", "status", *axes]
     return StudyResults(
@@ -70,6 +73,27 @@ def make_results(
         scores=pd.DataFrame(
             rows, columns=["run_id", "representation", "metric", "value", "reason"]
         ),
+    )
+
+
+def with_encoders(results, encoders):
+    """Adds runs on sprites. Each is an encoder's name, its seed, its axes, and all its scores."""
+    runs, rows = [], []
+    for number, (name, seed, axes, value) in enumerate(encoders):
+        run = {"run_id": f"e{number:015x}", "dataset": "sprites", "method": name, "seed": seed}
+        runs.append(run | {"latent_dim": 5, "status": "done"} | axes)
+        rows += [[run["run_id"], kind, s, value, None] for s in results.metrics for kind in KINDS]
+    seeded = {name for name, seed, *_ in encoders if seed}
+    methods = {
+        name: MethodDeclaration(label=name, is_encoder=True, seeded=name in seeded)
+        for name, *_ in encoders
+    }
+    return replace(
+        results,
+        axes=tuple(dict.fromkeys([*results.axes, *(a for each in encoders for a in each[2])])),
+        runs=pd.DataFrame([*results.runs.to_dict("records"), *runs]),
+        scores=pd.DataFrame([*results.scores.to_numpy(), *rows], columns=results.scores.columns),
+        declarations=Declarations(methods=methods),
     )
 
 

@@ -12,7 +12,7 @@ def test_queries_select_the_rows_that_a_block_shows(workspace, each_database):
     run_id, dataset, *_ = stored[0]
 
     def select(study, source):
-        return sorted(rows(workspace, f"SELECT {columns} FROM ({query(study, source)}) AS shown"))
+        return sorted(rows(workspace, f"SELECT {columns} FROM ({query([study] if study else [], source)}) AS shown"))
 
     assert select("first", Source()) == sorted(stored)
     hostile = "x') OR ('%s' = '%s\\"
@@ -23,10 +23,10 @@ def test_queries_select_the_rows_that_a_block_shows(workspace, each_database):
     assert select("", Source(run_ids=[run_id])) == sorted(r for r in stored if r[0] == run_id)
     assert select("first", Source(rows="evaluations")) == sorted(stored)
     of_run = Source(run_ids=[run_id], rows="evaluations")
-    assert rows(workspace, f"SELECT DISTINCT step FROM ({query('', of_run)}) AS shown") == [(6,)]
-    runs = rows(workspace, query("first", Source(methods=["dip_vae_i"], rows="runs")))
+    assert rows(workspace, f"SELECT DISTINCT step FROM ({query([], of_run)}) AS shown") == [(6,)]
+    runs = rows(workspace, query(["first"], Source(methods=["dip_vae_i"], rows="runs")))
     assert [(run[2], run[-1]) for run in runs] == [("dip_vae_i", "done")]
 
 
 def test_a_block_without_rows_or_without_an_owner_has_no_query():
-    assert query("study", Source(rows=None)) == query("", Source(["dataset"])) == ""
+    assert query(["study"], Source(rows=None)) == query([], Source(["dataset"])) == ""
