@@ -1,8 +1,9 @@
 """From a study's results to the files of its report."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -27,7 +28,9 @@ from disbench.reports.sections import (
     example_runs,
     overview,
     provenance,
+    reference,
     run_table,
+    stopping,
     summary,
 )
 from disbench.reports.sections.search import outcome
@@ -38,6 +41,8 @@ from disbench.storage.index.study_results import StudyResults
 # Each has a TITLE and a function `blocks(study)`.
 SECTIONS = (
     claims,
+    reference,
+    stopping,
     overview,
     *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
@@ -54,7 +59,11 @@ SEARCH_SECTIONS = (outcome, overview, example_runs, run_table, provenance)
 # Those of a report that compares studies, after `differences`.
 COMPARISON_SECTIONS = (overview, distributions, comparison, summary, run_table, provenance)
 # These show encoders beside the methods. The others see the trained runs alone.
-_WITH_ENCODERS = COMPARISON_SECTIONS
+_WITH_ENCODERS = (*COMPARISON_SECTIONS, reference)
+# These take long and read no files, so they are computed beside the drawing of figures.
+_DEFERRED = (claims, comparison, summary)
+
+Part = Block | Drawing | Callable[[], list[Block]]
 
 
 def write_report(results: StudyResults, out: Path) -> Path:
@@ -79,10 +88,16 @@ def write_comparison(studies: Sequence[StudyResults], out: Path) -> Path:
     return write_document(_about(document, study, [each.name for each in studies]), out)
 
 
-def _blocks(module: ModuleType, study: Study) -> Iterable[Block | Drawing]:
+def _blocks(module: ModuleType, study: Study) -> Iterable[Part]:
     study = study.with_encoders if module in _WITH_ENCODERS else study
     blocks: Iterable[Block | Drawing] = module.blocks(study)
-    return blocks if module is over_steps else with_footnotes(study, blocks)
+    if module is not over_steps:  # which explains its own scores
+        blocks = with_footnotes(study, blocks)
+    return [partial(_finished, blocks)] if module in _DEFERRED else blocks
+
+
+def _finished(blocks: Iterable[Block | Drawing]) -> list[Block]:
+    return [block() if callable(block) else block for block in blocks]
 
 
 def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
@@ -92,19 +107,21 @@ def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
     return replace(document, studies=names, stored_names=stored, declarations=study.declarations)
 
 
-def compose(
-    title: str, subtitle: str, sections: Iterable[tuple[str, Iterable[Block | Drawing]]]
-) -> Document:
+def compose(title: str, subtitle: str, sections: Iterable[tuple[str, Iterable[Part]]]) -> Document:
     """Draws the figures, and leaves out the sections that yield nothing."""
     with report_style():
-        listed = [(heading, list(blocks)) for heading, blocks in sections]
-        figures = iter(draw_all([b for _, blocks in listed for b in blocks if callable(b)]))
+        listed = [(heading, list(parts)) for heading, parts in sections]
+        tasks: list[Callable[[], Figure | list[Block]]] = [
+            part for _, parts in listed for part in parts if callable(part)
+        ]
+        outcomes = iter(draw_all(tasks))
     taken: set[tuple[type, str]] = set()
-    drawn = [
-        Section(heading, [_named(next(figures) if callable(b) else b, taken) for b in blocks])
-        for heading, blocks in listed
-        if blocks
-    ]
+    drawn = []
+    for heading, parts in listed:
+        done = (next(outcomes) if callable(part) else part for part in parts)
+        blocks = [b for each in done for b in (each if isinstance(each, list) else [each])]
+        if blocks:
+            drawn.append(Section(heading, [_named(block, taken) for block in blocks]))
     return Document(title, subtitle, drawn)
 
 

@@ -20,7 +20,7 @@ def headline(run: RunDetails) -> str:
 
 
 def remarks(run: RunDetails) -> Iterator[str]:
-    """What keeps the run from having results."""
+    """What keeps the run from having results, and where it comes from."""
     if run.status == "diverged":
         when = "" if run.diverged_step is None else f" at step {run.diverged_step:,}"
         yield f"The run diverged{when}, so it has no weights, scores or pictures."
@@ -35,6 +35,8 @@ def remarks(run: RunDetails) -> Iterator[str]:
         yield f"The run's status is {run.status}. It gets curves once it begins to train."
     elif not run.scores:
         yield "The run has no scores yet."
+    if run.origin:
+        yield f"The result came in a bundle, from {run.origin}."
     if run.lost:
         files = [f"{name} (its {PARTS[name]})" if name in PARTS else name for name in run.lost]
         yield (

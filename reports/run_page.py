@@ -52,7 +52,7 @@ def _evaluations(run: RunDetails, source: Source) -> Iterator[Block | Drawing]:
 def _curves(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     curves = files.curves(run_id)
     if curves is None:
-        yield Note("No curves are stored. A run gets them while it trains in this workspace.")
+        yield Note("No curves are stored. Encoders and imported tables have none.")
     elif curves.empty or len(curves.columns) < 2:
         yield Note("The run has not reached the first point of its curves.")
     else:
@@ -63,8 +63,8 @@ def _curves(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Dr
 def _pictures(files: RunFiles, run_id: str, source: Source) -> Iterator[Block | Drawing]:
     if not (sheets := files.pictures(run_id)):
         yield Note(
-            "No pictures are stored. A run has pictures once it is done, if it was trained in "
-            "this workspace on grey or colour images."
+            "No pictures are stored. A run has pictures once it is done, if it was trained on grey "
+            "or colour images. A bundle brings only those of the runs that its report shows."
         )
     for name, sheet in sheets.items():
         yield partial(run_figures.sheet_figure, name, sheet, source)

@@ -7,21 +7,22 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from disbench.reports.content import Drawing, Figure
+T = TypeVar("T")
 
 MAX_WORKERS = 4
 FIGURES_PER_WORKER = 3  # fewer would not repay its start
 
-_inherited: Sequence[Drawing] = ()  # set only in workers
+_inherited: Sequence[Callable[[], Any]] = ()  # set only in workers
 
 
-def draw_all(drawings: Sequence[Drawing]) -> list[Figure]:
-    """The figures, in order. No database connection may be open: it would not survive the fork."""
+def draw_all(drawings: Sequence[Callable[[], T]]) -> list[T]:
+    """Their outcomes, in order. No database connection may be open: a fork would break it."""
     workers = min(_usable_cores(), MAX_WORKERS, len(drawings) // FIGURES_PER_WORKER)
     if workers < 2:
         return [draw() for draw in drawings]
@@ -49,7 +50,7 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _start(drawings: Sequence[Drawing]) -> None:
+def _start(drawings: Sequence[Callable[[], Any]]) -> None:
     global _inherited
     _inherited = drawings
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
@@ -66,5 +67,5 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _draw(index: int) -> Figure:
+def _draw(index: int) -> Any:
     return _inherited[index]()

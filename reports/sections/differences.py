@@ -42,11 +42,9 @@ def blocks(whole: Study, studies: Sequence[StudyResults]) -> Iterator[Block]:
     yield from _metric_differences(studies)
     yield from _other_differences(studies)
     if stopping := whole.results.stopping:
-        rules = {each.stopping.rule for each in studies if each.stopping}
         yield Note(
-            f"All intervals allow for adding seeds until decided, with {stopping.rule}."
-            + " The studies' rules differ, so see each one's own report." * (len(rules) > 1),
-            warning=len(rules) > 1,
+            "A study added seeds until its contrasts were decided. The intervals of all means are "
+            f"widened for that, by the rule for {stopping.rule}."
         )
 
 

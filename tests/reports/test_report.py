@@ -135,7 +135,10 @@ def unrendered(stand_in, monkeypatch):
 
 
 def test_the_same_results_in_any_order_give_the_same_tables(tmp_path, stand_in, monkeypatch):
-    monkeypatch.setattr(report, "draw_all", lambda drawings: [stand_in] * len(drawings))
+    def undrawn(tasks):
+        return [task() if task.func is report._finished else stand_in for task in tasks]
+
+    monkeypatch.setattr(report, "draw_all", undrawn)
     results = make_results(strengths=1, seeds=9, scores=("mig",))
     results.scores.loc[:3, "value"] = np.nan
     write_report(results, tmp_path / "a")
