@@ -12,7 +12,8 @@ def test_queries_select_the_rows_that_a_block_shows(workspace, each_database):
     run_id, dataset, *_ = stored[0]
 
     def select(study, source):
-        return sorted(rows(workspace, f"SELECT {columns} FROM ({query([study] if study else [], source)}) AS shown"))
+        sql = query([study] if study else [], source)
+        return sorted(rows(workspace, f"SELECT {columns} FROM ({sql}) AS shown"))
 
     assert select("first", Source()) == sorted(stored)
     hostile = "x') OR ('%s' = '%s\\"
