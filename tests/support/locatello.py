@@ -8,17 +8,20 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from disbench.reports.papers.locatello2019 import effects, transfer
+from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import above, below, within
 from support.reports import make_results
 
 METHODS = ("beta_vae", "factor_vae", "beta_tc_vae")
+DATASETS = ("dsprites", "shapes3d")
 SETTINGS = 12  # in the trials: four methods at three strengths
 MANY_SEEDS = 4_000
 
 
-def planted(scores, seeds=6, datasets=("a", "b"), methods=METHODS, strengths=3, **further):
+def planted(scores, seeds=6, datasets=DATASETS, methods=METHODS, strengths=3, **further):
     """Results from `scores(runs, noise)`, which maps names to a value per run.
 
+    Unless it says otherwise, no model has collapsed.
     `runs` also has `level` (the strength's rank) and `number` (the method's). A name may be a pair
     of name and representation. Each call of `noise()` gives new standard normal values.
     """
@@ -29,7 +32,10 @@ def planted(scores, seeds=6, datasets=("a", "b"), methods=METHODS, strengths=3, 
     )
     random = np.random.default_rng(1)
     frames = []
-    for key, values in scores(runs, lambda: random.normal(size=len(runs))).items():
+    for key, values in {
+        "active_latents": 5,
+        **scores(runs, lambda: random.normal(size=len(runs))),
+    }.items():
         name, representation = key if isinstance(key, tuple) else (key, "mean")
         columns = {"representation": representation, "metric": name, "value": values}
         frames.append(runs[["run_id"]].assign(**columns, reason=None))
@@ -53,7 +59,7 @@ def _unit(values):
 def flat_tc(random, seeds, shared):
     setting, seed = _layout(seeds)
     tc = np.exp(_noise(random, seeds, shared).ravel()) * (1 + setting // 3)
-    return above(effects.relative_trend(tc, setting % 3, setting // 3, seed))
+    return above(over_seeds(effects.relative_trends(tc, setting % 3, setting // 3, seed)))
 
 
 def unrelated_metrics(random, seeds, shared):

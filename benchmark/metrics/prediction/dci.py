@@ -5,15 +5,16 @@ import math
 import numpy as np
 
 from disbench.benchmark.metrics.learners.boosting import boosted_factors
+from disbench.benchmark.metrics.prediction.base import SlowClassifierMetric
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, mean_accuracy, require_classes
-from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric, NamedMatrix
+from disbench.benchmark.scoring.metric import METRICS, NamedMatrix
 
 _SMOOTHING = 1e-11
 
 
 @METRICS.register
-class Dci(HeldOutMetric):
+class Dci(SlowClassifierMetric):
     """Whether each latent serves one factor, and each factor needs one latent, in boosted trees."""
 
     name = "dci"

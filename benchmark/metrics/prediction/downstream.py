@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.metrics.learners.boosting import boost, boosted_factors
 from disbench.benchmark.metrics.learners.logistic import cross_validated_logits
+from disbench.benchmark.metrics.prediction.base import SlowClassifierMetric
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import mean_accuracy, require_classes
-from disbench.benchmark.scoring.metric import METRICS, HeldOutMetric
+from disbench.benchmark.scoring.metric import METRICS
 
 _SIZES = (10, 100, 1_000, 10_000)
 _SUFFIXES = [*(f"n={size:,}" for size in _SIZES), "efficiency"]
@@ -27,7 +28,7 @@ def _by_score(task: str, values: list[Any]) -> dict[str, Any]:
     return dict(zip(_score_names(task), values, strict=True))
 
 
-class DownstreamTask(HeldOutMetric):
+class DownstreamTask(SlowClassifierMetric):
     """Mean test accuracy of a classifier for each factor, trained on the first rows."""
 
     kind = "informativeness"

@@ -1,181 +1,241 @@
-"""Cheng et al. 2020: RTC-VAE against FactorVAE and DIP-VAE, and minibatch estimators of TC."""
+"""The claims of Cheng et al. on RTC-VAE, FactorVAE and DIP-VAE (section 6).
+
+docs/reference/claims/cheng2020.md has each test.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy import stats
 
-from disbench.reports.papers.cheng2020.tc_estimators import TRUTH, errors_of, estimates, over_grid
+from disbench.reports.labels import number_text
+from disbench.reports.papers.cheng2020 import disintegration, estimator_claims
+from disbench.reports.papers.cheng2020.disintegration import SPLIT
+from disbench.reports.papers.cheng2020.latent_structure import PAPERS_METHODS
 from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
-from disbench.reports.papers.paper import ClaimTest
-from disbench.reports.statistics.contrasts import lacking_text, pooled_text, seed_means
-from disbench.reports.statistics.intervals import LEVEL, Estimate, over_seeds
-from disbench.reports.statistics.verdicts import Finding, above, below, within
+from disbench.reports.papers.discriminators import NOT_BEATEN, TC_FALLS
+from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.paper import ClaimTest, Need
+from disbench.reports.papers.scale import data_of
+from disbench.reports.statistics.contrasts import (
+    lacking_text,
+    mean_difference,
+    pooled_text,
+    seed_means,
+)
+from disbench.reports.statistics.intervals import Estimate
+from disbench.reports.statistics.verdicts import Finding, Verdict, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
 GAP = "Gaussian TC of the means minus that of the samples (nats)"
 DIP_VAES = ("dip_vae_i", "dip_vae_ii")
+CORRELATION, INFORMATION = "gaussian_tc_active", "mutual_information_active"
+MAX_CORRELATION = 0.1  # nats of Gaussian TC
 # Independent latents score up to 19² / (2 × images) nats, since images recur in a table's rows.
-MIN_INFORMATION = 0.05
-MIN_SHARE = 0.1  # of seeds, for disintegration to be more than a rare accident
-HIGH_DIMENSIONS = 10
-LOW_TC = 0.5  # nats
-
-
-def share_of_seeds(shown: ArrayLike) -> Estimate:
-    """Clopper and Pearson's interval, which holds even where all seeds agree."""
-    shown = np.asarray(shown, dtype=bool)
-    if len(shown) < 2:
-        return over_seeds(shown)
-    low, high = stats.binomtest(int(shown.sum()), len(shown)).proportion_ci(LEVEL)
-    return Estimate(float(shown.mean()), float(low), float(high))
+MIN_INFORMATION, MIN_IMAGES = 0.05, 4_000
+REMAINDER = 0.1  # a gap under this share of FactorVAE's is too small to contradict the paper
 
 
 def _has_gap(study: Study, claim: Claim) -> Iterator[Finding]:
-    for dataset, scope, gaps in _per_seed(study, tc_gap(study), "factor_vae"):
-        estimate = over_seeds(gaps)
-        yield Finding(dataset, scope, GAP, estimate, above(estimate), [TC])
+    gap = tc_gap(study)
+    for runs in _by_method(study, gap, "factor_vae"):
+        estimate = mean_difference(study, seed_means(study, runs, gap))
+        yield _finding(study, runs, gap, GAP, estimate, above(estimate), [TC])
+
+
+def _widens_gap(study: Study, claim: Claim) -> Iterator[Finding]:
+    effect = "FactorVAE's gap in Gaussian TC minus a plain VAE's (nats)"
+    return _above_plain_vae(study, "factor_vae", tc_gap(study), effect, TC)
+
+
+def _disintegrates(study: Study, claim: Claim) -> Iterator[Finding]:
+    effect = "number of factors that RTC-VAE splits over independent latents, minus a plain VAE's"
+    return _above_plain_vae(study, "rtc_vae", study.score(SPLIT), effect, SPLIT)
+
+
+def _above_plain_vae(
+    study: Study, method: str, values: pd.Series, effect: str, score: str
+) -> Iterator[Finding]:
+    for runs in _by_method(study, values, method):
+        plain = _beside(study, runs, "beta_vae").query("strength == 1")
+        runs, plain = _matched(study, runs, plain, [])
+        estimate = _difference(study, runs, plain, values)
+        both = pd.concat([runs, plain])
+        yield _finding(study, both, values, effect, estimate, above(estimate), [score])
 
 
 def _shrinks_gap(study: Study, claim: Claim) -> Iterator[Finding]:
-    gap = tc_gap(study)
-    if gap.isna().all():
-        return
-    for dataset, runs in study.runs.groupby("dataset"):
-        factor, rtc = (runs[runs["method"] == method] for method in ("factor_vae", "rtc_vae"))
-        if len(factor) and len(rtc):
-            # Each method may be trained its own way, but what is modelled must be the same.
-            axes = {axis for axis in study.axes if not axis.startswith(("method.", "training."))}
-            axes |= {"strength", *study.varying_axes(factor), *study.varying_axes(rtc)}
-            keys = [a for a in sorted(axes) if factor[a].ne("").any() and rtc[a].ne("").any()]
-            estimate = _matched_difference(study, rtc, factor, gap, keys)
-            both = pd.concat([factor, rtc])
-            scope = _scope(study, both, gap, "at the settings that both methods have")
-            effect = "RTC-VAE's gap in Gaussian TC minus FactorVAE's (nats)"
-            yield Finding(dataset, scope, effect, estimate, below(estimate), [TC])
-
-
-def _matched_difference(
-    study: Study, first: pd.DataFrame, second: pd.DataFrame, values: pd.Series, keys: list[str]
-) -> Estimate:
-    first, second = (runs[values[runs.index].notna()] for runs in (first, second))
-    ours, theirs = (pd.MultiIndex.from_frame(runs[keys]) for runs in (first, second))
-    if not ours.isin(theirs).any():
-        return Estimate(reason="no setting has scores from both methods")
-    first, second = first[ours.isin(theirs)], second[theirs.isin(ours)]
-    return over_seeds(seed_means(study, first, values) - seed_means(study, second, values))
+    gap, effect = tc_gap(study), "RTC-VAE's gap in Gaussian TC minus FactorVAE's (nats)"
+    for runs in _by_method(study, gap, "rtc_vae"):
+        runs, factor = _matched(study, runs, _beside(study, runs, "factor_vae"), ["strength"])
+        estimate = _difference(study, runs, factor, gap)
+        both = pd.concat([runs, factor])
+        yield _finding(study, both, gap, effect, estimate, below(estimate), [TC])
 
 
 def _eliminates_gap(study: Study, claim: Claim) -> Iterator[Finding]:
     assert claim.margin
-    for dataset, scope, gaps in _per_seed(study, tc_gap(study), "rtc_vae"):
-        estimate = over_seeds(gaps)
-        yield Finding(dataset, scope, GAP, estimate, within(estimate, claim.margin), [TC])
+    gap = tc_gap(study)
+    for runs in _by_method(study, gap, "rtc_vae"):
+        runs, factor = _matched(study, runs, _beside(study, runs, "factor_vae"), ["strength"])
+        ours, theirs = (seed_means(study, own, gap) for own in (runs, factor))
+        estimate = mean_difference(study, ours)
+        verdict = within(estimate, claim.margin)
+        remains = above(mean_difference(study, ours - REMAINDER * theirs))
+        if verdict == "contradicted" and remains != "supported":
+            verdict = "inconclusive"
+        finding = _finding(study, pd.concat([runs, factor]), gap, GAP, estimate, verdict, [TC])
+        if theirs.mean() <= claim.margin:
+            control = number_text(theirs.mean())
+            finding = replace(finding, unmet=f"the control, FactorVAE, has a gap of only {control}")
+        yield finding
 
 
 def _uncorrelated(study: Study, claim: Claim) -> Iterator[Finding]:
     assert claim.margin
-    score, effect = "gaussian_tc_active", "Gaussian TC of the active latents' means (nats)"
-    for dataset, scope, values in _per_seed(study, study.score(score), *DIP_VAES):
-        estimate = over_seeds(values)
+    values, effect = study.score(CORRELATION), "Gaussian TC of the active latents' means (nats)"
+    for runs in _by_method(study, values, *DIP_VAES):
+        estimate = mean_difference(study, seed_means(study, runs, values))
         # TC is never negative, so only the upper end of the margin can be passed.
-        yield Finding(dataset, scope, effect, estimate, below(estimate, claim.margin), [score])
+        verdict = below(estimate, claim.margin)
+        yield _finding(study, runs, values, effect, estimate, verdict, [CORRELATION])
 
 
 def _dependent(study: Study, claim: Claim) -> Iterator[Finding]:
-    score = "mutual_information_active"
+    values = study.score(INFORMATION)
     effect = (
-        "mutual information between the means of two active latents (nats; must exceed "
-        f"{MIN_INFORMATION:g})"
+        "mutual information between the means of two active latents, averaged over the pairs "
+        f"(nats; must exceed {MIN_INFORMATION:g})"
     )
-    for dataset, scope, values in _per_seed(study, study.score(score), *DIP_VAES):
-        estimate = over_seeds(values)
-        yield Finding(dataset, scope, effect, estimate, above(estimate, MIN_INFORMATION), [score])
+    for runs in _by_method(study, values, *DIP_VAES):
+        estimate = mean_difference(study, seed_means(study, runs, values))
+        verdict = above(estimate, MIN_INFORMATION)
+        # The paper says it of some pairs, so the mean must be too low to hide even one.
+        latents = pd.to_numeric(study.setting("latent_dim"))[runs.index].max()
+        hides_none = estimate.high * latents * (latents - 1) / 2 < MIN_INFORMATION
+        if verdict == "contradicted" and not hides_none:
+            verdict = "inconclusive"
+        yield _finding(study, runs, values, effect, estimate, verdict, [INFORMATION])
 
 
-def _disintegrates(study: Study, claim: Claim) -> Iterator[Finding]:
-    score = "factor_disintegration"
-    effect = (
-        "share of seeds that split a factor over several latents in at least half of their runs "
-        f"(must exceed {MIN_SHARE:g}; latents that mix factors can count too)"
-    )
-    for dataset, scope, shares in _per_seed(study, study.score(score).clip(upper=1), "rtc_vae"):
-        estimate = share_of_seeds(shares >= 0.5)
-        yield Finding(dataset, scope, effect, estimate, above(estimate, MIN_SHARE), [score])
-
-
-def _per_seed(
-    study: Study, values: pd.Series, *methods: str
-) -> Iterator[tuple[str, str, pd.Series]]:
-    """Each dataset and method's scope, and its seeds' means over the settings."""
-    if values.isna().all():
+def _lowers_scores(study: Study, claim: Claim) -> Iterator[Finding]:
+    if study.score(SPLIT).isna().all():
         return
-    chosen = study.runs[study.runs["method"].isin(methods)]
-    for (dataset, method), runs in chosen.groupby(["dataset", "method"]):
-        scope = _scope(study, runs, values, study.method_label(method))
-        yield dataset, scope, seed_means(study, runs, values)
+    effect = "change in the score for each split factor, among the seeds of one setting"
+    for dataset, runs in study.runs[study.runs["method"].isin(PAPERS_METHODS)].groupby("dataset"):
+        for metric in disintegration.METRICS:
+            if len(points := disintegration.within_settings(study, runs, metric)):
+                estimate, scope = disintegration.slope(points), study.score_label(metric)
+                scores = [metric, SPLIT]
+                yield Finding(dataset, scope, effect, estimate, below(estimate), scores, runs.index)
 
 
-def _scope(study: Study, runs: pd.DataFrame, values: pd.Series, text: str) -> str:
-    words = [text, pooled_text(study, runs), lacking_text(values[runs.index].isna())]
-    return ", ".join(filter(None, words))
+def _by_method(study: Study, values: pd.Series, *methods: str) -> Iterator[pd.DataFrame]:
+    """The runs of each dataset and method."""
+    if values.notna().any():
+        chosen = study.runs[study.runs["method"].isin(methods)]
+        yield from (runs for _, runs in chosen.groupby(["dataset", "method"]))
 
 
-def _mws_underestimates(study: Study, claim: Claim) -> Iterator[Finding]:
-    effect = (
-        "the MWS estimate, with the constants of the paper's equation 7, minus the true TC (nats)"
-    )
-    for dataset, gaussians in _gaussians(study):
-        for dimensions, runs in gaussians.groupby("dimensions"):
-            estimate = over_grid(runs["tc_mws"] - runs[TRUTH], errors_of(study, runs))
-            scope = _grid_scope(study, runs, f"{dimensions:g} dimensions")
-            yield Finding(dataset, scope, effect, estimate, below(estimate), ["tc_mws", TRUTH])
+def _beside(study: Study, runs: pd.DataFrame, method: str) -> pd.DataFrame:
+    """Another method's runs on the same dataset."""
+    others = study.runs[study.runs["method"] == method]
+    return others[others["dataset"] == runs["dataset"].iloc[0]]
 
 
-def _mss_overestimates(study: Study, claim: Claim) -> Iterator[Finding]:
-    limits = f"{HIGH_DIMENSIONS} or more dimensions, TC up to {LOW_TC:g} nats"
-    for dataset, runs in _gaussians(study):
-        runs = runs[(runs["dimensions"] >= HIGH_DIMENSIONS) & (runs[TRUTH] <= LOW_TC)]
-        if runs.empty:
-            continue
-        for score, name in (("tc_mss0", "MSS0"), ("tc_mss1", "MSS1")):
-            estimate = over_grid(runs[score] - runs[TRUTH], errors_of(study, runs))
-            scope = _grid_scope(study, runs, f"{name}, {limits}")
-            effect = "the estimate minus the true TC (nats)"
-            yield Finding(dataset, scope, effect, estimate, above(estimate), [score, TRUTH])
+def _matched(
+    study: Study, runs: pd.DataFrame, controls: pd.DataFrame, same: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both at the settings that they share. If they share none, there are no controls."""
+    # Each method may be trained its own way, but what is modelled must be the same.
+    axes = {axis for axis in study.axes if not axis.startswith(("method.", "training."))}
+    for own in (runs, controls):
+        axes |= set(study.varying_axes(own, but=["strength"]))
+    shared = [a for a in sorted(axes) if runs[a].ne("").any() and controls[a].ne("").any()]
+    keys = ["dataset", *same, *shared]
+    ours, theirs = (pd.MultiIndex.from_frame(own[keys]) for own in (runs, controls))
+    controls = controls[theirs.isin(ours)]
+    return runs[ours.isin(theirs)] if len(controls) else runs, controls
 
 
-def _mss1_closer(study: Study, claim: Claim) -> Iterator[Finding]:
-    effect = "MSS1's distance from the true TC minus MSS0's (nats)"
-    for dataset, runs in _gaussians(study):
-        closer = (runs["tc_mss1"] - runs[TRUTH]).abs() - (runs["tc_mss0"] - runs[TRUTH]).abs()
-        estimate = over_grid(closer, 2 * errors_of(study, runs))  # the errors of both may add
-        scope, scores = _grid_scope(study, runs, "all Gaussians"), ["tc_mss0", "tc_mss1", TRUTH]
-        yield Finding(dataset, scope, effect, estimate, below(estimate), scores)
+def _difference(
+    study: Study, runs: pd.DataFrame, controls: pd.DataFrame, values: pd.Series
+) -> Estimate:
+    ours, theirs = (seed_means(study, own, values) for own in (runs, controls))
+    return mean_difference(study, ours - theirs)
 
 
-def _gaussians(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
-    runs = estimates(study)
-    if len(runs):
-        yield from runs[runs["exact"]].groupby("dataset")
+def _finding(
+    study: Study,
+    runs: pd.DataFrame,
+    values: pd.Series,
+    effect: str,
+    estimate: Estimate,
+    verdict: Verdict,
+    scores: list[str],
+) -> Finding:
+    """The runs of the method that is tested come first, and then any controls."""
+    dataset, method = runs.iloc[0][["dataset", "method"]]
+    pooled = pooled_text(study, runs[runs["method"] == method])
+    words = [study.method_label(method), pooled, lacking_text(values[runs.index].isna())]
+    scope = ", ".join(filter(None, words))
+    return Finding(dataset, scope, effect, estimate, verdict, scores, runs.index)
 
 
-def _grid_scope(study: Study, runs: pd.DataFrame, text: str) -> str:
-    pooled = ", ".join(filter(None, [text, pooled_text(study, runs)]))
-    return f"{pooled}; the interval bounds Monte Carlo error"
+def _control(text: str, method: str, remedy: str) -> Need:
+    def unmet(study: Study, runs: pd.DataFrame) -> str | None:
+        return None if runs["method"].eq(method).any() else f"there is no control ({remedy})"
 
+    return Need(text, unmet)
+
+
+def _correlated(study: Study, runs: pd.DataFrame) -> str | None:
+    values = study.score(CORRELATION)[runs.index].dropna()
+    if values.empty:
+        return f"nothing shows that the means are uncorrelated (add the metric {CORRELATION})"
+    if values.mean() > MAX_CORRELATION:
+        return f"the means are correlated, with {number_text(values.mean())} nats of Gaussian TC"
+    return None
+
+
+def _few_images(study: Study, runs: pd.DataFrame) -> str | None:
+    images = data_of(study, runs)["images"].min()
+    if images < MIN_IMAGES:
+        return f"with only {images:,.0f} images, independent latents would look dependent"
+    return None
+
+
+PLAIN_VAE = _control(
+    "a plain VAE with the same data and model is the control",
+    "beta_vae",
+    "add beta_vae with beta: 1 and the same model",
+)
+FACTOR_VAE = _control(
+    "FactorVAE with the same data, model and strengths is the control",
+    "factor_vae",
+    "add factor_vae with the same model, and RTC-VAE's beta as its gamma",
+)
+UNCORRELATED = Need(f"the means' Gaussian TC is at most {MAX_CORRELATION:g} nats", _correlated)
+ENOUGH_IMAGES = Need(f"the dataset has at least {MIN_IMAGES:,} images", _few_images)
+TRAINED = (NO_COLLAPSE, NOT_BEATEN, TC_FALLS)
 
 JUDGES = {
-    "factor_vae_has_tc_gap": ClaimTest(_has_gap),
-    "rtc_vae_shrinks_tc_gap": ClaimTest(_shrinks_gap),
-    "rtc_vae_eliminates_tc_gap": ClaimTest(_eliminates_gap),
-    "dip_vae_means_uncorrelated": ClaimTest(_uncorrelated),
-    "dip_vae_means_dependent": ClaimTest(_dependent),
-    "rtc_vae_disintegrates_factors": ClaimTest(_disintegrates),
-    "mws_underestimates": ClaimTest(_mws_underestimates),
-    "mss_overestimates": ClaimTest(_mss_overestimates),
-    "mss1_closer_than_mss0": ClaimTest(_mss1_closer),
+    # Independent noise can only lower Gaussian TC.
+    "factor_vae_has_tc_gap": ClaimTest(_has_gap, TRAINED, is_check=True),
+    "factor_vae_widens_tc_gap": ClaimTest(_widens_gap, [*TRAINED, PLAIN_VAE], is_difference=True),
+    "rtc_vae_shrinks_tc_gap": ClaimTest(_shrinks_gap, [*TRAINED, FACTOR_VAE], is_difference=True),
+    "rtc_vae_eliminates_tc_gap": ClaimTest(
+        _eliminates_gap, [*TRAINED, FACTOR_VAE], is_difference=True
+    ),
+    # This is what DIP-VAE penalises.
+    "dip_vae_means_uncorrelated": ClaimTest(_uncorrelated, [NO_COLLAPSE], is_check=True),
+    "dip_vae_means_dependent": ClaimTest(
+        _dependent, [NO_COLLAPSE, UNCORRELATED, ENOUGH_IMAGES], is_difference=True
+    ),
+    "rtc_vae_disintegrates_factors": ClaimTest(
+        _disintegrates, [*TRAINED, PLAIN_VAE], is_difference=True
+    ),
+    "disintegration_lowers_scores": ClaimTest(_lowers_scores, [NO_COLLAPSE, NOT_BEATEN]),
+    **estimator_claims.JUDGES,
 }

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
@@ -90,24 +89,20 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 
 def _typical(study: Study, runs: pd.DataFrame) -> Example | None:
-    run = runs.sort_values("score", kind="stable").iloc[(len(runs) - 1) // 2]
-    table = study.results.files.representation(run.name)
+    run = runs.loc[study.middle_run(runs.sort_values("score", kind="stable").index, lower=True)]
+    table = study.results.files.excerpt(run.name)
     if table is None:
         return None
-    names = table.attrs.get("factor_names")
-    if "split" in table:
-        table = table[table["split"] == "train"]
-    means, factors = (table.filter(regex=rf"^{kind}_\d+$") for kind in ("mean", "factor"))
+    means = table.filter(regex=r"^mean_\d+$")
     means = means.rename(columns=lambda name: int(name.removeprefix("mean_"))).astype(float)
     stored = study.results.files.matrices(run.name)
     matrices = {
-        name: pd.DataFrame(stored[name], columns=names or factors.columns)
+        name: pd.DataFrame(stored[name], columns=table.attrs["factor_names"])
         for name in MATRICES
         if name in stored
     }
     if "mutual_information" in matrices:
-        rows = factors.head(study.results.metrics.get("mig", {}).get("num_train", len(factors)))
-        entropies = np.array([stats.entropy(rows[name].value_counts()) for name in rows])
+        entropies = np.array(table.attrs["factor_entropies"])
         matrices["mutual_information"] /= np.where(entropies > 0, entropies, np.nan)
     setting = study.describe(run, [*study.varying_axes(runs), "seed"])
     return Example(run.name, run["dataset"], run["method"], setting, means, matrices)

@@ -15,6 +15,7 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.figures import plotting
 from disbench.reports.labels import number_text
+from disbench.reports.statistics.contrasts import numbers
 from disbench.reports.statistics.intervals import LEVEL, Estimate
 from disbench.reports.study import Study
 
@@ -43,22 +44,24 @@ def _metric_setting(study: Study, name: str) -> float:
     return float(value) if isinstance(value, int | float) else math.nan
 
 
-def estimates(study: Study) -> pd.DataFrame:
-    """The runs that have the closed form and an estimate, with a column for each.
+def is_exact(study: Study) -> pd.Series:
+    """Marks the runs whose samples are Gaussian, so that the closed form is their true TC."""
+    is_gaussian = study.setting("dataset.name").eq("gaussian")
+    return is_gaussian & study.setting("model.architecture").eq("identity")
 
-    `exact` marks those whose samples are Gaussian, so that the closed form is their true TC.
-    """
+
+def estimates(study: Study) -> pd.DataFrame:
+    """The runs that have the closed form and an estimate, with a column for each."""
     scores = pd.DataFrame({name: study.score(name) for name in (TRUTH, *STORED)})
     scored = scores[TRUTH].notna() & scores[list(STORED)].notna().any(axis="columns")
     if not scored.any():
         return scores.iloc[:0]
+    not_gaussian = study.uses_other("dataset.name", ["gaussian"])
     runs = study.runs.join(scores).assign(
         dimensions=study.setting("latent_dim").astype(float),
-        determinant=pd.to_numeric(study.setting("dataset.determinant"), errors="coerce").mask(
-            study.uses_other("dataset.name", ["gaussian"])
-        ),
-        exact=study.setting("dataset.name").eq("gaussian")
-        & study.setting("model.architecture").eq("identity"),
+        determinant=numbers(study, "dataset.determinant").mask(not_gaussian),
+        collapsed=numbers(study, "dataset.collapsed", 0).mask(not_gaussian, 0),
+        exact=is_exact(study),
     )
     dropped = (runs["dimensions"] - 1) * np.log(_metric_setting(study, "batch_size"))
     runs[TRAINING_FORM] = runs["tc_mws_unscaled"] - dropped
@@ -102,6 +105,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         if study.scores["metric"].isin([TRUTH, *STORED]).any():
             yield Note(f"Not shown: no run has both a defined {TRUTH} and an estimate.")
         return
+    runs = runs[runs["collapsed"] == 0]  # the others have their own section
+    if runs.empty:
+        return
     source = _source(runs)
     yield Note(_constants(study), source=source)
     if not runs["exact"].all():
@@ -141,7 +147,7 @@ def _constants(study: Study) -> str:
         "Each estimator approximates q(z) by a weighted sum of the B posteriors in a batch, out "
         "of N in all. Whether minibatch weighted sampling (MWS) comes out too high or too low "
         "depends on its constants, so three forms are shown. The full form has the weights "
-        "1/(BN), as in equation 7 of Cheng et al. The claims are judged on this form. The "
+        "1/(BN), as in equation 7 of Cheng et al. The "
         "unscaled form has the weights 1/B, and is lower by (D − 1)·log N in D dimensions. The "
         "form in the training loss has weights of 1, and is lower by a further (D − 1)·log B. All "
         "three forms have the same gradient. MSS0 is minibatch stratified sampling, as in the "

@@ -9,11 +9,14 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.facets import POOLED, Facet
-from disbench.reports.papers.locatello2019 import effects, transfer
+from disbench.reports.papers.discriminators import NOT_BEATEN
+from disbench.reports.papers.locatello2019 import effects, needs, transfer
 from disbench.reports.papers.locatello2019.downstream import EFFICIENCIES
 from disbench.reports.papers.locatello2019.published import METRICS
 from disbench.reports.papers.locatello2019.unsupervised_scores import unsupervised
+from disbench.reports.papers.needs import NO_COLLAPSE
 from disbench.reports.papers.paper import ClaimTest
+from disbench.reports.statistics.contrasts import mean_difference, shared_seeds
 from disbench.reports.statistics.intervals import Estimate, seeds_of
 from disbench.reports.statistics.jackknife import NO_VARIATION
 from disbench.reports.statistics.verdicts import Finding, Verdict, above, below, within
@@ -32,20 +35,23 @@ TOO_FEW = Estimate(reason=NO_VARIATION)
 def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Finding]:
     tc = study.score("gaussian_tc", representation)
     for facet in study.facets:
-        runs = facet.runs[facet.runs["method"].isin(WEIGHTED_METHODS)]
-        runs = runs[tc.loc[runs.index].notna()]
+        planned = study.with_unscored(facet)
+        planned = planned[planned["method"].isin(WEIGHTED_METHODS)]
         # Along a curve nothing changes but the strength.
-        curves = runs.groupby(["method", *study.axes], dropna=False).ngroup()
-        runs = runs[runs["strength"].groupby(curves).transform("nunique") > 1]
-        if runs.empty:
+        curves = planned.groupby(["method", *study.axes], dropna=False).ngroup()
+        scored = planned["strength"].where(tc[planned.index].notna())
+        planned = planned[scored.groupby(curves).transform("nunique") > 1]
+        if planned.empty:
             continue
-        estimate = effects.relative_trend(
+        runs = shared_seeds(study, planned) if study.results.stopping else planned
+        trends = effects.relative_trends(
             tc.loc[runs.index].to_numpy(),
             runs["strength"].to_numpy(),
             curves.loc[runs.index].to_numpy(),
             seeds_of(runs).to_numpy(),
         )
-        methods = map(study.method_label, study.declarations.ordered_methods(runs["method"]))
+        estimate = mean_difference(study, trends)
+        methods = map(study.method_label, study.declarations.ordered_methods(planned["method"]))
         yield Finding(
             facet.dataset,
             _scope(facet, f"mean over {', '.join(methods)}"),
@@ -54,6 +60,7 @@ def _tc_trend(representation: str, study: Study, claim: Claim) -> Iterator[Findi
             estimate,
             above(estimate) if representation == "mean" else below(estimate),
             ["gaussian_tc"],
+            planned.index,
         )
 
 
@@ -67,9 +74,8 @@ def _metrics_agree(study: Study, claim: Claim) -> Iterator[Finding]:
         pair, estimate = effects.weakest_pair(rho) or ((), TOO_FEW)
         names = " and ".join(study.score_label(metrics[index]) for index in pair)
         effect = "Spearman's ρ of the least correlated pair of metrics"
-        yield Finding(
-            facet.dataset, _scope(facet, names), effect, estimate, above(estimate), metrics
-        )
+        scope, runs = _scope(facet, names), _runs(study, [facet])
+        yield Finding(facet.dataset, scope, effect, estimate, above(estimate), metrics, runs)
 
 
 def _method_matters_less(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -116,14 +122,19 @@ def _transfer(kind: str, study: Study, claim: Claim) -> Iterator[Finding]:
     if len({facet.dataset for facet in facets}) < (1 if kind == "seed" else 2):
         return
     metrics = [name for name in study.metrics if name in METRICS]
-    found = transfer.transfers(transfer.score_grid(study, metrics)).get(kind)
+    datasets = sorted(study.runs["dataset"].unique())
+    pairs = needs.different_pairs(study, study.runs) if kind == "dataset" else []
+    positions = [set(map(datasets.index, pair)) for pair in pairs]
+    found = transfer.transfers(transfer.score_grid(study, metrics), positions).get(kind)
     estimate = found.gain if found else Estimate(reason=NO_TRIALS)
     verdict = above(estimate) if kind == "seed" else _no_gain(estimate, _margin(claim))
-    datasets = {facet.dataset for facet in study.facets}
+    over = "all datasets"
+    if pairs:
+        over = f"{labels.count(len(pairs), 'pair')} of datasets that show different things"
     yield Finding(
-        datasets.pop() if len(datasets) == 1 else "",
+        datasets[0] if len(datasets) == 1 else "",
         "; ".join(
-            ["over all datasets and metrics", *_axes("selecting", transfer.varied_axes(study))]
+            [f"over all metrics and {over}", *_axes("selecting", transfer.varied_axes(study))]
         ),
         f"probability of success on another {kind}, minus the permutation baseline",
         estimate,
@@ -137,15 +148,18 @@ def _no_sample_efficiency_gain(study: Study, claim: Claim) -> Iterator[Finding]:
         if not (tasks := [name for name in EFFICIENCIES if name in facet.mean]):
             continue
         rho = _against_metrics(study, facet, facet.mean[tasks], seeds_of(facet.runs).to_numpy())
-        row, estimate = effects.strongest_row(rho, either_sign=False) or (None, TOO_FEW)
-        yield Finding(
-            facet.dataset,
-            _scope(facet, "" if row is None else study.score_label(tasks[row])),
-            "mean Spearman's ρ of efficiency with the metrics, for the classifier that gains most",
-            estimate,
-            _no_gain(estimate, _margin(claim)),
-            [*_metrics(facet), *tasks],
-        )
+        # The paper denies a reliable gain, so a gain for one classifier alone contradicts nothing.
+        for row, task in enumerate(tasks):
+            _, estimate = effects.strongest_row(rho[:, [row]], either_sign=False) or (0, TOO_FEW)
+            yield Finding(
+                facet.dataset,
+                _scope(facet, study.score_label(task)),
+                "mean Spearman's ρ of efficiency with the metrics",
+                estimate,
+                _no_gain(estimate, _margin(claim)),
+                [*_metrics(facet), task],
+                _runs(study, [facet]),
+            )
 
 
 def _sweeps(study: Study, methods: int = 2) -> list[Facet]:
@@ -230,17 +244,35 @@ def _spanning(
     over = f"{labels.count(len(datasets), 'dataset')} and {labels.count(len(metrics), 'metric')}"
     scope = "; ".join([f"mean over {over}", *_axes("pooled", axes)])
     dataset = datasets[0] if len(datasets) == 1 else ""
-    return Finding(dataset, scope, effect, estimate, verdict, [*metrics, *further_scores])
+    scores = [*metrics, *further_scores]
+    return Finding(dataset, scope, effect, estimate, verdict, scores, _runs(study, facets))
 
+
+def _runs(study: Study, facets: Sequence[Facet]) -> pd.Index:
+    """With those that diverged, and so have no scores."""
+    return pd.concat(study.with_unscored(facet)[[]] for facet in facets).index.unique()
+
+
+# The paper's own tables contradict these claims on single datasets, such as SmallNORB.
+_ON_AVERAGE = (NO_COLLAPSE, needs.DIFFERENT_DATASETS)
+_trend_test = partial(ClaimTest, needs=[NO_COLLAPSE, NOT_BEATEN], is_difference=True)
 
 JUDGES = {
-    "sampled_tc_falls": ClaimTest(partial(_tc_trend, "sampled")),
-    "mean_tc_rises": ClaimTest(partial(_tc_trend, "mean")),
-    "metrics_agree": ClaimTest(_metrics_agree),
-    "method_matters_less": ClaimTest(_method_matters_less),
-    "seed_matters": ClaimTest(_seed_matters),
-    "unsupervised_scores_fail": ClaimTest(_unsupervised_scores_fail),
-    "settings_transfer_across_seeds": ClaimTest(partial(_transfer, "seed")),
-    "settings_transfer_poorly": ClaimTest(partial(_transfer, "dataset")),
-    "no_sample_efficiency_gain": ClaimTest(_no_sample_efficiency_gain),
+    "sampled_tc_falls": _trend_test(partial(_tc_trend, "sampled")),
+    "mean_tc_rises": _trend_test(partial(_tc_trend, "mean")),
+    "metrics_agree": ClaimTest(_metrics_agree, [NO_COLLAPSE]),
+    "method_matters_less": ClaimTest(_method_matters_less, _ON_AVERAGE),
+    "seed_matters": ClaimTest(_seed_matters, _ON_AVERAGE),
+    "unsupervised_scores_fail": ClaimTest(
+        _unsupervised_scores_fail, [*_ON_AVERAGE, needs.SETTINGS_DIFFER]
+    ),
+    "settings_transfer_across_seeds": ClaimTest(partial(_transfer, "seed"), [NO_COLLAPSE]),
+    "settings_transfer_poorly": ClaimTest(
+        partial(_transfer, "dataset"),
+        [NO_COLLAPSE, needs.DIFFERENT_DATASETS, needs.SETTINGS_DIFFER],
+    ),
+    "no_sample_efficiency_gain": ClaimTest(
+        _no_sample_efficiency_gain,
+        [NO_COLLAPSE, needs.BOTH_CLASSIFIERS, needs.NEW_IMAGES, needs.SETTINGS_DIFFER],
+    ),
 }

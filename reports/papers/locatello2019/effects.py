@@ -14,7 +14,7 @@ from disbench.reports.statistics.descriptive import (
     VarianceExplained,
     variance_explained,
 )
-from disbench.reports.statistics.intervals import Estimate, over_seeds
+from disbench.reports.statistics.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Grouped:
         return variance_explained(self.scores[kept], self.groups[kept], interval=not len(omitted))
 
 
-def relative_trend(
+def relative_trends(
     scores: np.ndarray, strengths: np.ndarray, curves: np.ndarray, seeds: np.ndarray
-) -> Estimate:
-    """A fitted line's change from the weakest to the strongest strength, over the mean score.
+) -> pd.Series:
+    """For each seed, a line's change from the weakest to the strongest strength, over its mean.
 
     One line is fitted to each curve and seed, against the strength's rank. Dividing by the mean
     keeps the method with the largest scores from deciding alone.
@@ -47,7 +47,7 @@ def relative_trend(
     denominator = np.bincount(line, x * x) * np.bincount(line, np.abs(y)) / size
     change = np.bincount(line, x * y) * span / np.where(denominator > 0, denominator, np.nan)
     change = change.round(12)  # of a constant score, only rounding is left
-    return over_seeds(pd.Series(change[line]).groupby(runs["seed"].to_numpy()).mean())
+    return pd.Series(change[line]).groupby(runs["seed"].to_numpy()).mean()
 
 
 def mean_r2(parts: Sequence[Grouped]) -> Estimate:

@@ -12,6 +12,15 @@ METRICS = (
     "sap",
 )
 
+DSPRITES = ("dsprites", "color_dsprites", "noisy_dsprites", "scream_dsprites")
+# Their datasets, and the size of each.
+IMAGES = {
+    **dict.fromkeys(DSPRITES, 737_280),
+    "smallnorb": 48_600,
+    "cars3d": 17_568,
+    "shapes3d": 480_000,
+}
+
 # Percentages of variance explained: dataset → (by method, by method × strength).
 _VARIANCE = {
     "cars3d": ((1, 36, 26, 34, 37, 13), (4, 69, 42, 59, 51, 17)),

@@ -6,7 +6,7 @@ seed, that setting scores at least as well as a setting drawn at random. All tri
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -62,6 +62,7 @@ class Transfer:
 def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     """[dataset, metric, setting, seed], NaN where there is no score. Higher is better in it.
 
+    It has all the study's datasets, in alphabetical order.
     A metric has no scores where it is constant: every trial would be a tie, and so a success.
     """
     runs = study.runs.assign(setting=setting_numbers(study)).dropna(subset="seed")
@@ -69,11 +70,11 @@ def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     runs = runs[runs.groupby(["dataset", "seed"])["setting"].transform("nunique") > 1]
     # Imported runs that nothing tells apart would share a cell.
     runs = runs[~runs.duplicated(["dataset", "setting", "seed"], keep=False)]
-    dataset, setting, seed = (
-        runs.groupby(column).ngroup().to_numpy() for column in ("dataset", "setting", "seed")
-    )
-    datasets, settings, seeds = (runs[name].nunique() for name in ("dataset", "setting", "seed"))
-    grid = np.full((datasets, len(metrics), settings, seeds), np.nan)
+    datasets = pd.Index(sorted(study.runs["dataset"].unique()))
+    dataset = datasets.get_indexer(runs["dataset"])
+    setting, seed = (runs.groupby(column).ngroup().to_numpy() for column in ("setting", "seed"))
+    settings, seeds = (runs[name].nunique() for name in ("setting", "seed"))
+    grid = np.full((len(datasets), len(metrics), settings, seeds), np.nan)
     for number, metric in enumerate(metrics):
         values = (study.sign(metric) * study.score(metric)).loc[runs.index]
         for _, own in values.groupby(runs["dataset"]):
@@ -83,9 +84,10 @@ def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     return grid
 
 
-def transfers(grid: np.ndarray) -> dict[str, Transfer]:
+def transfers(grid: np.ndarray, pairs: Collection[set[int]] = ()) -> dict[str, Transfer]:
     """By what changes besides the seed: "seed" (nothing), "dataset" or "dataset_metric".
 
+    If `pairs` of datasets are given, settings go to another dataset only within those.
     A kind without any trial is left out.
     """
     datasets, _, _, seeds = grid.shape
@@ -93,7 +95,7 @@ def transfers(grid: np.ndarray) -> dict[str, Transfer]:
     tallies = {kind: np.zeros((3, seeds, seeds)) for kind in ("seed", "dataset", "dataset_metric")}
     for source, target in product(range(datasets), repeat=2):
         shared = has_setting[source] & has_setting[target]
-        if shared.sum() < 2:
+        if shared.sum() < 2 or (pairs and source != target and {source, target} not in pairs):
             continue
         winners = _winners(grid[source][:, shared])
         outcomes = _outcomes(grid[target][:, shared])
@@ -181,6 +183,7 @@ def blocks(study: Study) -> Iterator[Block]:
         "How often the selected setting succeeds. Brackets give 95% jackknife intervals over "
         "seeds. The rates are pooled over datasets, and over these scores of the mean "
         f"representation: {', '.join(map(study.heading, metrics))}.",
+        "As in the paper, every pair of datasets counts here, however alike they are.",
         "A score is left out on a dataset where it is constant.",
         setting_words(study),
         "The published rates are those of Locatello et al. (2019), for their 36 settings, seven "

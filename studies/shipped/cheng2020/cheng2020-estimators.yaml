@@ -3,11 +3,19 @@ description: >
   Figure 2 of Cheng et al. 2020: minibatch estimators of total correlation on Gaussians where it is
   known. Nothing is learned: each run carries one Gaussian to the metric.
 datasets:
-  gaussian: {dimensions: [2, 3, 4, 6, 10, 20], determinant: [0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]}
+  - gaussian:
+      dimensions: [2, 3, 4, 6, 10, 20]
+      determinant: [0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]
+      model: {latent_dim: [2, 3, 4, 6, 10, 20]}
+  - gaussian:  # appendix 1.3.2
+      dimensions: 10
+      collapsed: [1, 2, 3, 4, 6, 8]
+      model: {latent_dim: 10}
 methods: {beta_vae: {beta: 1}}
-model: {architecture: identity, noise: 0.1, likelihood: gaussian, latent_dim: [2, 3, 4, 6, 10, 20]}
+model: {architecture: identity, noise: 0.1, likelihood: gaussian}
 tie: [[dataset.dimensions, model.latent_dim]]
 training: {steps: 1}
 metrics:
   tc_estimates: {batch_size: 500}
-claims: [mws_underestimates, mss_overestimates, mss1_closer_than_mss0]
+claims: [mws_underestimates, mss_accurate_in_few_dimensions, mss_overestimates,
+         mss1_closer_than_mss0, estimators_reward_shutdown]

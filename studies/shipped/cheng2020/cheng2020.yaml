@@ -4,6 +4,7 @@ description: >
   Representations: RTC-VAE against FactorVAE and DIP-VAE. Figure 2 is cheng2020-estimators.
 datasets: [dsprites, shapes3d, cars3d]
 methods:
+  beta_vae: {beta: 1}  # the control
   factor_vae: {gamma: [2, 6, 10, 20, 50]}
   rtc_vae: {beta: [2, 6, 10, 20, 50]}
   dip_vae_i: {lambda_od: [2, 5, 10, 20, 50], lambda_d_factor: 10}
@@ -19,6 +20,8 @@ metrics:
   mutual_information_active: *sample
   gaussian_tc_active: *sample
   factor_disintegration: *sample
+  active_latents: *sample
   elbo:
-claims: [factor_vae_has_tc_gap, rtc_vae_shrinks_tc_gap, rtc_vae_eliminates_tc_gap,
-         dip_vae_means_uncorrelated, dip_vae_means_dependent, rtc_vae_disintegrates_factors]
+claims: [factor_vae_has_tc_gap, factor_vae_widens_tc_gap, rtc_vae_shrinks_tc_gap,
+         rtc_vae_eliminates_tc_gap, dip_vae_means_uncorrelated, dip_vae_means_dependent,
+         rtc_vae_disintegrates_factors, disintegration_lowers_scores]

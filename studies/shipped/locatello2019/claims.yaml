@@ -23,7 +23,9 @@ unsupervised_scores_fail:
 settings_transfer_across_seeds:
   statement: A setting that wins with one seed beats chance with another seed on the same dataset.
 settings_transfer_poorly:
-  statement: A setting that wins on one dataset does little better than chance on another.
+  statement: >-
+    A setting that wins on one dataset does little better than chance on another that shows
+    different things.
   margin: 0.15  # probability above the baseline: half of the published gain across seeds
 no_sample_efficiency_gain:
   statement: More disentangled representations do not make downstream tasks more sample-efficient.

@@ -1,6 +1,7 @@
 name: locatello2019-cpu
 description: >
   The questions of locatello2019 with a dense network on small images, for two CPU cores.
+  Both datasets show the same sprites, so the claims that need different ones are not tested.
 datasets:
   sprites: &grid {resolution: 16, scales: 4, orientations: 8, positions: 12}
   color_dsprites: {base: sprites, <<: *grid}
@@ -22,8 +23,9 @@ metrics:
   - mig
   - modularity
   - sap
-  - dci
-  - downstream_trees
+  - dci: &new_images {disjoint: true, mean_only: true}  # it shares a fit with the trees
+  - downstream_trees: *new_images
+  - downstream_logistic: *new_images
   - gaussian_tc
   - elbo: {num_images: 10000}
 claims: [locatello2019]

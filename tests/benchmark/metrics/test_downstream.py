@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 from disbench.benchmark.metrics.learners import boosting
 from disbench.benchmark.metrics.learners.logistic import cross_validated_logits
 from disbench.benchmark.metrics.prediction import downstream
-from support.metrics import metric, table_inputs
+from support.metrics import FactorImages, LinearModel, metric, model_inputs, table_inputs
 
 both_tasks = pytest.mark.parametrize("task", ["downstream_trees", "downstream_logistic"])
 
@@ -151,3 +151,11 @@ def test_the_largest_fit_is_dcis(monkeypatch):
     }
     assert sizes == [100, 100, 10, 10]
     assert found["downstream_trees_100"] == found["dci_informativeness"]
+
+
+def test_mean_only_leaves_out_the_samples_and_changes_no_value():
+    inputs = model_inputs(LinearModel(np.eye(3)), FactorImages())
+    rows = {"num_train": 10, "num_test": 20}
+    both = metric("downstream_logistic", **rows).evaluate(inputs)
+    means = metric("downstream_logistic", mean_only=True, **rows).evaluate(inputs)
+    assert means == [score for score in both if score.representation == "mean"] != both

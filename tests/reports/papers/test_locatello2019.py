@@ -7,17 +7,21 @@ import pandas as pd
 import pytest
 from scipy.stats import linregress, spearmanr, ttest_1samp
 
+from disbench.benchmark.datasets.base import DATASETS
 from disbench.reports.content import Data, Table
 from disbench.reports.papers.locatello2019 import (
     across_datasets,
     downstream,
+    needs,
     published,
     transfer,
     unsupervised_scores,
     variance_explained,
 )
 from disbench.reports.papers.locatello2019.claims import JUDGES
+from disbench.reports.statistics.verdicts import overall
 from disbench.reports.study import Study
+from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
 from disbench.studies.planning.claims import known_claims
 from support.locatello import METHODS, NULLS, false_support, planted
 from support.reports import blocks, data, drawn, make_results, words
@@ -25,7 +29,7 @@ from support.reports import blocks, data, drawn, make_results, words
 SAMPLED_TC = ("gaussian_tc", "sampled")
 
 
-EFFICIENCY = "downstream_trees_efficiency"
+EFFICIENCY, LOGISTIC = downstream.EFFICIENCIES
 
 
 def judge(name, results):
@@ -43,28 +47,29 @@ def wide(results, representation="mean"):
 
 def as_published(runs, noise):
     """Each dataset has its own best strength, and the method does nothing."""
-    quality = 1.2 * (runs.level == runs.dataset.map({"a": 0, "b": 2})) + 0.5 * noise()
+    quality = 1.2 * (runs.level == runs.dataset.map({"dsprites": 0}).fillna(2)) + 0.5 * noise()
     return {
-        SAMPLED_TC: np.exp(-runs.level + 0.2 * noise()),
+        SAMPLED_TC: 0.01 * np.exp(-runs.level + 0.2 * noise()),
         "gaussian_tc": np.exp(runs.level + 0.2 * noise()),
         **{name: quality + 0.3 * noise() for name in ("mig", "sap")},
         "modularity": -quality + noise(),
         "elbo": noise(),
         "udr": quality,
         EFFICIENCY: noise(),
+        LOGISTIC: noise(),
     }
 
 
 def opposite(runs, noise):
     quality = runs.number + 0.2 * noise()
     return {
-        SAMPLED_TC: np.exp(runs.level + 0.2 * noise()),
+        SAMPLED_TC: 0.01 * np.exp(runs.level + 0.2 * noise()),
         "gaussian_tc": np.exp(-runs.level + 0.2 * noise()),
         **{name: quality + 0.1 * noise() for name in ("mig", "dci_disentanglement", "modularity")},
         "factor_vae_score": quality + 0.1 * noise(),
         "sap": -quality + 0.1 * noise(),
-        "kl": -quality + 0.1 * noise(),
-        EFFICIENCY: quality + 0.1 * noise(),
+        "kl": 9 - quality + 0.1 * noise(),
+        **{name: quality + 0.1 * noise() for name in (EFFICIENCY, LOGISTIC)},
     }
 
 
@@ -84,6 +89,117 @@ def test_opposite_effects_are_contradicted():
         assert verdicts(name, results) == {"contradicted"}, name
 
 
+def unmet(name, results):
+    findings = judge(name, results)
+    assert overall(findings) == "not tested"
+    return findings[0].unmet
+
+
+def stored(results, **datasets):
+    """As if trained here. Each dataset has a fingerprint, a source and a number of images."""
+    declared = {
+        fingerprint: DatasetDeclaration(source=source, shape=(1, 32, 32), images=images)
+        for fingerprint, source, images in datasets.values()
+    }
+    return replace(
+        results,
+        runs=results.runs.assign(stack_key=results.runs["dataset"]),
+        stack_settings={k: {"dataset": {"fingerprint": own[0]}} for k, own in datasets.items()},
+        declarations=Declarations(datasets=declared),
+    )
+
+
+def test_collapsed_models_test_nothing():
+    def scores(runs, noise):
+        return as_published(runs, noise) | {"active_latents": 5 * (runs.level < 2)}
+
+    study = Study(planted(scores, seeds=3))
+    for name, each in JUDGES.items():
+        found = list(each(study, known_claims()[name]))
+        assert overall(found) == "not tested" and "collapsed" in found[0].unmet, name
+
+
+def test_a_beaten_discriminator_leaves_the_trends_untested():
+    def scores(runs, noise):
+        return opposite(runs, noise) | {SAMPLED_TC: np.exp(runs.level + 0.2 * noise())}
+
+    for name in ("sampled_tc_falls", "mean_tc_rises"):
+        assert "FactorVAE penalises" in unmet(name, planted(scores, seeds=3))
+
+
+def test_scores_that_are_noise_support_no_claim_of_no_effect():
+    def scores(runs, noise):
+        return {name: noise() for name in ("mig", "sap", "elbo", EFFICIENCY, LOGISTIC)}
+
+    results = planted(scores, seeds=20)
+    for name in (
+        "unsupervised_scores_fail",
+        "settings_transfer_poorly",
+        "no_sample_efficiency_gain",
+    ):
+        assert "may be noise" in unmet(name, results)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differ"),
+    [
+        (("sprites,v1", "sprites"), ("sprites-color,v1", "color_dsprites"), False),
+        (("sha256-a,v1", "dsprites"), ("sprites,v1", "sprites"), False),
+        (("sha256-a,v1", "cars3d"), ("cars3d-183-64x64-lanczos,v1", "cars3d"), False),
+        (("sha256-a,v1", "toys"), ("sha256-a,v1,resolution=16", "copy"), False),
+        (("sha256-a,v1", "toys"), ("sha256-a-noisy,v1", "noisy_dsprites"), False),
+        (("sha256-a,v1", "dsprites"), ("sha256-b,v1", "cars3d"), True),
+        (("sha256-a,v1", "toys"), ("sha256-b,v1", "rooms"), True),
+    ],
+)
+def test_datasets_differ_by_their_content_and_not_their_names(first, second, differ):
+    results = make_results(("a", "b"), seeds=1)
+    study = Study(stored(results, a=(*first, None), b=(*second, None)))
+    assert needs.different_pairs(study, study.runs) == [("a", "b")] * differ
+
+
+def test_settings_transfer_only_between_datasets_that_differ():
+    def scores(runs, noise):
+        best = runs.dataset.map({"cars3d": 0}).fillna(1)
+        return {"mig": 3 * (runs.level == best) + noise()}
+
+    name, alike = "settings_transfer_poorly", ("color_dsprites", "dsprites")
+    assert "same scenes" in unmet(name, planted(scores, datasets=alike))
+    assert "imported" in unmet(name, replace(planted(scores, datasets=("a", "b")), imported=True))
+    assert "only one" in unmet("seed_matters", planted(scores, datasets=alike[:1]))
+    # Each sprite dataset's winners lose on the cars, and would win on the other sprites.
+    (finding,) = judge(name, planted(scores, datasets=("cars3d", *alike)))
+    assert "2 pairs" in finding.scope and finding.estimate.high < 0
+
+
+def test_efficiency_needs_both_classifiers_and_new_images():
+    name, results = "no_sample_efficiency_gain", planted(opposite, datasets=("a",))
+    assert "nothing shows" in unmet(name, results)
+    small = stored(results, a=("sha256-a,v1", "cars3d", 2_304))
+    assert "99% of the test images" in unmet(name, small)
+    assert verdicts(name, stored(results, a=("sha256-a,v1", "a", 200_000))) == {"contradicted"}
+    disjoint = replace(small, metrics={c: {"disjoint": True} for c in downstream.CLASSIFIERS})
+    assert verdicts(name, disjoint) == {"contradicted"}
+    trees = replace(disjoint, scores=results.scores[results.scores["metric"] != LOGISTIC])
+    assert "downstream_logistic" in unmet(name, trees)
+
+
+def test_a_gain_for_one_classifier_does_not_contradict():
+    results = planted(lambda runs, noise: opposite(runs, noise) | {LOGISTIC: noise()})
+    assert overall(judge("no_sample_efficiency_gain", results)) == "inconclusive"
+
+
+def test_published_results_are_judged_except_for_efficiency_on_the_small_datasets(tmp_path):
+    sizes = {name: DATASETS.get(name)().count_images(tmp_path) for name in published.IMAGES}
+    assert sizes == published.IMAGES
+    study = Study(replace(planted(as_published, seeds=3, datasets=list(sizes)), imported=True))
+    found = [(n, f) for n, each in JUDGES.items() for f in each(study, known_claims()[n])]
+    assert {(name, f.dataset) for name, f in found if f.unmet} == {
+        ("no_sample_efficiency_gain", "cars3d"),
+        ("no_sample_efficiency_gain", "smallnorb"),
+    }
+
+
 def test_winners_that_lose_with_other_seeds_contradict_transfer():
     def take_turns(runs, noise):
         turn = (3 * runs.number + runs.level == runs.seed) * 10.0
@@ -94,8 +210,10 @@ def test_winners_that_lose_with_other_seeds_contradict_transfer():
 
 
 def test_a_loss_of_efficiency_is_neither_no_effect_nor_a_gain():
-    results = planted(lambda runs, noise: {"mig": (x := noise()), EFFICIENCY: 0.3 * noise() - x})
-    assert verdicts("no_sample_efficiency_gain", results) == {"inconclusive"}
+    def scores(runs, noise):
+        return {"mig": (x := noise()), EFFICIENCY: 0.3 * noise() - x, LOGISTIC: 0.3 * noise() - x}
+
+    assert verdicts("no_sample_efficiency_gain", planted(scores)) == {"inconclusive"}
 
 
 def test_tc_trend_matches_fitted_lines_and_leaves_annealed_vae_out():
@@ -148,7 +266,7 @@ def test_a_further_axis_does_not_hide_the_method():
     results = planted(scores, seeds=3, datasets=("a",), axes={"w": range(13)})
     (finding,) = judge("method_matters_less", results)
     assert finding.estimate.value == pytest.approx((2 / 3) / (2 / 3 + 0.01), abs=0.01)
-    assert finding.verdict == "contradicted"
+    assert finding.estimate.low > 0.5
 
 
 @pytest.mark.parametrize(
@@ -172,9 +290,11 @@ def test_results_without_spread_are_inconclusive_and_say_why(fault):
     if fault == "no seeds":
         results.runs["seed"] = None
     elif fault != "one seed":
-        results.scores["value"] = 0.1 if fault == "constant" else np.nan
+        results.scores.loc[results.scores["metric"] != "active_latents", "value"] = (
+            0.1 if fault == "constant" else np.nan
+        )
     study = Study(results)
-    findings = [f for name, each in JUDGES.items() for f in each(study, known_claims()[name])]
+    findings = [f for n, each in JUDGES.items() for f in each.judge(study, known_claims()[n])]
     assert {finding.verdict for finding in findings} == {"inconclusive"}
     assert all(finding.estimate.reason for finding in findings)
 
