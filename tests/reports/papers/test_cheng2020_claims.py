@@ -35,7 +35,7 @@ def trained(
     **shape,
 ):
     """`tc` is that of the samples at the strengths 1 and 2, and `spread` scales the noise."""
-    shape = {"methods": ("beta_vae", *CHENG_METHODS), "seeds": 4, "scores": (), **shape}
+    shape = {"methods": ("beta_vae", *CHENG_METHODS), "seeds": 6, "scores": (), **shape}
     results = make_results(**shape)
     runs = results.runs.assign(strength=results.runs.groupby("method")["strength"].rank("dense"))
     sampled = np.where(runs["strength"] == 1, *tc)
@@ -215,7 +215,7 @@ def test_the_gap_shrinks_by_a_paired_test_at_the_shared_strengths():
     (finding,) = findings(JUDGES, "rtc_vae_shrinks_tc_gap", fewer)
     rtc, factor = (gaps(results)[m][[1, 2]].mean(axis=1) for m in ("rtc_vae", "factor_vae"))
     assert tuple(stats.ttest_rel(rtc, factor).confidence_interval()) == ends(finding.estimate)
-    assert len(finding.runs) == 2 * 2 * 4
+    assert len(finding.runs) == 2 * 2 * 6
 
 
 def test_a_seed_that_lacks_a_strength_is_left_out():
@@ -225,7 +225,7 @@ def test_a_seed_that_lacks_a_strength_is_left_out():
     (finding,) = findings(JUDGES, "factor_vae_has_tc_gap", unfinished)
     expected = stats.ttest_1samp(gaps(results)["factor_vae"].mean(axis=1)[1:], 0)
     assert tuple(expected.confidence_interval()) == ends(finding.estimate)
-    assert "pooled over strength, 1 of 8 runs lack a score" in finding.scope
+    assert "pooled over strength, 1 of 12 runs lack a score" in finding.scope
 
 
 @pytest.mark.parametrize(
