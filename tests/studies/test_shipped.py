@@ -14,24 +14,26 @@ from support.studies import Inline, rows
 
 RUNS = {
     "chen2022": 5 * 8 * 4 * 31 * 20,
-    "chen2022-cpu": 5 * 2 * 5 * 6,
+    "chen2022-cpu": 5 * 5 * 6,
     "chen2022-methods": 3 * 3 * 6 * 20,
     "chen2022-methods-cpu": 6 * 10,
-    "cheng2020": 3 * 4 * 5 * 10,
-    "cheng2020-cpu": 4 * 3 * 6,
-    "cheng2020-estimators": 6 * 8,
-    "cheng2020-estimators-cpu": 3 * 4,
+    "chen2022-real": 2 * 8 * 5 * 6,
+    "cheng2020": 3 * (4 * 5 + 1) * 10,
+    "cheng2020-cpu": (4 * 3 + 1) * 6,
+    "cheng2020-estimators": 6 * 8 + 6,
+    "cheng2020-estimators-cpu": 4 * 4 + 3,
     "locatello2019": 12_600,
     "locatello2019-cpu": 2 * 6 * 3 * 5,
-    "mathieu2019-axes": (3 * 6 + 7) * 100,
-    "mathieu2019-axes-cpu": (3 * 4 + 2) * 8,
+    "locatello2019-real": 2 * 6 * 3 * 4,
+    "mathieu2019-axes": (3 * 6 + 8) * 100,
+    "mathieu2019-axes-cpu": (3 * 4 + 3) * 8,
     "mathieu2019-clusters": 29 * 10,
     "mathieu2019-clusters-cpu": 12 * 5,
     "mathieu2019-sparsity": 4 * 3 * 2 * 3,
     "mathieu2019-sparsity-cpu": 3 * 2 * 2 * 5,
     "quickstart": 54,
     "yang2020": (3 * 3 * 2 + 1) * 2 * 10,
-    "yang2020-cpu": 2 * (3 * 10 + 2),
+    "yang2020-cpu": 2 * (3 * 5 + 2),
 }
 GENERATED = ("sprites", "pinwheel", "gaussian")
 GRID = {"resolution": 16, "scales": 2, "orientations": 2, "positions": 3}
@@ -48,7 +50,7 @@ def test_each_plans_without_data(name, caplog):
 
 @pytest.mark.parametrize("name", [name for name in shipped_studies() if name != "quickstart"])
 def test_each_has_a_sibling_that_needs_no_download(name):
-    full = load_study(name.removesuffix("-cpu"))
+    full = load_study(name.removesuffix("-cpu").removesuffix("-real"))
     sibling = load_study(f"{full.name}-cpu")
     assert all(own.get("base", kind) in GENERATED for kind, own in sibling.datasets)
     for kind in ("methods", "priors"):
@@ -106,6 +108,7 @@ def shortened(study):
         "model": ends(study.model),
         "training": ends(study.training),
         "seeds": [0],
+        "evaluate": {},
         "exclude": [renamed(rule) for rule in study.exclude],
         "metrics": [
             Entry(metric.name, metric.identity() | small(type(metric), FEW))
@@ -125,5 +128,7 @@ def test_each_runs_to_its_report_when_cut_down(name, workspace):
     assert not rows(workspace, "SELECT * FROM failures")
     scored = rows(workspace, "SELECT DISTINCT method FROM results WHERE value IS NOT NULL")
     assert {method for (method,) in scored} == dict(study.methods).keys()
+    if name.endswith("-real") or f"{name}-cpu" in RUNS:
+        return  # its sibling's report has the same sections
     page = write_study_report(workspace, name)
     assert "<figure" in page.read_text() and page.with_name("report.pdf").stat().st_size > 10_000
