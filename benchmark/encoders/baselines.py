@@ -31,7 +31,7 @@ class RandomNetwork(Encoder):
     seeded = True
 
     # The settings of a model that do not reach its encoder's means.
-    UNUSED: ClassVar = ("likelihood", "likelihood_scale", "noise_correlation")
+    UNUSED: ClassVar[tuple[str, ...]] = ("likelihood", "likelihood_scale", "noise_correlation")
     _architecture: Architecture = PrivateAttr()
 
     @property

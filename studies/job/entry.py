@@ -15,6 +15,7 @@ from disbench.lazy import lazy_import
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec
 from disbench.storage.workspace.records import AttemptEnd
+from disbench.storage.workspace.results import is_encoder_run
 from disbench.studies.job.stopping import WARNING, StopRequest, requeue
 from disbench.studies.job.supervisor import Supervisor
 
@@ -73,7 +74,7 @@ def make_attempt(
 
     # Imports make a million objects that live for ever. Collecting among them costs seconds.
     gc.disable()
-    if spec.trains:
+    if spec.trains and not is_encoder_run(spec.runs[0].settings):
         importlib.import_module("disbench.studies.job.training")
     carry_out = work.carry_out  # the first use of `work` imports it
     gc.freeze()

@@ -10,9 +10,8 @@ import torch
 from disbench.benchmark.encoders.huggingface import HuggingFace
 from disbench.benchmark.encoders.weights import weights_hash
 from disbench.benchmark.errors import InputError
-from disbench.lazy import lazy_import
 
-transformers = lazy_import("transformers")  # it takes seconds, and every worker collects this file
+transformers = pytest.importorskip("transformers")
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 4}
 MEAN, DEVIATION = [0.1, 0.2, 0.3], [0.5, 0.6, 0.7]
 GREY = torch.rand(3, 1, 8, 8, generator=torch.Generator().manual_seed(0))
