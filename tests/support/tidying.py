@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from disbench.api.stored import collect
 from disbench.storage.index import schema as t
-from disbench.storage.index.collector import reading
+from disbench.storage.index.collector import open_index
 from disbench.storage.workspace.folder import Workspace
 from support.studies import run_inline
 
@@ -36,15 +35,14 @@ def _trained():
 
 def two_studies(workspace):
     shutil.copytree(_trained()[1].root, workspace.root)
-    collect(workspace, rebuild=False)
     return workspace
 
 
-def tables(workspace):
+def tables(workspace, rebuild=False):
     """All rows, less those that name the record files."""
-    with reading(workspace) as db:
+    with open_index(workspace, rebuild) as index:
         return {
-            table.name: sorted(map(repr, db.execute(table.select())))
+            table.name: sorted(map(repr, index.db.execute(table.select())))
             for table in t.metadata.tables.values()
             if table is not t.collected_records
         }
@@ -52,8 +50,7 @@ def tables(workspace):
 
 def assert_a_rebuild_agrees(workspace):
     before = tables(workspace)
-    collect(workspace, rebuild=True)
-    assert tables(workspace) == before
+    assert tables(workspace, rebuild=True) == before
 
 
 def file_names(workspace):

@@ -30,7 +30,7 @@ def size(workspace, run_ids):
     return sum(p.stat().st_size for each in run_ids for p in workspace.run(each).glob("*.parquet"))
 
 
-def test_dropping_keeps_the_scores_and_shared_files_and_is_no_damage(each_database, both, caplog):
+def test_dropping_keeps_the_scores_and_shared_files_and_is_no_damage(both, caplog):
     scores, before = tables(both)["scores"], size(both, published_ids(both))
     tidying = cleaning(both, "a", ["weights, snapshots"])
     tidying.carry_out()

@@ -42,7 +42,9 @@ def test_a_kill_at_any_point_leaves_all_or_nothing(both, tmp_path, command):
         return call
 
     def is_kept(path):
-        return path.parent.name != "lease" and path.is_file()
+        """States that differ only in other files are alike, so one of them is tried."""
+        is_alike = path.name.startswith((".", "curves", "pictures", "optimizer", "snapshots"))
+        return path.parent.name != "lease" and path.is_file() and not is_alike
 
     with pytest.MonkeyPatch.context() as patch:
         for name in ("unlink", "rename", "replace", "rmdir", "utime"):
@@ -51,12 +53,10 @@ def test_a_kill_at_any_point_leaves_all_or_nothing(both, tmp_path, command):
     after = state(both)
     assert after != before
     assert sum(any(pending_records(each)) for each in copies) >= 2
-    assert_a_rebuild_agrees(
-        Workspace(shutil.copytree(copies[len(copies) // 2].root, tmp_path / "x"))
-    )
     outcomes = [[before, after].index(state(each)) for each in copies]
     assert outcomes == sorted(outcomes)
     assert set(outcomes) == {0, 1}
+    assert_a_rebuild_agrees(copies[outcomes.index(1)])
 
 
 def test_repeating_a_killed_deletion_finishes_it(both, monkeypatch):

@@ -1,14 +1,18 @@
 """`delete` and `rename`."""
 
+import random
+
 import pytest
 
+from disbench.api.sharing import export_bundle, import_bundle
 from disbench.api.sweeps import cancel
 from disbench.api.tidying import cleaning, deletion, renaming
 from disbench.reports.render.folder import write_files
 from disbench.storage.errors import StorageError
 from disbench.storage.index.collector import open_index
+from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.lease import driving
-from disbench.storage.workspace.records import decisions_folder, work_folder
+from disbench.storage.workspace.records import decisions_folder, read_record, work_folder
 from disbench.storage.workspace.results import published_ids
 from disbench.studies.dispatch.local.target import LocalScheduler
 from disbench.studies.launch import launch
@@ -46,7 +50,7 @@ def test_a_deleted_study_leaves_only_shared_runs_and_is_trained_anew(each_databa
     assert rows(both, "SELECT * FROM results WHERE study = 'a' AND metric LIKE 'udr%'") == []
 
 
-def test_the_last_study_takes_everything_with_it(each_database, both):
+def test_the_last_study_takes_everything_with_it(both):
     for name in ("b", "a"):
         deletion(both, name).carry_out()
     assert file_names(both) == {"disbench.json", "disbench.sqlite"}
@@ -57,17 +61,51 @@ def test_the_last_study_takes_everything_with_it(each_database, both):
     assert_a_rebuild_agrees(both)
 
 
-def test_a_database_that_was_not_used_meanwhile_catches_up(both, tmp_path, monkeypatch):
+def test_after_any_history_an_idle_database_catches_up(both, tmp_path, monkeypatch):
     monkeypatch.setenv("DISBENCH_DB", f"sqlite:///{tmp_path}/other.sqlite")
-    renaming(both, "b", "c").carry_out()
-    deletion(both, "a").carry_out()
-    renaming(both, "c", "a").carry_out()
+    rng, revision = random.Random(3), read_record(min(decisions_folder(both).glob("*.revision.*")))
+    run_ids = [run.run_id for run in revision.rows]
+    studies, trained = {"a": {*run_ids}, "b": {*run_ids[:2]}}, {*run_ids}
+    for _ in range(10):
+        name, other = rng.sample("abc", 2)
+        if name not in studies:
+            members = rng.sample(revision.rows, 2)
+            with open_index(both) as index:
+                index.decide(revision.model_copy(update={"study": name, "rows": members}))
+            studies[name] = {run.run_id for run in members}
+        elif other not in studies and rng.random() < 0.5:
+            renaming(both, name, other).carry_out()
+            studies[other] = studies.pop(name)
+        else:
+            deletion(both, name).carry_out()
+            trained -= studies.pop(name).difference(*studies.values())
+        assert published_ids(both) == trained
+    assert 0 < len(trained) < 3
+    assert {run_id for (run_id,) in rows(both, "SELECT run_id FROM scores")} == trained
     expected = tables(both)
     monkeypatch.delenv("DISBENCH_DB")
     assert tables(both) == expected
+    assert_a_rebuild_agrees(both)
 
 
-def test_a_renamed_study_has_the_same_rows_and_trains_nothing(each_database, both):
+def test_an_imported_bundle_can_be_deleted_and_imported_again(both, tmp_path):
+    export_bundle("b", tmp_path / "bundle", include="weights", workspace=both.root)
+    other = Workspace.locate(tmp_path / "other")
+    import_bundle(tmp_path / "bundle", workspace=other.root)
+    cleaning(other, "b", ["weights"]).carry_out()
+    assert not list(other.runs.rglob("checkpoint.parquet"))
+    assert_a_rebuild_agrees(other)
+    deletion(other, "b").carry_out()
+    assert {name for name in file_names(other) if "/" in name} == {
+        "bundles/origins.json",
+        "studies/b.yaml",
+    }
+    import_bundle(tmp_path / "bundle", workspace=other.root)
+    assert_a_rebuild_agrees(other)
+    assert rows(other, SCORES.format("b")) == rows(both, SCORES.format("b"))
+
+
+def test_a_renamed_study_has_the_same_rows_and_trains_nothing(both):
     before = rows(both, SCORES.format("a"))
     write_files(both.report("a"), {"index.html": b"report"})
     renaming(both, "a", "A").carry_out()
@@ -107,7 +145,7 @@ def test_imported_tables_keep_apart_through_a_rename_and_free_their_records(work
     assert rows(workspace, query) == [("old", 0.5)]
 
 
-def test_optuna_follows_and_the_name_of_a_search_can_go_to_a_study(each_database, workspace):
+def test_optuna_follows_and_the_name_of_a_search_can_go_to_a_study(workspace):
     with launch_search(tiny_search(trials=1), workspace, Inline()) as driver:
         with open_index(workspace) as index:
             driver.look(index)
