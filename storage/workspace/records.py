@@ -2,6 +2,7 @@
 
 Decisions (records/decisions/) are written under the lease and numbered, so their order never
 depends on a clock. Work records (records/work/) are written by jobs, under unique names.
+Only a Removal takes anything out of them, and only what they say of the runs that are deleted.
 """
 
 import json
@@ -10,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
@@ -251,30 +252,6 @@ class Scores(Record):
     rows: list[ScoreRow]
 
 
-class ScoreColumns(BaseModel):
-    """A Scores record as it is read. An object for each of millions of rows would take minutes."""
-
-    run_id: list[str]
-    result_attempt_id: list[str]
-    variant: list[str]
-    version: list[int]
-    settings: list[str]  # as JSON
-    representation: list[str]
-    metric: list[str]
-    value: list[float | None]
-    reason: list[FreeText | None]
-    matrix_name: list[str | None]
-    matrix: list[list[list[float | None]] | None]
-    peer_attempt_ids: list[list[str]] = []  # older records lack the column
-
-    @field_validator("settings")
-    @classmethod
-    def _are_objects(cls, texts: list[str]) -> list[str]:
-        if not all(isinstance(json.loads(text), dict) for text in set(texts)):
-            raise ValueError("should be JSON objects")
-        return texts
-
-
 class IntermediateRow(BaseModel):
     run_id: str
     step: int
@@ -345,14 +322,12 @@ def is_record(name: str) -> bool:
     return len(parts) == 3 and parts[1] in _KINDS and parts[2] in ("json", "parquet")
 
 
-def read_record(path: Path) -> Record | ScoreColumns:
+def read_record(path: Path) -> Record:
     kind = _KINDS[path.name.split(".")[1]]
     try:
         if path.suffix == ".json":
             return kind.model_validate(read_json(path))
         table, content = read_parquet(path)
-        if kind is Scores:
-            return ScoreColumns.model_validate(table.to_pydict())
         return kind.model_validate(content | {"rows": _convert(table.to_pylist(), json.loads)})
     except ValidationError:
         raise DamagedFile(path, "its fields are not a record's") from None
