@@ -16,5 +16,5 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "disbench needs Python 3.11 or newer: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test,lint,postgres,huggingface]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test,lint,postgres]"
 	@touch $@
