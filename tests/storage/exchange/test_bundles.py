@@ -22,6 +22,7 @@ from disbench.storage.index.study_results import load_results
 from disbench.storage.workspace import received
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
+from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.remaining import remaining_work
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
@@ -296,3 +297,24 @@ def test_export_replaces_only_a_bundle(halves, bundle, tmp_path):
     assert len(pd.read_parquet(bundle / "runs.parquet")) == 4
     with pytest.raises(StorageError, match="other than a bundle"):
         export_bundle("tiny", tmp_path, workspace=halves[1][0].root)
+
+
+def test_diverged_and_unfinished_runs_travel_and_udr_waits_for_all_seeds(tmp_path):
+    study = {"methods": {"beta_vae": {"beta": [1, 1e38]}}, "metrics": {"udr": {"num_train": 100}}}
+    a, b = (Workspace.locate(tmp_path / name) for name in "ab")
+    run_inline(a, **study, seeds=[0, 1])
+    with pytest.raises(Killed), pytest.MonkeyPatch.context() as patch:
+        kill_at(patch, Driver, "advance", 1)
+        run_inline(a, **study, seeds=[0, 1], name="unfinished", training={"steps": 9})
+    take(export_bundle("unfinished", tmp_path / "none", workspace=a.root), b)
+    take(export_bundle("tiny", tmp_path / "c", include="representations", workspace=a.root), b)
+    statuses = "SELECT run_id, status, diverged_step FROM runs ORDER BY 1"
+    assert rows(b, statuses) == rows(a, statuses)
+    assert {row[1] for row in rows(b, statuses)} == {"done", "diverged", "planned"}
+    scores = "SELECT run_id, metric, value FROM results ORDER BY 1, 2"
+    assert rows(b, scores) == rows(a, scores) != []
+
+    status, specs = run_inline(b, **study, seeds=[2])
+    assert {run.seed for spec in specs if spec.trains for run in spec.runs} == {2}
+    assert not status.failures
+    assert len(rows(b, "SELECT DISTINCT run_id FROM results")) == 3
