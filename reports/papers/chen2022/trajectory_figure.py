@@ -109,9 +109,7 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
         "zorder": 4,
     }
     ax.plot(*seeds, "o", label="a seed's winner by ELBO", **dots)
-    # Seeds that all have one winner give no interval, which would break the band.
-    low, high = (points[end].fillna(points["mean"]) for end in ("low", "high"))
-    ax.fill_between(x, low, high, color=ink, alpha=0.08, lw=0)
+    ax.vlines(x, points["low"], points["high"], color=ink, alpha=0.1, lw=8, zorder=1)
     ax.plot(x, points["mean"], "o-", color=ink, lw=2.2, ms=5.5, zorder=3, label="their mean")
     if points["equation_7_mean"].notna().any():
         style: dict[str, Any] = {
@@ -202,7 +200,7 @@ def _about_trajectory(path: Trajectory) -> str:
     if path.winners["latent_dim"].nunique() > 1:
         sentences.append("Each latent size has its own winner, and a dot is their mean in a seed.")
     sentences.append(
-        "The band is the 95% interval of the mean over seeds. A diverged run loses, and a seed "
+        "Pale bars are 95% intervals, where the seeds differ. A diverged run loses, and a seed "
         "that lacks any other run is left out."
     )
     if path.points["equation_7_mean"].notna().any():
