@@ -1,14 +1,17 @@
 """Finds the workspace's files that the database has not seen, and reads them in batches."""
 
 import functools
+import gc
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import sqlalchemy as sa
+from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
 from disbench.lazy import lazy_import
@@ -18,10 +21,11 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.bulk import by_key, insert_rows
 from disbench.storage.index.ingest import add_attempts, add_results, chunks, ingest, publishers
 from disbench.storage.workspace import records
-from disbench.storage.workspace.files import visible_names
+from disbench.storage.workspace.files import FORMAT_VERSION, visible_names
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import (
     CURVES,
+    MANIFEST,
     REPRESENTATION,
     Result,
     find_damage,
@@ -42,6 +46,10 @@ _MANY_FILES = 1000
 _BATCH_BYTES = 4_000_000  # of score records, which take ten times that once they are read
 _SCORES = f".{records.Scores.kind}."
 _log = logging.getLogger(__name__)
+
+
+class _Manifest(Result):
+    format_version: int = Field(le=FORMAT_VERSION)
 
 
 class FileReader:
@@ -66,7 +74,7 @@ class FileReader:
         self._last_decision = int(max(decisions, default="0").partition("-")[0])
 
         seen, before = self._names(t.collected_records.c.name), self.collected
-        with by_key(self.db):
+        with by_key(self.db), _fewer_garbage_collections():
             for name, record in self._records(self._decisions, sorted(decisions - seen)):
                 self._apply(name, record)
             self._read_results(sorted(published - self._names(t.runs.c.run_id, FINISHED)))
@@ -80,7 +88,7 @@ class FileReader:
 
     def complete_migration(self) -> None:
         """Add what the first release did not index: sizes, loss terms, factors and wide rows."""
-        with by_key(self.db):
+        with by_key(self.db), _fewer_garbage_collections():
             for chunk in chunks(sorted(self._names(t.runs.c.run_id, t.runs.c.status != "planned"))):
                 known = publishers(self.db, chunk)
                 found = (find_damage(self.workspace, each, only=())[0] for each in chunk)
@@ -140,6 +148,12 @@ class FileReader:
             self._read_scores(sorted(name for name in seen if _SCORES in name))
 
     def _read_result(self, run_id: str) -> Result | None:
+        # The usual case first, with no `Path` and one pass over the text: three times as fast.
+        path = f"{self.workspace.root}/runs/{run_id[:2]}/{run_id}/{MANIFEST}"
+        with suppress(OSError, ValidationError), open(path, "rb", 0) as file:  # noqa: PTH123
+            result = _Manifest.model_validate_json(file.read())
+            if result.run.run_id == run_id:
+                return result
         try:
             return read_result(self.workspace, run_id, only=())
         except DamagedFile as damage:
@@ -202,6 +216,17 @@ class FileReader:
                 read.append(name)
             add_attempts(self.db, attempts)
             self._note_as_read(read)
+
+
+@contextmanager
+def _fewer_garbage_collections() -> Iterator[None]:
+    """They would walk through a large study's rows again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _batches(paths: Iterable[Path]) -> list[list[Path]]:

@@ -211,6 +211,7 @@ wide_rows = Table(
     Column("axes", Json, nullable=False),
     Column("representation", Text, primary_key=True),
     Index("wide_rows_by_run", "run_id"),
+    sqlite_with_rowid=False,
 )
 
 # A rebuild keeps these rows, since users' own views may name the columns.

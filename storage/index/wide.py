@@ -68,7 +68,7 @@ def _members(
     members, term = defaultdict(list), t.loss_terms.c
     terms: dict[str, dict[str, float]] = defaultdict(dict)
     for chunk in chunks(run_ids):
-        for row in db.execute(_MEMBERS.where(_member.run_id.in_(chunk))).all():
+        for row in map(tuple, db.execute(_MEMBERS.where(_member.run_id.in_(chunk))).all()):
             members[row[2]].append((row[0], row[1:]))
         query = sa.select(t.loss_terms).where(term.run_id.in_(chunk))
         for run_id, name, value in db.execute(query).all():

@@ -3,14 +3,19 @@
 import json
 import tarfile
 
+import alembic.command
 import numpy as np
 import pytest
+import sqlalchemy as sa
 import torch
 
 import disbench
 from disbench.benchmark.training.stack import Stack
+from disbench.storage.index import database
 from disbench.storage.index.collector import open_index
-from disbench.storage.workspace.files import FORMAT_VERSION
+from disbench.storage.index.database import connect, database_url
+from disbench.storage.index.schema import VERSION_TABLE
+from disbench.storage.workspace.files import FORMAT_VERSION, read_header, read_parquet
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.dispatch.losses import read_losses
@@ -82,10 +87,50 @@ def test_an_old_study_keeps_its_runs_and_resumes_its_checkpoint(old, workspace, 
     )
 
 
-def test_a_migrated_database_equals_a_rebuilt_one(old):
-    queries = ("SELECT run_id, steps, lineage FROM runs ORDER BY 1", "SELECT * FROM evaluations")
+def move_to_postgres(old, monkeypatch):
+    """The first release's tables and rows, with a view and a grant of the user's own."""
+    file = sa.URL.create("sqlite", database=str(old.root / "disbench.sqlite"))
+    with connect(file) as source, connect(database_url(old)) as db:
+        with monkeypatch.context() as patch:
+            upgrade = alembic.command.upgrade
+            patch.setattr(alembic.command, "upgrade", lambda config, _: upgrade(config, "1"))
+            patch.setattr(database, "create_views", lambda _: None)
+            database.migrate(db)
+        stored, made = sa.MetaData(), sa.MetaData()
+        stored.reflect(source)
+        made.reflect(db)
+        for name in set(stored.tables) - {VERSION_TABLE}:
+            for row in source.execute(stored.tables[name].select()).mappings():
+                db.execute(made.tables[name].insert().values(**row))
+        db.exec_driver_sql("CREATE VIEW mine AS SELECT mig FROM results_wide, results")
+        db.exec_driver_sql("GRANT SELECT ON results_wide TO PUBLIC")
+        db.commit()
+
+
+def test_a_migrated_database_equals_a_rebuilt_one(old, each_database, monkeypatch):
+    if each_database == "postgres":
+        move_to_postgres(old, monkeypatch)
+    relations = ("runs", "evaluations", "results_wide", "matrix_entries", "loss_terms")
+    queries = [f"SELECT * FROM {name}" for name in relations]
     migrated = [sorted(rows(old, query), key=repr) for query in queries]
-    assert {steps for _, steps, _ in migrated[0]} == {6} and migrated[1]
+    assert all(migrated) and stored_scores(old) == expected(old)
+    assert rows(old, "SELECT DISTINCT steps FROM runs") == [(6,)]
+
+    (folder,) = old.runs.glob("*/*")
+    last = read_parquet(folder / "curves.parquet")[0].to_pylist()[-1]
+    scores = {row[2]: row[4] for row in expected(old) if row[3] == "mig"}
+    assert sorted(rows(old, "SELECT representation, mig, train_kl FROM results_wide")) == [
+        (kind, scores[kind], last["kl"]) for kind in ("mean", "sampled")
+    ]
+    names = read_header(folder / "representation.parquet")["factor_names"]
+    factors = "SELECT DISTINCT factor_index, factor FROM matrix_entries ORDER BY 1"
+    assert rows(old, factors) == list(enumerate(names))
+    size = sum(path.stat().st_size for path in folder.glob("*.parquet"))
+    assert rows(old, "SELECT sum(bytes) FROM runs") == [(size,)]
+    if each_database == "postgres":
+        granted = "has_table_privilege('public', 'results_wide', 'SELECT')"
+        assert rows(old, f"SELECT count(mig) > 0, {granted} FROM mine") == [(True, True)]
+
     with open_index(old, rebuild=True):
         pass
     assert [sorted(rows(old, query), key=repr) for query in queries] == migrated

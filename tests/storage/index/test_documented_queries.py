@@ -8,11 +8,14 @@ import pytest
 import disbench
 from disbench.benchmark.methods.dip_vae import DipVaeI
 from disbench.benchmark.scoring.metric import METRICS
+from disbench.storage.index.collector import reading
+from disbench.storage.index.descriptions import describe
 from disbench.storage.index.schema import metadata
 from support import ROOT
 from support.studies import TINY, run_inline
 
 PAGE = (ROOT / "docs/reference/sql.md").read_text()
+GUIDE = (ROOT / "docs/guides/querying.md").read_text()
 QUERIES = dict(re.findall(r"^-- (.*?)\n(.*?);$", PAGE, re.MULTILINE | re.DOTALL))
 
 
@@ -50,7 +53,7 @@ def test_documented_queries(studied, monkeypatch):
     assert states.to_dict() == {"done": 12, "diverged": 4, "failed": 4}
 
     names = {}
-    for program in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+    for program in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL):
         exec(program, names)
     spread = names["spread"].set_index("run_id").sd
     run_id = spread.index[0]
@@ -60,7 +63,7 @@ def test_documented_queries(studied, monkeypatch):
 
 def test_the_documented_columns_exist():
     tables = re.findall(r"^\| `(\w+)` \| (.*) \|$", PAGE.partition("## Tables")[2], re.MULTILINE)
-    assert len(tables) == 12
+    assert len(tables) == 13
     for table, text in tables:
         assert set(re.findall(r"`(\w+)`", text)) <= set(metadata.tables[table].c.keys()), table
 
@@ -69,3 +72,18 @@ def test_the_wide_view_has_every_shipped_score(workspace):
     workspace.create()
     columns = disbench.query("SELECT * FROM results_wide", workspace.root).columns
     assert {score for metric in METRICS.all().values() for score in metric.scores} < set(columns)
+
+
+def test_each_documented_column_is_described(workspace):
+    workspace.create()
+    documented = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", PAGE, re.MULTILINE))
+    with reading(workspace) as db:
+        relations = describe(db)
+        assert list(relations) == list(documented)
+        for name, (_, columns) in relations.items():
+            real = list(db.exec_driver_sql(f"SELECT * FROM {name} LIMIT 0").keys())
+            assert all(columns.values()), name
+            if name in metadata.tables:
+                assert set(columns) == set(re.findall(r"`(\w+)`", documented[name])) <= set(real)
+            else:
+                assert list(columns) == real

@@ -69,7 +69,8 @@ def test_after_any_events(workspace, each_database, seed):
         for _ in range(40):
             one_event(made, index, draw)
             index.collect()
-            assert wide_rows(index.db) == (expected := pivot(index.db))
+            expected = pivot(index.db)
+            assert wide_rows(index.db) == expected
             seen.update(*expected.values())
     with open_index(workspace, rebuild=True) as index:
         assert wide_rows(index.db) == pivot(index.db)

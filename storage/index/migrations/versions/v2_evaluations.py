@@ -80,6 +80,7 @@ def _create_wide_tables() -> None:
         sa.Column("axes", _JSON, nullable=False),
         sa.Column("representation", sa.Text, primary_key=True),
         *(sa.Column(f"score_{place}", sa.Double) for place in range(len(names))),
+        sqlite_with_rowid=False,
     )
     op.create_index("wide_rows_by_run", "wide_rows", ["run_id"])
     columns = op.create_table(
