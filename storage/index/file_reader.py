@@ -75,8 +75,8 @@ class FileReader:
 
         seen, before = self._names(t.collected_records.c.name), self.collected
         with by_key(self.db), _fewer_garbage_collections():
-            for name, record in self._records(self._decisions, sorted(decisions - seen)):
-                self._apply(name, record)
+            for name in sorted(decisions - seen):
+                self._read_decision(name)
             self._read_results(sorted(published - self._names(t.runs.c.run_id, FINISHED)))
             new = sorted(filter(records.is_record, work - seen))
             self._read_scores([name for name in new if _SCORES in name])
@@ -103,15 +103,18 @@ class FileReader:
         )
         return set(joined.split("/")) if joined else set()
 
-    def _records(self, folder: Path, names: Iterable[str]) -> Iterator[tuple[str, records.Record]]:
-        for name in names:
-            try:
-                record = records.read_record(folder / name)
-            except DamagedFile as damage:
-                self._leave_out(damage)
-            else:
-                self.collected += 1
-                yield name, record
+    def _read_record(self, path: Path) -> records.Record | None:
+        try:
+            record = records.read_record(path)
+        except DamagedFile as damage:
+            self._leave_out(damage)
+            return None
+        self.collected += 1
+        return record
+
+    def _read_decision(self, name: str) -> None:
+        if decision := self._read_record(self._decisions / name):
+            self._apply(name, decision)
 
     def _leave_out(self, damage: DamagedFile) -> None:
         self.damaged_records.add(damage.path)
@@ -208,7 +211,9 @@ class FileReader:
     def _read_other_work(self, names: Sequence[str]) -> None:
         for chunk in chunks(names):
             attempts, read = [], []
-            for name, record in self._records(self._work, chunk):
+            for name in chunk:
+                if not (record := self._read_record(self._work / name)):
+                    continue
                 if isinstance(record, records.AttemptStart | records.AttemptEnd):
                     attempts.append(record)
                 elif isinstance(record, records.IntermediateScores):

@@ -192,6 +192,7 @@ scored_runs = Table(
     Column("study", Text, primary_key=True),
     Column("revision", Integer, primary_key=True, autoincrement=False),
     Column("run_id", Text, primary_key=True),
+    Index("scored_runs_by_run", "run_id"),
     sqlite_with_rowid=False,
 )
 

@@ -13,7 +13,9 @@ from disbench.storage.workspace.results import length_of, lineage_of
 revision = "2"
 down_revision = "1"
 _JSON = sa.JSON().with_variant(JSONB(), "postgresql")
-_FURTHER_COLUMNS = "train_loss train_reconstruction_loss train_kl"
+# Of results_wide, from the start: the shipped scores that version 1 lacks, and the usual terms.
+_FURTHER_COLUMNS = """tc_between_groups tc_within_groups largest_group_share minibatch_entropy_bias
+    train_loss train_reconstruction_loss train_kl"""
 
 
 def upgrade() -> None:
@@ -60,6 +62,7 @@ def upgrade() -> None:
     _describe_runs(op.get_bind())
     _add_pauses(op.get_bind())
     op.create_index("runs_by_lineage", "runs", ["lineage"])
+    op.create_index("scored_runs_by_run", "scored_runs", ["run_id"])
     op.drop_index("runs_progress")
     op.create_index("runs_progress", "runs", ["run_id", "status", "attempt_id", "bytes"])
 
