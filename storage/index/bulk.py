@@ -1,7 +1,7 @@
 """Writes many rows, without the work that SQLAlchemy does on each. JSON is given as text."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -36,6 +36,19 @@ def insert_rows(db: Connection, table: sa.Table, columns: Sequence[str], rows: R
         db.exec_driver_sql(f"{into} {source} ON CONFLICT DO NOTHING", lists)
 
 
+def insert_all(db: Connection, statements: Mapping[str, Rows]) -> int:
+    """Run each INSERT for its rows. Returns how many were new: the others are left out."""
+
+    def run(ending: str) -> int:
+        done = (db.exec_driver_sql(text + ending, list(rows)) for text, rows in statements.items())
+        return sum(each.rowcount for each in done)
+
+    if db.dialect.name == "postgresql":  # there ON CONFLICT is slow, even if it never applies
+        with suppress(sa.exc.IntegrityError), db.begin_nested():
+            return run("")
+    return run(" ON CONFLICT DO NOTHING")
+
+
 def update_rows(db: Connection, table: sa.Table, columns: Sequence[str], rows: Rows) -> None:
     """The first column is the table's key, and no two rows have the same."""
     if not rows:
@@ -67,9 +80,9 @@ def _as_select(
 @contextmanager
 def by_key(db: Connection) -> Iterator[None]:
     """PostgreSQL has no statistics of a table as it fills, and would scan it for each batch."""
-    settings = ("enable_seqscan", "jit") if db.dialect.name == "postgresql" else ()
-    for name in settings:
-        db.exec_driver_sql(f"SET LOCAL {name} = off")
+    if is_postgres := db.dialect.name == "postgresql":
+        db.exec_driver_sql("SET LOCAL enable_seqscan = off")
+        db.exec_driver_sql("SET LOCAL jit = off")  # until the commit: compiling costs seconds
     yield
-    for name in settings:
-        db.exec_driver_sql(f"SET LOCAL {name} = DEFAULT")
+    if is_postgres:
+        db.exec_driver_sql("SET LOCAL enable_seqscan = DEFAULT")

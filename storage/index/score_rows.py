@@ -5,15 +5,15 @@ Records are never changed, so a rebuild also meets the scores of results that we
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.index import schema as t
 from disbench.storage.index import wide
-from disbench.storage.index.bulk import insert_rows, literal
+from disbench.storage.index.bulk import insert_all, insert_rows, literal
 from disbench.storage.index.ingest import chunks, insert_new, publishers, put_scores
 from disbench.storage.workspace import records
 
@@ -42,7 +42,7 @@ def add_scores(
     for each in scores:
         alike[each.kinds].append((each.run_id, *each.values))
     written = {kind: _as_sql(db, kind) for kind in set().union(*alike)}
-    added = sum(_insert(db, [written[kind] for kind in kinds], alike[kinds]) for kinds in alike)
+    added = insert_all(db, {_insert(db, map(written.__getitem__, k)): alike[k] for k in alike})
     matrices = [matrix for each in scores for matrix in each.matrices]
     insert_rows(db, t.matrices, t.matrices.c.keys(), matrices)
     if added == sum(len(each.values) for each in scores):
@@ -55,8 +55,8 @@ def _as_sql(db: Connection, kind: "Kind") -> str:
     return ", ".join(literal(db, t.scores.c[name], value) for name, value in kind._asdict().items())
 
 
-def _insert(db: Connection, kinds: list[str], runs: list[tuple[Any, ...]]) -> int:
-    """Returns how many scores were new. A run is its id, and then a value for each kind.
+def _insert(db: Connection, kinds: Iterable[str]) -> str:
+    """The statement for one run. Its parameters are the run's id, and a value for each kind.
 
     The kinds are written into the statement: as parameters they would take most of the time.
     """
@@ -67,8 +67,7 @@ def _insert(db: Connection, kinds: list[str], runs: list[tuple[Any, ...]]) -> in
         rows = ", ".join(f"(%s::float8, {kind})" for kind in kinds)
         source = f"SELECT %s, * FROM (VALUES {rows}) AS kinds"
     columns = "run_id, value, variant, representation, metric, version, settings, reason"
-    statement = f"INSERT INTO scores ({columns}) {source} ON CONFLICT DO NOTHING"
-    return db.exec_driver_sql(statement, runs).rowcount
+    return f"INSERT INTO scores ({columns}) {source}"
 
 
 def _of_other_peers(db: Connection, scores: Sequence["RunScores"]) -> set[int]:

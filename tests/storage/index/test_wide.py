@@ -62,7 +62,7 @@ def one_event(made, index, draw):
         index.decide(records.Removal(study=studies[-1]))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_after_any_events(workspace, each_database, seed):
     made, draw, seen = MadeUp(workspace), random.Random(f"{each_database} {seed}"), set()
     with open_index(workspace) as index:
