@@ -66,20 +66,21 @@ def _figure(study: Study, panels: Sequence[tuple[Facet, str, pd.DataFrame]], nam
     title = "Scores against the number of split factors"
     figure, axes = plotting.panel_figure(title, len(panels), 3, 2.2, narrow=len(panels) == 1)
     for ax, (facet, metric, points) in zip(axes, panels, strict=True):
-        groups = dict(iter(_centred(points)["score"].groupby(points["split"])))
-        samples = [plotting.Sample(count, "#332288", own) for count, own in groups.items()]
+        centred = _centred(points)
+        groups = dict(iter(centred["score"].groupby(centred["split"].round())))
+        samples = [plotting.Sample(count, "#88CCEE", own) for count, own in groups.items()]
         plotting.draw_distributions(ax, samples, 0.8)
         ax.axhline(0, color=plotting.INK, linewidth=0.5)
-        ax.set_xticks(list(groups), [f"{count:g}" for count in groups])
+        ax.set_xticks(list(groups), [f"{count:+zg}" for count in groups])
         ax.set_xlim(min(groups) - 0.6, max(groups) + 0.6)
         ax.set_title(plotting.fit(f"{study.score_label(metric)}: {facet.title}", 24, 3))
-    figure.supxlabel("Split factors")
+    figure.supxlabel("Split factors less the setting's mean")
     figure.supylabel("Score less the setting's mean")
     facets = [facet for facet, _, _ in panels]
     caption = (
-        "Each run's score, less the mean over the seeds of its setting, against the number of "
-        "factors that it splits over independent latents. The runs of all methods are shown. Bars "
-        "mark the medians. Each panel has its own scale."
+        "Each run's score against the number of factors that it splits over independent latents. "
+        "The mean over the seeds of its setting is taken from both, and the number is rounded. "
+        "The runs of all methods are shown. Bars mark the medians. Each panel has its own scale."
     )
     source = shared_source(facets, [SPLIT, *dict.fromkeys(metric for _, metric, _ in panels)])
     return plotting.finish(figure, name, shared_caption(facets, caption), source)

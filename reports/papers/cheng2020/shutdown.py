@@ -52,7 +52,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
 
 def _figure(means: pd.DataFrame, name: str, source: Source) -> Figure:
     count = means["dimensions"].nunique()
-    title = "Estimates of total correlation as latents collapse"
+    title = "Estimates of TC as latents collapse"
     figure, axes = plotting.panel_figure(title, count, 3, 2.2, extra=0.3, narrow=count == 1)
     for ax, (dimensions, own) in zip(axes, means.groupby("dimensions"), strict=True):
         for form in FORMS:
