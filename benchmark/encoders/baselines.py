@@ -110,4 +110,4 @@ class _FactorsAsImages(ImageSet):
         self._values = torch.tensor(data.factors, dtype=torch.float32, device=data.device)
 
     def images(self, rows: Tensor, random: Streams) -> Tensor:
-        return self._values[rows].unflatten(-1, self.shape)
+        return self._values[rows].view(*rows.shape, *self.shape)

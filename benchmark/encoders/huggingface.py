@@ -132,7 +132,7 @@ class HuggingFace(Encoder):
                 f"the model is quantised, or its type {kind!r:.60} is not built into "
                 "transformers. Code that comes with a model is never run: write a plug-in instead."
             )
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for path in self._tensor_files(self.model):
             tensors |= safetensors.load_file(path)
         # The configuration could name kernels that are fetched as code.
