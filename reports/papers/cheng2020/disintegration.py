@@ -71,7 +71,7 @@ def _figure(study: Study, panels: Sequence[tuple[Facet, str, pd.DataFrame]], nam
         samples = [plotting.Sample(count, "#88CCEE", own) for count, own in groups.items()]
         plotting.draw_distributions(ax, samples, 0.8)
         ax.axhline(0, color=plotting.INK, linewidth=0.5)
-        ax.set_xticks(list(groups), [f"{count:+zg}" for count in groups])
+        ax.set_xticks(list(groups), [f"{count:zg}" for count in groups])
         ax.set_xlim(min(groups) - 0.6, max(groups) + 0.6)
         ax.set_title(plotting.fit(f"{study.score_label(metric)}: {facet.title}", 24, 3))
     figure.supxlabel("Split factors less the setting's mean")
