@@ -43,7 +43,7 @@ def _explanation(study: Study, reference: str, found: Sequence[Comparison]) -> I
     stopping = study.results.stopping
     yield f"Each test pairs the runs of {reference} and of another method by their seed."
     if len(found) > 1:
-        yield f"All {len(found):,} intervals hold together at 95%, by Bonferroni's correction."
+        yield f"The {len(found):,} intervals hold together at 95%, by Bonferroni's correction."
     else:
         yield "The interval is at 95%."
     if stopping:

@@ -154,16 +154,20 @@ def stopping_may_affect(study: Study, runs: pd.DataFrame) -> bool:
     return stopped_at_once or bool((seeds_of(own) >= stopping.min).any())
 
 
-def mean_difference(study: Study, values: ArrayLike, tests: int = 1) -> Estimate:
+def mean_difference(
+    study: Study, values: ArrayLike, tests: int = 1, set_aside: int = 0
+) -> Estimate:
     """The mean of one difference per seed. Its interval holds for the way that seeds were added.
 
-    It takes Bonferroni's correction for a family of `tests`.
+    It takes Bonferroni's correction for a family of `tests`. `set_aside` counts the seeds of
+    the first wave that made a choice, and so are not among the values.
     """
     plain = over_seeds(values)
     if plain.reason:
         return plain
     values = _finite(values)
-    below, above = standard_error(values) * critical_values(values, study.results.stopping, tests)
+    widths = critical_values(values, study.results.stopping, tests, set_aside)
+    below, above = standard_error(values) * widths
     return Estimate(plain.value, plain.value - float(below), plain.value + float(above))
 
 

@@ -113,15 +113,16 @@ def _compare(
     )
     if first.empty or second.empty:
         return found
-    pairs = _paired(study, first, second, first_used | second_used)
+    used = first_used | second_used
+    pairs = _paired(study, first, second, used)
     if pairs.empty:
         return replace(found, estimate=Estimate(reason=NO_TEST), outcome="undecided")
     gains, filled = (pairs[name] - pairs[f"{name}_other"] for name in ("value", "filled"))
-    lead = mean_difference(study, gains, tests)
+    lead = mean_difference(study, gains, tests, len(used))
     # Leaving out spoiled runs would favour the method that has them. So the interval must also
     # hold when each of them counts as the worst run.
     if not lead.reason:
-        harsh = mean_difference(study, filled, tests)
+        harsh = mean_difference(study, filled, tests, len(used))
         lead = replace(lead, low=np.fmin(lead.low, harsh.low), high=np.fmax(lead.high, harsh.high))
     return replace(
         found,

@@ -15,31 +15,33 @@ _HORIZON = 50  # seeds. A larger `max` must not put off the first decisions any 
 _SKEW_FACTOR, _LARGEST_SKEW = 3, 6  # chosen with tools/simulate_stopping.py
 
 
-def spent_error(stopping: Stopping, seeds: int) -> float:
+def spent_error(stopping: Stopping, seeds: int, set_aside: int = 0) -> float:
     """The chance that the interval for this many seeds may miss. Over the looks it sums to 5%.
 
     The shares follow O'Brien and Fleming's boundary. They rise with the seeds, so a look that
     lacks some scores, or a report between two looks, spends less than the full look would.
+    The first `set_aside` seeds made a choice, so every look tests that many fewer.
     """
+    looks = [look - set_aside for look in stopping.looks if look > set_aside]
 
     def weight(count: ArrayLike) -> NDArray[np.float64]:
         boundary = stats.norm.ppf((1 + LEVEL) / 2) * np.sqrt(
-            min(stopping.max, _HORIZON) / np.minimum(count, stopping.max)
+            min(looks[-1], _HORIZON) / np.minimum(count, looks[-1])
         )
         return np.asarray(stats.norm.sf(boundary))
 
-    return float((1 - LEVEL) * weight(seeds) / weight(stopping.looks).sum())
+    return float((1 - LEVEL) * weight(seeds) / weight(looks).sum())
 
 
 def critical_values(
-    values: NDArray[np.float64], stopping: Stopping | None, tests: int = 1
+    values: NDArray[np.float64], stopping: Stopping | None, tests: int = 1, set_aside: int = 0
 ) -> NDArray[np.float64]:
     """[2, ...]: the standard errors below and above the mean of `values` [..., seeds].
 
     Without a stopping rule, both are Student's quantile.
     """
     seeds = values.shape[-1]
-    tail = (spent_error(stopping, seeds) if stopping else 1 - LEVEL) / 2 / tests
+    tail = (spent_error(stopping, seeds, set_aside) if stopping else 1 - LEVEL) / 2 / tests
     quantiles = np.full((2, *values.shape[:-1]), stats.t.isf(tail, seeds - 1))
     if stopping is None:
         return quantiles

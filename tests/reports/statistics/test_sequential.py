@@ -28,6 +28,8 @@ def test_the_looks_spend_five_percent_and_fewer_seeds_spend_less(least, most):
     rule = Stopping(min=least, max=most)
     assert (rule.looks[0], rule.looks[-1]) == (least, most)
     assert sum(spent_error(rule, look) for look in rule.looks) == pytest.approx(0.05)
+    later = [spent_error(rule, look - least, set_aside=least) for look in rule.looks[1:]]
+    assert sum(later) == pytest.approx(0.05)
     assert np.all(np.diff([spent_error(rule, n) for n in range(2, min(most, 60) + 2)]) >= 0)
 
 
