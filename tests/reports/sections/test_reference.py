@@ -11,9 +11,10 @@ from disbench.reports.sections import reference, stopping
 from disbench.reports.statistics.reference import comparisons
 from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import Declarations, MethodDeclaration
-from disbench.storage.workspace.definition import Claim, Compare
+from disbench.storage.workspace.definition import Compare
 from disbench.storage.workspace.stopping import Contrast, Stopping
 from disbench.studies.planning.claims import known_claims
+from support.planted_grids import capacity_runs, capacity_study, trained
 from support.reports import blocks, data, make_results, words
 
 RULE = Stopping(min=5, max=50)
@@ -115,11 +116,15 @@ def test_a_contrast_is_open_decided_or_beyond_the_help_of_seeds():
 
 
 def test_a_claim_asks_for_seeds_unless_a_comparison_is_what_the_study_named():
-    claim: Claim = known_claims()["correlated_noise_lowers_mig"]
-    results = make_results(axes={"model.noise_correlation": [0, 0.9]}, strengths=1, seeds=5)
+    claim = known_claims()["best_grouping_rises_with_strength"]
+    runs = capacity_runs(widths=6, betas=(1, 6), seeds=5, datasets=("cars3d",))
+    results = capacity_study(runs, [1, 0.5, 0.2, 0.2, 0.5, 1])
     results = replace(results, stopping=RULE, claims=(claim,))
-    assert [each.state for each in judge_contrasts(results)] == ["open", "open"]
-    results = replace(results, compare=Compare(reference="beta_vae", scores=["mig"]))
+    assert [each.state for each in judge_contrasts(results)] == ["open"]
+    assert [each.state for each in judge_contrasts(trained(results, resolution=8))] == [
+        "not tested"
+    ]
+    results = replace(results, compare=Compare(reference="beta_stcvae", scores=["elbo"]))
     assert not any(claim.name in each.name for each in judge_contrasts(results))
 
 

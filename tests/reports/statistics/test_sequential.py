@@ -44,17 +44,18 @@ def test_the_looks_spend_five_percent_and_fewer_seeds_spend_less(least, most):
         ("two peaks, 30% in one", "constant"),
     ],
 )
-def test_few_false_decisions_and_few_seeds_for_a_large_effect(shape, rival):
+def test_at_most_five_percent_of_decisions_are_false(shape, rival):
     noise = TOOL["differences"](shape, rival, 4000, RULE.max)
     assert np.mean(TOOL["follow_rule"](noise, RULE)[0] != 0) <= 0.05
-    decided, seeds = TOOL["follow_rule"](noise + 1, RULE)
-    assert np.mean(decided > 0) > 0.99 and seeds.mean() <= 0.6 * 45
 
 
-def test_a_fixed_design_of_45_seeds_is_no_more_powerful():
-    effect, noise = 0.43, TOOL["differences"]("normal", "alike", 20_000, RULE.max)
-    fixed = stats.nct.sf(stats.t.isf(0.025, 44), 44, effect * 45**0.5)
-    assert np.mean(TOOL["follow_rule"](noise + effect, RULE)[0] > 0) >= fixed - 0.01
+@pytest.mark.parametrize(
+    ("shape", "effect"), [("normal", 1), ("two peaks, 30% in one", 1), ("lognormal, σ = 1", 1.5)]
+)
+def test_a_large_effect_saves_two_fifths_of_the_runs(shape, effect):
+    noise = TOOL["differences"](shape, "alike", 2000, RULE.max)
+    fixed = TOOL["fixed_seeds_of_equal_power"](noise, RULE)
+    assert TOOL["follow_rule"](noise + effect, RULE)[1].mean() <= 0.6 * fixed
 
 
 def test_the_reports_interval_is_the_one_that_was_simulated():

@@ -142,7 +142,7 @@ def test_driver_jobs_add_the_waves_of_seeds_and_then_report(workspace, cluster, 
     monkeypatch.setattr(driver_job, "write_study_report", lambda *call: reports.append(call))
     compare = {"reference": "beta_vae", "metrics": ["gaussian_tc"]}
     study = {"methods": ["beta_vae", "beta_tc_vae"], "compare": compare}
-    submit(workspace, seeds={"min": 2, "max": 3}, study=study)
+    submit(workspace, seeds={"min": 2, "max": 3}, study=study, device="cpu")
     sweeps.detach(workspace, "tiny")
     for runs in (4, 6):
         assert rows(workspace, "SELECT count(*) FROM runs") == [(runs,)] and not reports
@@ -151,7 +151,7 @@ def test_driver_jobs_add_the_waves_of_seeds_and_then_report(workspace, cluster, 
             folder = JobFolder(workspace, job_id)
             do_job(
                 folder,
-                folder.read_spec().model_copy(update={"device": "cpu", "software": None}),
+                folder.read_spec().model_copy(update={"software": None}),
             )
             cluster.queue[key][0] = "COMPLETED"
         run_next(workspace, cluster, DRIVER)
