@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
@@ -26,7 +27,11 @@ from disbench.storage.workspace.files import (
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import drop_files
 
-pa = lazy_import("pyarrow")
+if TYPE_CHECKING:
+    import pyarrow as pa
+else:
+    pa = lazy_import("pyarrow")
+
 _log = logging.getLogger(__name__)
 
 

@@ -50,7 +50,7 @@ def propose_deletion(
     proposal.add("The study's records", [*decisions, *places.named_after(workspace, name)])
 
     if earlier := len(going.difference(study.run_ids())):
-        proposal.notes.append(f"Of these runs, only earlier revisions have {earlier:,}.")
+        proposal.notes.append(f"That includes {some(earlier, 'run')} of earlier revisions.")
     if shared:
         sharing = sa.select(member.run_id).where(member.study == name).correlate(None)
         others = sa.select(member.study).where(member.study != name, member.run_id.in_(sharing))
