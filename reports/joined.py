@@ -17,6 +17,10 @@ from disbench.reports.labels import listing
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.definition import Caveat
 
+_COLUMNS = (
+    *("dataset", "method", "strength", "seed", "latent_dim", "status", "origin"),
+    *("study", "stored_run_id", "stored_dataset", "stored_method"),
+)
 _NOT_SETTINGS = ("name", "version", "fingerprint")  # in a run's stored `dataset`
 
 
@@ -27,13 +31,13 @@ def joined(studies: Sequence[StudyResults]) -> StudyResults:
         for axis in studies[0].axes
         if all(axis in each.axes for each in studies) and not axis.startswith("dataset.")
     ]
+    axes = [axis for axis in axes if axis not in _COLUMNS]  # an imported axis has any name
     datasets = _dataset_names(studies)
     parts = [_with_datasets(each, datasets[each.name]) for each in studies]
     parts = _with_own_entries(parts, axes)
 
-    columns = ["dataset", "method", "strength", "seed", "latent_dim", "status", "origin", *axes]
-    columns += ["study", "stored_run_id", "stored_dataset", "stored_method"]
-    runs = pd.concat([each.runs.reindex(columns=columns) for each in parts], ignore_index=True)
+    frames = (e.runs.assign(origin=None) if "origin" in e.axes else e.runs for e in parts)
+    runs = pd.concat([f.reindex(columns=[*_COLUMNS, *axes]) for f in frames], ignore_index=True)
     is_repeat = runs.duplicated(["stored_run_id", "method"])  # of an entry that studies share
     # A run that is in two entries needs an id in each.
     first = runs.groupby("stored_run_id")["method"].transform("first")

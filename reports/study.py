@@ -37,6 +37,7 @@ class Study:
 
     def __init__(self, results: StudyResults, encoders: bool = False) -> None:
         self._given = results
+        self._settings: dict[tuple[str, str], pd.Series] = {}
         results = with_named_encoders(results) if encoders else without_encoders(results)
         self.results = results
         self.declarations = results.declarations
@@ -80,7 +81,8 @@ class Study:
     def stored(self, column: str) -> pd.Series:
         """Every run's value in a further column of `results.runs`. A missing one is empty."""
         runs = self.results.runs
-        values = runs[column].to_numpy(object, na_value="") if column in runs else ""
+        is_there = column in runs and column not in self.axes  # an imported axis has any name
+        values = runs[column].to_numpy(object, na_value="") if is_there else ""
         return pd.Series(values, pd.Index(runs["run_id"], dtype=object)).reindex(self.runs.index)
 
     def middle_run(self, ranked: pd.Index, lower: bool = False) -> str:
@@ -212,6 +214,12 @@ class Study:
 
         Settings at their neutral value are not stored, so give that value as `default`.
         """
+        asked = key, repr(default)  # `repr` tells True from 1
+        if asked not in self._settings:
+            self._settings[asked] = self._read_setting(key, default)
+        return self._settings[asked].copy()
+
+    def _read_setting(self, key: str, default: object) -> pd.Series:
         runs = self.results.runs.set_index("run_id").reindex(self.runs.index)
         section, _, name = ("prior.name" if key == "prior" else key).partition(".")
         stacks = self.results.stack_settings.items()
