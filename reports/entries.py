@@ -42,10 +42,10 @@ def with_named_encoders(results: StudyResults) -> StudyResults:
 def varied_settings(runs: pd.DataFrame, axes: Sequence[str], within: str = "method") -> pd.Series:
     """For each run, its values of those axes that vary `within` its group, as in "pca = 10"."""
     details = pd.Series("", runs.index, dtype=object)
-    for axis in axes:
+    short = [axis.rpartition(".")[2] for axis in axes]
+    for axis, name in zip(axes, short if len(set(short)) == len(axes) else axes, strict=True):
         values = pd.Series(setting_texts(runs[axis]), runs.index, dtype=object)
         varies = values.groupby(runs[within]).transform("nunique") > 1
-        name = axis.removeprefix("encoder.")
         texts = (f", {name} = " + values).where(values != "", f", {name} not set")
         details += texts.where(varies, "")
     return details.str.removeprefix(", ")

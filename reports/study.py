@@ -1,5 +1,6 @@
 """A study's results, arranged into facets: the sets of runs that may be compared."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -70,9 +71,14 @@ class Study:
         return self if whole else Study(self._given, encoders=True)
 
     def in_order(self, methods: pd.Series) -> list[str]:
-        """The distinct names. Encoders come last."""
-        names = self.declarations.ordered_methods(methods.unique())
-        return sorted(names, key=lambda name: self.declarations.method(name).is_encoder)
+        """The distinct names: by declared place, then by their words. Encoders come last."""
+
+        def position(name: str) -> tuple[object, ...]:
+            method = self.declarations.method(name)
+            words = [labels.setting_order(word) for word in re.split("[ ,)]+", name)]
+            return method.is_encoder, method.place or math.inf, words, name
+
+        return sorted(methods.unique(), key=position)
 
     def trained(self, runs: pd.DataFrame) -> pd.DataFrame:
         """Those that are not an encoder's."""

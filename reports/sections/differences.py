@@ -141,9 +141,14 @@ def _other_differences(studies: Sequence[StudyResults]) -> Iterator[Table]:
     rows = []
     for key in sorted(set().union(*found)):
         cells = [_values(each.get(key, set())) for each in found]
-        # A setting of a method, or a version of a library, is compared among those that have it.
+        # A method's setting, a version, and whatever an import lacks: among those that have it.
         is_general = key.startswith(("model.", "prior", "training."))
-        if len({frozenset(each.get(key, ())) for each in found if is_general or key in each}) > 1:
+        said = [
+            frozenset(own.get(key, ()))
+            for study, own in zip(studies, found, strict=True)
+            if key in own or (is_general and not study.imported)
+        ]
+        if len(set(said)) > 1:
             rows.append([key, *cells])
     if rows:
         caption = (

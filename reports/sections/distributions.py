@@ -75,7 +75,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             names = ", ".join(map(study.score_label, constant))
             text = f"{facet.title}: these scores are constant over all runs: {names}."
             yield Note(text, source=facet.source(constant))
-        swept = facet.runs.groupby("method")["strength"].nunique(dropna=False).max() > 1
+        strengths = facet.runs.groupby("method")["strength"].nunique(dropna=False)
+        swept = strengths.max() > 1
         # A lone method has nothing to stand beside, so its strengths take the methods' place.
         by = "strength" if swept and len(facet.methods) == 1 else "method"
         for kind, suffix, scores in _panel_sets(study, facet, brief):
@@ -84,10 +85,14 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         if by == "strength" or not swept:
             continue
         trained = [method for method in facet.methods if method not in study.encoders]
+        room = MAX_METHODS
+        if study.is_joined:  # whose methods are many, and have long names
+            trained = [method for method in trained if strengths[method] > 1]
+            room = MAX_METHODS // 2
         rows = facet.metrics or list(facet.mean)
         rows = _leading(study, facet, rows, MAX_ROWS) if brief else rows
         for score_part, scores in labels.batches(rows, MAX_ROWS):
-            for method_part, methods in labels.batches(trained, MAX_METHODS):
+            for method_part, methods in labels.batches(trained, room):
                 suffix = score_part + method_part.replace("part", "methods")
                 name = f"scores_by_strength-{facet.slug}{suffix}"
                 yield partial(_by_strength, study, facet, scores, methods, name)

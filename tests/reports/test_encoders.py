@@ -22,7 +22,7 @@ ENCODERS = [
     *(("random", seed, {WIDTH: w}, w / 1000 + seed / 100) for w in (64, 128) for seed in (0, 1)),
 ]
 BOTH = with_encoders(TRAINED, ENCODERS)
-NAMES = ["pca (size = 20)", "pca (size = 5)", "random", "truth"]
+NAMES = ["pca (size = 5)", "pca (size = 20)", "random", "truth"]
 
 
 def test_an_encoder_is_in_every_facet_whose_axes_it_lacks_and_never_pooled():
@@ -32,8 +32,8 @@ def test_an_encoder_is_in_every_facet_whose_axes_it_lacks_and_never_pooled():
     assert not any(facet.pooling for facet in study.facets)
     means = data(comparison.blocks(study), "method_comparison").query("metric == 'mig'")
     found = means.pivot(index=WIDTH, columns="method", values="mean")[NAMES]
-    assert found.loc["64"].tolist() == pytest.approx([0.12, 0.11, 0.069, 0.99])
-    assert found.loc["128"].tolist() == pytest.approx([0.12, 0.11, 0.133, 0.99])
+    assert found.loc["64"].tolist() == pytest.approx([0.11, 0.12, 0.069, 0.99])
+    assert found.loc["128"].tolist() == pytest.approx([0.11, 0.12, 0.133, 0.99])
     assert means.query("method == 'truth'")["low"].isna().all()
 
 

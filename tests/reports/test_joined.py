@@ -138,7 +138,7 @@ def test_an_axis_of_all_studies_splits_facets_and_one_of_some_splits_methods():
     first = made("a", methods=("beta_vae",), axes=depths | {"model.width": [8, 16]})
     study, _ = compared(first, made("b", methods=("beta_vae",), axes=depths))
     assert [facet.axis_values for facet in study.facets] == [{"model.depth": v} for v in "12"]
-    names = [f"beta_vae ({each})" for each in ("a, model.width = 16", "a, model.width = 8", "b")]
+    names = [f"beta_vae ({each})" for each in ("a, width = 8", "a, width = 16", "b")]
     assert all(facet.methods == names and not facet.pooling for facet in study.facets)
 
 
