@@ -47,7 +47,7 @@ def add(db: Connection, scores: Sequence[_Scores]) -> None:
     shown = {key: _shown(key[2], chosen[key[0]], key[1]) for key in alike}
     names = (name for each in shown.values() for places in each.values() for name in places)
     columns = columns_for(db, [*names, *sorted({name for key in alike for name in key[3:]})])
-    statements = defaultdict(list)
+    statements: dict[tuple[tuple[str, ...], ...], list[Any]] = defaultdict(list)
     for key, runs in alike.items():
         for representation, places in shown[key].items():
             places = {name: place for name, place in places.items() if name in columns}
@@ -57,8 +57,8 @@ def add(db: Connection, scores: Sequence[_Scores]) -> None:
                 (*start, representation, *map(values.__getitem__, taken), *map(own.get, losses))
                 for start, values, own in runs
             ]
-    for (scored, losses), rows in statements.items():
-        _put(db, [columns[name] for name in scored], [columns[name] for name in losses], rows)
+    for (scored, trained), rows in statements.items():
+        _put(db, [columns[name] for name in scored], [columns[name] for name in trained], rows)
 
 
 def _members(

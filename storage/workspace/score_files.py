@@ -104,7 +104,9 @@ def _by_run(rows: pa.RecordBatch) -> Iterator[RunScores]:
             part = slice(start, min(start + _MOST_KINDS, last))
             if (key := kind_of[part].tobytes()) not in shared:
                 shared[key] = tuple(kinds[each] for each in kind_of[part])
-            yield RunScores(*owners[owner], shared[key], values[part], matrices.pop(owner, []))
+            yield RunScores._make(
+                (*owners[owner], shared[key], values[part], matrices.pop(owner, []))
+            )
 
 
 def _numbered(columns: list[pa.Array]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -1,4 +1,4 @@
-"""What the index needs from a result's Parquet files. run.json repeats it, to spare opening them."""
+"""What the index needs from a result's Parquet files. run.json repeats it for speed."""
 
 import math
 from contextlib import suppress
