@@ -184,6 +184,6 @@ def _frame(db: Connection, query: Query, types: dict[str, pa.DataType]) -> pd.Da
     """Read in parts: as Python's objects, millions of rows would take gigabytes."""
     kind = pa.struct(types)
     result = db.execute(query.execution_options(yield_per=_ROWS_AT_ONCE))
-    parts = [pa.array(map(tuple, rows), kind, size=len(rows)) for rows in result.partitions()]
+    parts = [pa.array([*map(tuple, rows)], kind) for rows in result.partitions(_ROWS_AT_ONCE)]
     table = pa.Table.from_struct_array(pa.chunked_array(parts or [[]], kind))
     return table.to_pandas(use_threads=False)
