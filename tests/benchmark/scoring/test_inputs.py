@@ -30,6 +30,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(3, 3))
 MEAN_ONLY = {
     *("elbo", "udr", "mig_chen", "monte_carlo_tc", "mmd", "tc_estimates"),
     *("active_latents", "omniscient_latents", "factor_disintegration"),
+    *("grouped_tc", "minibatch_entropy"),
 }
 
 
