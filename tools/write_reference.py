@@ -125,8 +125,10 @@ def facts(component: type[Component]) -> Iterator[str]:
     declared = declarations_of([component])
     for method in declared.methods.values():
         yield f"Label: {method.label}"
-        yield f"Strength: `{METHODS.get(component.name).strength}`"
-        yield f"Supervision: {method.supervision}"
+        if not method.is_encoder:
+            yield f"Strength: `{METHODS.get(component.name).strength}`"
+        if method.supervision:
+            yield f"Supervision: {method.supervision}"
     if declared.scores:
         yield "Scores: " + ", ".join(f"`{name}`" for name in declared.scores)
     if component.citation:
