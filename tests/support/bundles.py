@@ -10,7 +10,7 @@ from disbench.storage.index.sql import run_query
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import StoredFile
-from tests.support.studies import rows
+from support.studies import rows
 
 HALF = {
     "metrics": {"mig": {"num_train": 200}},

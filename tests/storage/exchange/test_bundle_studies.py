@@ -9,7 +9,7 @@ from disbench.storage.exchange.bundles.merging import Revised, differences, merg
 from disbench.storage.exchange.bundles.study_text import study_text
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
-from tests.support.studies import TINY, tiny_plan
+from support.studies import TINY, tiny_plan
 
 METHODS = [
     {"beta_vae": {"beta": [1, 4]}},
@@ -38,7 +38,9 @@ def test_a_merge_is_what_its_study_file_plans(seed, tmp_path):
     draw = random.Random(seed)
     model = TINY["model"] | {"width": draw.choice([8, [8, 16]])}
     one, other = (
-        revised(tiny_plan(methods=draw.sample(METHODS, 2), seeds=draw.sample(range(4), 2), model=model))
+        revised(
+            tiny_plan(methods=draw.sample(METHODS, 2), seeds=draw.sample(range(4), 2), model=model)
+        )
         for _ in range(2)
     )
     assert not differences(one, other)

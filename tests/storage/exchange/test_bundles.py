@@ -12,6 +12,7 @@ from disbench.api import sharing
 from disbench.api.run import load_run
 from disbench.api.sharing import export_bundle, import_bundle
 from disbench.api.stored import collect
+from disbench.api.tidying import deletion
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.errors import InputError
 from disbench.reports.shown_runs import shown_runs
@@ -24,11 +25,13 @@ from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.driver import Driver
 from disbench.studies.dispatch.remaining import remaining_work
+from disbench.studies.launch import launch
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
-from disbench.studies.plugins.versions import recorded
-from tests.support.bundles import HALF, copy_of, edit_cell, edit_manifest, origins, sql_rows
-from tests.support.studies import Killed, all_files, kill_at, rows, run_inline, tiny_plan
+from support.bundles import HALF, copy_of, edit_cell, edit_manifest, origins, sql_rows
+from support.plugins import using, write_example
+from support.searches import search_inline
+from support.studies import Inline, Killed, all_files, kill_at, rows, run_inline, tiny_plan
 
 
 @pytest.fixture(scope="module")
@@ -257,27 +260,56 @@ def test_zips(bundle, workspace, tmp_path):
     assert len(origins(workspace)) == 7
 
 
-@pytest.mark.parametrize(
-    ("owner", "step", "call", "runs"),
-    [(received, "commit", 1, 4), (received, "finish_import", 1, 10)],
-)
-def test_a_killed_import_leaves_all_or_nothing(halves, tmp_path, owner, step, call, runs):
+@pytest.mark.parametrize(("step", "runs"), [("commit", 4), ("finish_import", 10)])
+def test_a_killed_import_leaves_all_or_nothing(halves, tmp_path, step, runs):
     workspace = copy_of(halves[1][0], tmp_path / "own")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        kill_at(patch, owner, step, call)
+        kill_at(patch, received, step, 1)
         take(halves[0][1], workspace)
     assert len(rows(workspace, "SELECT DISTINCT run_id FROM results")) == runs
 
 
-def test_other_code_under_a_plugins_name_is_not_pooled(workspace):
-    note_plugins(workspace, workspace, [PLUGIN], {"sprites": "one"})
-    other = PLUGIN.model_copy(update={"fingerprint": "g"})
-    entry = recorded(workspace, "method", "m", 1)  # what a launch asks
-    assert entry.covers(PLUGIN) and not entry.covers(other)
+def test_a_plugins_results_need_no_code_and_are_not_pooled_with_other_code(tmp_path):
+    a, b, c = (Workspace.locate(tmp_path / name) for name in "abc")
+    study = using(write_example(tmp_path, "warm_up")) | {"seeds": 1}
+    run_inline(a, **study)
+    take(export_bundle("tiny", tmp_path / "out", workspace=a.root), b)
+    assert not [*b.root.rglob("*.py"), *(tmp_path / "out").glob("*.py")]
+    status, _ = run_inline(b, seeds=1)
+    assert status.counts["done"] == 4 and not status.failures
+
+    other = using(write_example(tmp_path, "warm_up", {"self.beta": "2 * self.beta"}))
+    with pytest.raises(InputError, match="code that made the imported results"):
+        run_inline(b, **study | other)
+    launch(tiny_plan(**study | other), c, Inline(), retry=True)
     with pytest.raises(StorageError, match="other code"):
-        note_plugins(workspace, workspace, [other], {})
+        take(tmp_path / "out", c, study="theirs")
+
+
+def test_other_images_of_a_plugin_dataset_are_not_pooled(workspace):
+    note_plugins(workspace, workspace, [], {"bars": "one"})
     with pytest.raises(StorageError, match="other images"):
-        note_plugins(workspace, workspace, [], {"sprites": "two"})
+        note_plugins(workspace, workspace, [], {"bars": "two"})
+
+
+def test_a_search_travels(workspace, tmp_path):
+    sender = Workspace.locate(tmp_path / "sender")
+    search_inline(sender)
+    take(export_bundle("tiny", tmp_path / "out", workspace=sender.root), workspace)
+    assert sql_rows(workspace) == sql_rows(sender)
+    target = Inline()
+    assert search_inline(workspace, target=target).search.winners and not target.specs
+
+
+def test_a_deleted_import_stays_away_and_can_be_imported_again(halves, workspace):
+    take(halves[0][1], workspace)
+    found = sql_rows(workspace)
+    deletion(workspace, "tiny").carry_out()
+    collect(workspace, rebuild=True)
+    assert not origins(workspace) and not received.pack_keys(workspace)
+    take(halves[0][1], workspace)
+    collect(workspace, rebuild=True)
+    assert sql_rows(workspace) == found
 
 
 def test_a_shipped_bundle_is_found_by_name(halves, workspace, tmp_path, monkeypatch):
@@ -300,7 +332,7 @@ def test_export_replaces_only_a_bundle(halves, bundle, tmp_path):
 
 
 def test_diverged_and_unfinished_runs_travel_and_udr_waits_for_all_seeds(tmp_path):
-    study = {"methods": {"beta_vae": {"beta": [1, 1e38]}}, "metrics": {"udr": {"num_train": 100}}}
+    study = {"methods": {"beta_vae": {"beta": [1, 1e39]}}, "metrics": {"udr": {"num_train": 100}}}
     a, b = (Workspace.locate(tmp_path / name) for name in "ab")
     run_inline(a, **study, seeds=[0, 1])
     with pytest.raises(Killed), pytest.MonkeyPatch.context() as patch:
