@@ -128,10 +128,11 @@ class Arriving:
             row[:-1]: row[-1] for row in self._db.execute(query.where(score.run_id.in_(run_ids)))
         }
         scored = {key[:2] for key in stored}
-        attached = defaultdict(list)
+        attached: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         for row in matrices.drop_columns("factor_names").to_pylist():
             attached[row["run_id"], row["variant"], row["representation"]].append(row)
-        columns, about = defaultdict(list), {}
+        columns: dict[str, list[Any]] = defaultdict(list)
+        about = {}
         for key, row in final.items():
             if key[:2] not in about:
                 about[key[:2]] = self._about(*key[:2])

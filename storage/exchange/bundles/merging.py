@@ -166,7 +166,7 @@ def _varying(
     values: dict[str, dict[Cell, list[Any]]], strength_names: dict[str, str]
 ) -> set[tuple[str, str, str]]:
     """(dataset, method, key) where a key has several values. Only its own keys name a method."""
-    seen = defaultdict(set)
+    seen: dict[tuple[str, str, str], set[Any]] = defaultdict(set)
     for key, by_cell in values.items():
         for (dataset, method), listed in by_cell.items():
             if key != f"method.{strength_names.get(method)}":

@@ -164,7 +164,7 @@ def open_bundle(path: Path, scratch: Path) -> Iterator[Bundle]:
                     files[name] = held.enter_context(tempfile.TemporaryFile(dir=scratch))
                     shutil.copyfileobj(file, files[name])
                     files[name].seek(0)
-                found = hashlib.file_digest(files[name], "sha256").hexdigest()  # type: ignore[arg-type]
+                found = hashlib.file_digest(files[name], "sha256").hexdigest()  # type: ignore[call-overload]
                 require(found == listed.sha256, f"the checksum of {name} has changed")
             yield Bundle(manifest, files)
     except (Unsound, ValidationError, OSError, *_UNREADABLE) as error:

@@ -115,7 +115,7 @@ def _runs(study: StudyView, members: Sequence[Member], own: str) -> pa.Table:
         for run_id, name, value in study.db.execute(query):
             terms[run_id][name] = value
         query = sa.select(factors.run_id, factors.names).where(factors.run_id.in_(terms))
-        names = dict(study.db.execute(query).all())
+        names: dict[str, list[str]] = dict(study.db.execute(query).all())
         rows = []
         for position, member in chunk:
             row = {**dict(member), **outcomes[member.run_id], "terms": terms[member.run_id]}
