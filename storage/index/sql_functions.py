@@ -21,8 +21,13 @@ class _Numbers:
 
 class _StandardDeviation(_Numbers):
     def finalize(self) -> float | None:
-        is_defined = len(self.values) > 1 and all(map(math.isfinite, self.values))
-        return statistics.stdev(self.values) if is_defined else None
+        values = self.values
+        if len(values) < 2 or not all(map(math.isfinite, values)):
+            return None
+        # statistics.stdev is slow, with its fractions. The shift keeps a constant's 0 exact.
+        shifted = [value - values[0] for value in values]
+        means = [statistics.fmean(shifted)] * len(values)
+        return math.dist(shifted, means) / math.sqrt(len(values) - 1)
 
 
 class _Correlation(_Numbers):
