@@ -57,7 +57,8 @@ def run_differences(ours: Revised, theirs: Revised) -> list[str]:
     pairs = [(one[method], other[method]) for method in one.keys() & other.keys()]
     if one and other and not pairs:  # a method may have settings of its own, so one match will do
         unlike = (set(_differing(a, b)) for a in one.values() for b in other.values())
-        return sorted(min((keys - {"method.version"} for keys in unlike), key=len))
+        fewest: set[str] = min((keys - {"method.version"} for keys in unlike), key=len)
+        return sorted(fewest)
     return sorted({key for pair in pairs for key in _differing(*pair)})
 
 
@@ -114,6 +115,7 @@ def merge(ours: Revised, theirs: Revised) -> Revised:
             run.peer_group = key
 
     claims = {each.name: each for each in (*other.claims, *one.claims)}
+    names = [[each.name for each in side.claims] for side in (one, other)]
     plugins = {(use.kind, use.name): use for use in (*other.plugins, *one.plugins)}
     merged = {
         "description": max(one.description, other.description),
@@ -123,7 +125,7 @@ def merge(ours: Revised, theirs: Revised) -> Revised:
         "settings": _under_headings(values),
         "caveats": _union(one.caveats, other.caveats, repr),
         "declarations": other.declarations | one.declarations,
-        "claims": [claims[n] for n in _union(*([c.name for c in d.claims] for d in (one, other)))],
+        "claims": [claims[n] for n in _union(names[0], names[1])],
         "compare": one.compare or other.compare,
         "stopping": one.stopping or other.stopping,  # intervals stay valid for either's rule
         "plugins": [plugins[key] for key in sorted(plugins)],
