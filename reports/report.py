@@ -102,7 +102,8 @@ def _finished(blocks: Iterable[Block | Drawing]) -> list[Block]:
 
 
 def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
-    runs, stored = study.results.runs, {}
+    runs = study.results.runs
+    stored: dict[str, str] = {}
     for column in ("dataset", "method"):
         stored |= dict(zip(runs[column], runs.get(f"stored_{column}", ()), strict=False))
     return replace(document, studies=names, stored_names=stored, declarations=study.declarations)

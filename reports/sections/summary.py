@@ -162,8 +162,8 @@ def _long_summary(study: Study) -> pd.DataFrame:
 
     kinds = [(kind, name) for kind, table in study.tables.items() for name in sorted(table.values)]
     parts = []
-    for representation, metric in kinds or [(None, None)]:
-        values = study.score(str(metric), str(representation)).set_axis(runs.index)
+    for representation, metric in kinds or [("", "")]:
+        values = study.score(metric, representation).set_axis(runs.index)
         own = undefined[
             (undefined["representation"] == representation) & (undefined["metric"] == metric)
         ]
@@ -173,8 +173,8 @@ def _long_summary(study: Study) -> pd.DataFrame:
         gap = np.where(table.index.isin(own["setting"]), "the score is undefined", absent)
         gap = stored.where(stored.notna(), gap)
         table["reason"] = table["reason"].astype(object).where(table["runs"] > 0, gap)
-        table.insert(0, "representation", representation)
-        table.insert(1, "metric", metric)
+        table.insert(0, "representation", representation or None)
+        table.insert(1, "metric", metric or None)
         parts.append(table)
     table = pd.concat(parts).sort_index(kind="stable")
     columns = (settings.loc[table.index], table, counts.loc[table.index])
