@@ -155,18 +155,20 @@ def stopping_may_affect(study: Study, runs: pd.DataFrame) -> bool:
 
 
 def mean_difference(
-    study: Study, values: ArrayLike, tests: int = 1, set_aside: int = 0
+    study: Study | None, values: ArrayLike, tests: int = 1, set_aside: int = 0
 ) -> Estimate:
     """The mean of one difference per seed. Its interval holds for the way that seeds were added.
 
     It takes Bonferroni's correction for a family of `tests`. `set_aside` counts the seeds of
-    the first wave that made a choice, and so are not among the values.
+    the first wave that made a choice, and so are not among the values. Without a study, the seeds
+    count as fixed.
     """
     plain = over_seeds(values)
     if plain.reason:
         return plain
     values = _finite(values)
-    widths = critical_values(values, study.results.stopping, tests, set_aside)
+    stopping = study.results.stopping if study else None
+    widths = critical_values(values, stopping, tests, set_aside)
     below, above = standard_error(values) * widths
     return Estimate(plain.value, plain.value - float(below), plain.value + float(above))
 
@@ -178,10 +180,10 @@ def critical_value(study: Study, values: ArrayLike) -> float:
 
 def _finite(values: ArrayLike) -> np.ndarray:
     values = np.asarray(values, dtype=float)
-    return values[np.isfinite(values)]
+    return np.asarray(values[np.isfinite(values)])
 
 
-def smallest(samples: Sequence[ArrayLike], study: Study) -> Estimate:
+def smallest(samples: Sequence[ArrayLike], study: Study | None) -> Estimate:
     """The least of several means over seeds, for a claim that all exceed a threshold.
 
     The claim needs every lower limit to pass, so these take no correction. One upper limit can
