@@ -17,6 +17,7 @@ from disbench.cli.options import (
     StudyArgument,
     WorkspaceOption,
 )
+from disbench.storage.workspace.lease import driving
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -128,19 +129,20 @@ def run(
     Ctrl-C stops cleanly, and the same command resumes.
     """
     planned = _plan(study, overrides)
-    place = api.Workspace.locate(workspace)
+    name, place = planned.name, api.Workspace.locate(workspace)
     driver = api.adding_seeds(api.launch(planned, place, api.choose_target(cluster), retry=True))
     size = count(len(planned.runs), "run")
     if stopping := planned.definition.stopping:
         size = f"{len(planned.runs):,} to {stopping.most_runs:,} runs"
-    say(f"{planned.name}: {size}, in {place.root}")
-    outcome = _wait_for(driver, on_cluster=cluster is not None)
-    if outcome.revision != driver.revision:
-        say(f"Another command has stored a new revision of {planned.name}, and takes it from here.")
-        raise typer.Exit(1)
-    say_outcome(driver.jobs_sent, outcome)
-    _say_waves(outcome)
-    print(api.write_study_report(place, planned.name))
+    say(f"{name}: {size}, in {place.root}")
+    with driving(place, name):  # so the study is not deleted while its report is written
+        outcome = _wait_for(driver, on_cluster=cluster is not None)
+        if outcome.revision != driver.revision:
+            say(f"Another command has stored a new revision of {name}, and takes it from here.")
+            raise typer.Exit(1)
+        say_outcome(driver.jobs_sent, outcome)
+        _say_waves(outcome)
+        print(api.write_study_report(place, name))
     if outcome.failures or outcome.cancelled:
         raise typer.Exit(1)
 
@@ -210,15 +212,16 @@ def search(
         address = f"study_name={api.optuna_name(name)!r}, storage={api.optuna_address(place)!r}"
         say(f"In Python: optuna.load_study({address})")
         outcome = _wait_for(driver, on_cluster=cluster is not None)
-    summary = outcome.search
-    assert summary
-    say(f"{trials_line(summary)}.")
-    say_outcome(driver.jobs_sent, outcome)
-    if not (summary.winners or summary.gave_up or outcome.cancelled):
-        say(f"No trial is complete, so there is no winner. The last: {summary.trials[-1].reason}")
-    for line in [] if outcome.cancelled else api.describe_winners(planned, place):
-        print(line, flush=True)
-    print(api.write_study_report(place, name))
+        summary = outcome.search
+        assert summary
+        say(f"{trials_line(summary)}.")
+        say_outcome(driver.jobs_sent, outcome)
+        if not (summary.winners or summary.gave_up or outcome.cancelled):
+            last = summary.trials[-1].reason
+            say(f"No trial is complete, so there is no winner. The last: {last}")
+        for line in [] if outcome.cancelled else api.describe_winners(planned, place):
+            print(line, flush=True)
+        print(api.write_study_report(place, name))
     if outcome.failures or outcome.cancelled or not summary.winners:
         raise typer.Exit(1)
 

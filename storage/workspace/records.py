@@ -58,6 +58,7 @@ class Revision(Record):
 class ImportedMember(Member):
     # (variant, representation, value, reason) of the scores that this import adds or replaces
     scores: list[tuple[str, str, float | None, str | None]]
+    origin: str | None = None  # if this import adds the run from a bundle
 
 
 class Import(Record):

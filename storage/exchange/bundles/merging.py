@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 from disbench.storage.index.study_view import final_metrics
 from disbench.storage.workspace.definition import Definition, Member
 from disbench.storage.workspace.files import digest
+from disbench.storage.workspace.headings import HEADINGS, Cell, under_headings
 from disbench.storage.workspace.results import is_encoder_run, run_id_of
 
 T = TypeVar("T")
-Cell = tuple[str, str]  # a dataset and a method
-_HEADINGS = ("all runs", "{0}", "{1}", "{1} on {0}")  # of Definition.settings, the widest first
 _OF_THE_METHOD = ("method.", "encoder.")
 
 
@@ -117,12 +116,13 @@ def merge(ours: Revised, theirs: Revised) -> Revised:
     claims = {each.name: each for each in (*other.claims, *one.claims)}
     names = [[each.name for each in side.claims] for side in (one, other)]
     plugins = {(use.kind, use.name): use for use in (*other.plugins, *one.plugins)}
+    encoded = {(r.dataset, r.method) for r in members.values() if is_encoder_run(r.settings)}
     merged = {
         "description": max(one.description, other.description),
         "axes": axes,
         "strength_names": strength_names,
         "citations": other.citations | one.citations,
-        "settings": _under_headings(values),
+        "settings": under_headings(dict(sorted(values.items())), encoded),
         "caveats": _union(one.caveats, other.caveats, repr),
         "declarations": other.declarations | one.declarations,
         "claims": [claims[n] for n in _union(names[0], names[1])],
@@ -158,7 +158,7 @@ def _values_by_cell(study: Revised) -> dict[str, dict[Cell, list[Any]]]:
         for key, value in (run.axes | {strength: run.strength}).items():
             used[run.dataset, run.method][key].add(value)
     for cell, own in used.items():
-        for heading in _HEADINGS:
+        for heading in HEADINGS:
             for key, listed in study.definition.settings.get(heading.format(*cell), {}).items():
                 found[key][cell] = [each for each in listed if key not in own or each in own[key]]
     return found
@@ -175,19 +175,3 @@ def _varying(
                 owner = method if key.startswith(_OF_THE_METHOD) else ""
                 seen[dataset, owner, key].update(map(_value_order, listed))
     return {place for place, distinct in seen.items() if len(distinct) > 1}
-
-
-def _under_headings(values: dict[str, dict[Cell, list[Any]]]) -> dict[str, dict[str, list[Any]]]:
-    """Each key's values, under the widest heading that is true of them."""
-    cells = sorted({cell for by_cell in values.values() for cell in by_cell})
-    listed: dict[str, dict[str, list[Any]]] = defaultdict(dict)
-    for key, by_cell in sorted(values.items()):
-        narrowest = 2 if key.startswith(_OF_THE_METHOD) else int(key.startswith("dataset."))
-        for heading in _HEADINGS[narrowest:]:
-            found = {heading.format(*cell): by_cell.get(cell) for cell in cells}
-            if all(found[heading.format(*cell)] == by_cell.get(cell) for cell in cells):
-                break
-        for name, own in found.items():
-            if own:
-                listed[name][key] = own
-    return dict(listed)
