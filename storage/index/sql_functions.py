@@ -5,6 +5,7 @@ import sqlite3
 import statistics
 from array import array
 from contextlib import suppress
+from typing import Any
 
 
 class _Numbers:
@@ -56,7 +57,7 @@ class _Quantile(_Numbers):
 
 
 # Name → the number of its arguments, and how SQLite computes it.
-_AGGREGATES = {
+_AGGREGATES: dict[str, tuple[int, Any]] = {
     "stddev": (1, _StandardDeviation),
     "stddev_samp": (1, _StandardDeviation),
     "corr": (2, _Correlation),
