@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
 from disbench.storage.index import schema as t
 from disbench.storage.index.ingest import chunks
-from disbench.storage.index.study_view import StudyView, study_names
+from disbench.storage.index.study_view import IN_INDEX, StudyView, study_names
 from disbench.storage.workspace.files import size_of
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.received import pack_folder, pack_keys, pack_runs
@@ -27,8 +28,7 @@ class DiskUse:
 def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
     member, head, run = t.study_runs.c, t.study_heads.c, t.runs.c
     ours = sa.select(member.run_id).where(member.study == study.name)
-    # With a join, SQLite would read each run's whole row instead of the index.
-    is_current = ours.where(member.revision == study.revision, member.run_id == run.run_id).exists()
+    latest = ours.where(member.revision == study.revision)
     is_shared = sa.exists().where(
         member.run_id == run.run_id,
         member.study == head.study,
@@ -36,19 +36,19 @@ def disk_use(workspace: Workspace, study: StudyView) -> DiskUse:
         head.study != study.name,
     )
 
-    def size(*conditions: sa.ColumnElement[bool]) -> int:
-        return int(study.db.scalar(sa.select(sa.func.sum(run.bytes)).where(*conditions)) or 0)
+    def size(run_ids: Any, *conditions: sa.ColumnElement[bool]) -> int:
+        total = sa.select(sa.func.sum(run.bytes)).where(run.run_id.in_(run_ids), IN_INDEX)
+        return int(study.db.scalar(total.where(*conditions)) or 0)
 
     def own(run_ids: Iterable[str]) -> Iterator[str]:
         for chunk in chunks(sorted(run_ids)):  # given the study, SQLite would scan all its runs
             pairs = sa.select(member.run_id, member.study).where(member.run_id.in_(chunk))
             yield from {run_id for run_id, name in study.db.execute(pairs) if name == study.name}
 
-    current = size(is_current)
-    shared = size(is_current, is_shared) if len(study_names(study.db)) > 1 else 0
+    current = size(latest)
+    shared = size(latest, is_shared) if len(study_names(study.db)) > 1 else 0
     earlier = ours.where(member.revision < study.revision)
-    left = earlier.except_(ours.where(member.revision == study.revision))
-    orphans = size(run.run_id.in_(left), ~is_shared) if study.revision > 1 else 0
+    orphans = size(earlier.except_(latest), ~is_shared) if study.revision > 1 else 0
     checkpoints = sum(map(size_of, training_files(workspace, own(training_ids(workspace)))))
     packs = [
         pack_folder(workspace, k) for k in pack_keys(workspace) if any(own(pack_runs(workspace, k)))

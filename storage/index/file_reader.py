@@ -20,6 +20,7 @@ from disbench.storage.index import removal, score_rows, wide
 from disbench.storage.index import schema as t
 from disbench.storage.index.bulk import by_key, insert_rows
 from disbench.storage.index.ingest import add_attempts, add_results, chunks, ingest, publishers
+from disbench.storage.index.last_listing import LastListing
 from disbench.storage.workspace import records
 from disbench.storage.workspace.files import FORMAT_VERSION, visible_names
 from disbench.storage.workspace.folder import Workspace
@@ -67,20 +68,23 @@ class FileReader:
 
     def read_new_files(self) -> bool:
         """Whether there were any. Repeating it changes nothing."""
+        listing = LastListing(self.workspace, self.db, len(self._list_decisions()))
+        if listing.still_holds():
+            return False
         # Listed in the reverse of the order of writing, so whatever a file refers to is seen too.
-        work = set(visible_names(self._work))
-        published = published_ids(self.workspace)
-        decisions = set(filter(records.is_record, visible_names(self._decisions)))
-        self._last_decision = int(max(decisions, default="0").partition("-")[0])
-
+        work, published = set(visible_names(self._work)), published_ids(self.workspace)
         seen, before = self._names(t.collected_records.c.name), self.collected
+        decisions = sorted(self._list_decisions() - seen)
+        new = sorted(filter(records.is_record, work - seen))
         with by_key(self.db), _fewer_garbage_collections():
-            for name in sorted(decisions - seen):
+            for name in decisions:
                 self._read_decision(name)
-            self._read_results(sorted(published - self._names(t.runs.c.run_id, FINISHED)))
-            new = sorted(filter(records.is_record, work - seen))
+            published -= self._names(t.runs.c.run_id, FINISHED)
+            self._read_results(sorted(published))
             self._read_scores([name for name in new if _SCORES in name])
             self._read_other_work([name for name in new if _SCORES not in name])
+        if not (decisions or published or new):
+            listing.found_nothing()
         if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
             # Else it plans the next queries for the small tables that it last saw.
             self.db.exec_driver_sql(f"ANALYZE {', '.join(t.metadata.tables)}")
@@ -95,6 +99,11 @@ class FileReader:
                 same = [r for r in found if r and r.attempt_id == known[r.run.run_id]]
                 add_results(self.db, self._summarised(same))
                 wide.renew(self.db, chunk)
+
+    def _list_decisions(self) -> set[str]:
+        names = set(filter(records.is_record, visible_names(self._decisions)))
+        self._last_decision = int(max(names, default="0").partition("-")[0])
+        return names
 
     def _names(self, column: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> set[str]:
         """A column of file names. Fetched as one text, which is several times faster."""

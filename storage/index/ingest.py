@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -191,6 +191,7 @@ def _add_revision(
         (*key.values(), position, json.dumps(run.axes), *values(run))
         for position, run in enumerate(record.rows)
     ]
+    members.sort(key=itemgetter(4))  # a database inserts fastest in the order of the key
     insert_rows(db, t.study_runs, (*key, "position", "axes", *plain), members)
     _add_wishes(db, key, record.definition, record.rows)
 

@@ -12,7 +12,6 @@ def refresh_scored(db: Connection) -> None:
     """Notes the runs that now have all of their study's scores, so that no one looks again."""
     head, member, chosen = t.study_heads.c, t.study_runs.c, t.study_metrics.c
     key = (member.study, member.revision, member.run_id)
-    latest = (member.study == head.study) & (member.revision == head.revision)
     is_done = sa.exists().where(t.runs.c.run_id == member.run_id, t.runs.c.status == "done")
     lacks_one = sa.exists().where(
         chosen.study == member.study, chosen.revision == member.revision, ~HAS_SCORE
@@ -28,9 +27,12 @@ def refresh_scored(db: Connection) -> None:
     )
     # A CASE, so that both databases ask the cheap questions first.
     is_new = sa.case((IS_SCORED, False), (is_done, ~lacks_one & ~lacks_early), else_=False)
-    # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table once for each run.
-    new = db.execute(sa.select(*key).where(latest, is_new)).all()
-    insert_rows(db, t.scored_runs, [column.name for column in key], list(map(tuple, new)))
+    # Study by study: with a join, SQLite would ask all this of the earlier revisions too.
+    for study, revision in db.execute(sa.select(head.study, head.revision)).all():
+        new = sa.select(*key).where(member.study == study, member.revision == revision, is_new)
+        # Fetched first: in INSERT … SELECT, PostgreSQL may scan the growing table for each run.
+        rows = list(map(tuple, db.execute(new)))
+        insert_rows(db, t.scored_runs, [column.name for column in key], rows)
 
 
 def refresh_statuses(db: Connection) -> None:
@@ -62,4 +64,6 @@ def refresh_statuses(db: Connection) -> None:
         else_="planned",
     )
     unfinished = run.attempt_id.is_(None) & (run.status != "done")  # imported runs have no attempt
-    db.execute(t.runs.update().where(unfinished, run.status != status).values(status=status))
+    # The inner query reads only the index runs_progress.
+    listed = run.run_id.in_(sa.select(run.run_id).where(unfinished).correlate(None))
+    db.execute(t.runs.update().where(listed, run.status != status).values(status=status))

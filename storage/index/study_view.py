@@ -17,6 +17,8 @@ Query = sa.Select[*tuple[Any, ...]]
 Row = sa.Row[*tuple[Any, ...]]
 WAITING = ("planned", "queued", "running")
 _RUN = t.runs.c.run_id
+# Always true. It makes SQLite read the index runs_progress, instead of each run's whole row.
+IN_INDEX = t.runs.c.status > ""
 # For queries made with `with_metrics`: MetricVariant.for_group, in SQL.
 VARIANT = sa.case(
     (t.study_metrics.c.needs_peers, t.study_metrics.c.variant + "-" + t.study_runs.c.peer_group),
@@ -131,9 +133,8 @@ class StudyView:
         return list(self.db.scalars(self.select(t.runs.c.run_id)))
 
     def counts(self) -> dict[str, int]:
-        # With a join, SQLite would read each run's whole row instead of the index.
-        ours = sa.exists().where(self._is_member(), t.study_runs.c.run_id == t.runs.c.run_id)
-        query = sa.select(t.runs.c.status, sa.func.count()).where(ours).group_by(t.runs.c.status)
+        query = self.select(t.runs.c.status, sa.func.count()).where(IN_INDEX)
+        query = query.group_by(t.runs.c.status)
         return dict.fromkeys(t.STATUSES, 0) | dict(self.db.execute(query).all())
 
     def held_back(self) -> sa.ColumnElement[bool]:
@@ -220,7 +221,7 @@ class StudyView:
         return list(self.db.execute(sa.union(*queries)))
 
     def held_by(self, job_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-        """Whether a job held one of this study's runs. Nested, so that its first run settles it."""
+        """Whether a job held one of this study's runs."""
         held = t.job_runs.c
-        ours = sa.exists().where(self._is_member(), t.study_runs.c.run_id == held.run_id)
-        return sa.exists().where(held.job_id == job_id, ours)
+        ours = sa.select(held.job_id).where(self._is_member(), t.study_runs.c.run_id == held.run_id)
+        return job_id.in_(ours.correlate(None))
