@@ -1,6 +1,7 @@
 """How large the runs of a test are, and how that departs from the paper's experiment."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import pandas as pd
 
@@ -17,18 +18,22 @@ def data_of(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
     Imported results and older revisions declare no dataset. Their names and resolutions stand in,
     and what is still unknown is NaN.
     """
+    return _data(study).loc[runs.index]
+
+
+@lru_cache(maxsize=1)  # every need of every test asks
+def _data(study: Study) -> pd.DataFrame:
     declared = study.declarations.datasets
-    fingerprints = study.setting("dataset.fingerprint", "")[runs.index]
+    fingerprints = study.setting("dataset.fingerprint", "")
     sources = fingerprints.map({key: each.source for key, each in declared.items()})
     sides = fingerprints.map({key: max(each.shape[1:]) for key, each in declared.items()})
-    resolutions = pd.to_numeric(study.setting("dataset.resolution")[runs.index], errors="coerce")
+    resolutions = pd.to_numeric(study.setting("dataset.resolution"), errors="coerce")
+    images = fingerprints.map({key: each.images for key, each in declared.items()})
     return pd.DataFrame(
         {
-            "source": sources.where(sources.notna(), runs["dataset"]),
+            "source": sources.where(sources.notna(), study.runs["dataset"]),
             "pixels": sides.astype(float).fillna(resolutions.astype(float)),
-            "images": fingerprints.map({k: each.images for k, each in declared.items()}).astype(
-                float
-            ),
+            "images": images.astype(float),
         }
     )
 

@@ -6,9 +6,10 @@ seed, that setting scores at least as well as a setting drawn at random. All tri
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,7 @@ def varied_axes(study: Study) -> list[str]:
     return [axis for axis in study.axes if (by_dataset[axis].nunique() > 1).any()]
 
 
+@lru_cache(maxsize=1)
 def setting_numbers(study: Study) -> pd.Series:
     """Every run's setting (method, strength and varied axes) as an integer from 0."""
     return study.runs.groupby(["method", "strength", *varied_axes(study)], dropna=False).ngroup()
@@ -77,10 +79,8 @@ def score_grid(study: Study, metrics: Sequence[str]) -> np.ndarray:
     grid = np.full((len(datasets), len(metrics), settings, seeds), np.nan)
     for number, metric in enumerate(metrics):
         values = (study.sign(metric) * study.score(metric)).loc[runs.index]
-        for _, own in values.groupby(runs["dataset"]):
-            if ranks_nothing(own):
-                values = values.mask(values.index.isin(own.index))
-        grid[dataset, number, setting, seed] = values
+        is_constant = values.groupby(dataset).transform(ranks_nothing).astype(bool)
+        grid[dataset, number, setting, seed] = values.mask(is_constant)
     return grid
 
 
@@ -92,21 +92,33 @@ def transfers(grid: np.ndarray, pairs: Collection[set[int]] = ()) -> dict[str, T
     """
     datasets, _, _, seeds = grid.shape
     has_setting = ~np.isnan(grid).all(axis=(1, 3))
-    tallies = {kind: np.zeros((3, seeds, seeds)) for kind in ("seed", "dataset", "dataset_metric")}
-    for source, target in product(range(datasets), repeat=2):
-        shared = has_setting[source] & has_setting[target]
-        if shared.sum() < 2 or (pairs and source != target and {source, target} not in pairs):
-            continue
-        winners = _winners(grid[source][:, shared])
-        outcomes = _outcomes(grid[target][:, shared])
-        # [quantity, selection seed, evaluation seed], summed over metrics and settings
-        same = winners.reshape(-1, seeds).T @ outcomes.reshape(3, -1, seeds)
-        if source == target:
-            tallies["seed"] += same
-            continue
-        tallies["dataset"] += same
-        for metric, own in enumerate(winners):
-            tallies["dataset_metric"] += own.T @ np.delete(outcomes, metric, axis=1).sum(axis=1)
+
+    @cache
+    def outcomes(target: int, shared: tuple[int, ...]) -> np.ndarray:
+        return _outcomes(grid[target].take(shared, axis=1))
+
+    def tally_of(winners: np.ndarray, results: np.ndarray) -> np.ndarray:
+        """[quantity, selection seed, evaluation seed], summed over metrics and settings."""
+        return np.asarray(winners.reshape(-1, seeds).T @ results.reshape(3, -1, seeds))
+
+    tallies = {kind: np.zeros((3, seeds, seeds)) for kind in KINDS}
+    for source in range(datasets):
+        targets = defaultdict(list)  # by the settings that they share with the source
+        for target in range(datasets):
+            if source == target or not pairs or {source, target} in pairs:
+                both = has_setting[source] & has_setting[target]
+                targets[tuple(np.flatnonzero(both))].append(target)
+        for shared, alike in targets.items():
+            if len(shared) < 2:
+                continue
+            winners = _winners(grid[source].take(shared, axis=1))
+            if source in alike:
+                tallies["seed"] += tally_of(winners, outcomes(source, shared))
+            if others := [outcomes(target, shared) for target in alike if target != source]:
+                summed = np.sum(others, axis=0)
+                tallies["dataset"] += tally_of(winners, summed)
+                other_metrics = summed.sum(axis=1, keepdims=True) - summed
+                tallies["dataset_metric"] += tally_of(winners, other_metrics)
     for tally in tallies.values():
         tally *= 1 - np.eye(seeds)  # a seed never evaluates its own selection
     return {kind: _summarise(tally) for kind, tally in tallies.items() if tally[2].any()}
@@ -138,8 +150,8 @@ def _summarise(tally: np.ndarray) -> Transfer:
     used = np.flatnonzero(tally[2].any(axis=0) | tally[2].any(axis=1))
 
     def rates(omitted: np.ndarray) -> np.ndarray:
-        kept = used[~np.isin(used, omitted)]
-        sums = tally[:, kept][:, :, kept].sum(axis=(1, 2))
+        kept = ~np.isin(np.arange(tally.shape[1]), omitted)
+        sums = np.einsum("qst,t->qs", tally, kept.astype(float))[:, kept].sum(axis=1)
         return np.asarray(sums[:2] / sums[2]) if sums[2] else np.full(2, np.nan)
 
     probability, baseline = jackknife.leave_out(rates, used).T
@@ -153,11 +165,12 @@ def _summarise(tally: np.ndarray) -> Transfer:
 def blocks(study: Study) -> Iterator[Block]:
     if not study.metrics or setting_numbers(study).nunique() < 2:
         return
-    own = [name for name in study.metrics if not np.isnan(score_grid(study, [name])).all()]
+    grid = score_grid(study, study.metrics)
+    own = [name for at, name in enumerate(study.metrics) if not np.isnan(grid[:, at]).all()]
     # Variants of one metric would pass for a change of metric, so the paper's six come first.
     papers = [name for name in own if name in published.METRICS]
     metrics = papers or own
-    found = transfers(score_grid(study, metrics)) if metrics else {}
+    found = transfers(grid[:, np.isin(study.metrics, metrics)]) if metrics else {}
     if not found:
         yield Note(f"Not shown: measuring transfer needs {NEEDS['seed']}, and scores that vary.")
         return
