@@ -5,10 +5,12 @@ import warnings
 
 import pandas as pd
 
+from disbench.interrupts import interruptible
 from disbench.storage.index.sql import run_query
 from disbench.storage.workspace.folder import Workspace
 
 
+@interruptible
 def query(sql: str, workspace: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     """The answer to one read-only SELECT. `workspace` defaults as on the command line."""
     answer = run_query(Workspace.locate(workspace), sql)

@@ -22,9 +22,9 @@ from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.workspace.folder import Workspace
 
 if TYPE_CHECKING:
-    from disbench.storage.index import postgres_quantiles
+    from disbench.storage.index import postgres_functions
 else:  # most queries need no SQL parser
-    postgres_quantiles = lazy_import("disbench.storage.index.postgres_quantiles")
+    postgres_functions = lazy_import("disbench.storage.index.postgres_functions")
 
 _psycopg_numeric = lazy_import("psycopg.types.numeric")
 _psycopg_string = lazy_import("psycopg.types.string")
@@ -82,7 +82,11 @@ def _advice(db: Connection, query: str, cause: str) -> str:
         return "It holds no-break spaces, as text from a web page may. Type ordinary ones."
     if re.search("[‘’“”]", cause):
         return "It holds curly quotation marks. Type straight ones."
-    if re.search(r"aggregate's|percentile|window function|function (median|quantile|corr)", cause):
+    if "disk is full" in cause:
+        return "Sorting needs room in the temporary folder. Set TMPDIR to one that has it."
+    if re.search(
+        r"aggregate's|percentile|window function|function (median|quantile|corr|stddev)", cause
+    ):
         return USAGE
     if not (unknown := _UNKNOWN_COLUMN.fullmatch(cause)):
         return f"Give one read-only SELECT. {_LISTING}"
@@ -95,8 +99,8 @@ def _advice(db: Connection, query: str, cause: str) -> str:
 
 
 def _on_postgres(connection: Any, query: str) -> Iterator[Answer]:
-    if re.search("median|quantile", query, re.IGNORECASE):
-        query = postgres_quantiles.with_percentiles(query)
+    if re.search("median|quantile|corr|stddev|round", query, re.IGNORECASE):
+        query = postgres_functions.rewritten(query)
     # A named cursor takes exactly one query, so nothing can end the read-only transaction.
     with connection.transaction(), connection.cursor(name="answer") as cursor:
         connection.execute("SET LOCAL cursor_tuple_fraction = 1")  # plan for all of the rows
