@@ -6,6 +6,7 @@ python tools/simulate_stopping.py [--studies 20000] [--min 5] [--max 50]
 import argparse
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,21 @@ SHAPES: dict[str, Draw] = {
     "lognormal, σ = 1": partial(lognormal, 1.0),
     **{f"two peaks, {p:.0%} in one": partial(two_peaks, p) for p in (0.5, 0.3, 0.2, 0.1)},
 }
+
+
+def standardised(shape: Any, random: np.random.Generator, size: tuple[int, int]) -> Floats:
+    return np.asarray((shape.rvs(size=size, random_state=random) - shape.mean()) / shape.std())
+
+
+# These had no part in the choice of the allowance for skew. Keep it so.
+HELD_OUT: dict[str, Draw] = {
+    "gamma, shape 0.5": partial(standardised, stats.gamma(0.5)),
+    "lognormal, σ = 0.5": partial(lognormal, 0.5),
+    "Student, 3 degrees": partial(standardised, stats.t(3)),
+    "near a ceiling: beta(8, 1)": partial(standardised, stats.beta(8, 1)),
+    "near both ends: beta(0.2, 0.6)": partial(standardised, stats.beta(0.2, 0.6)),
+    "counts: Poisson, mean 0.5": partial(standardised, stats.poisson(0.5)),
+}
 # What the other method's scores are like. The less they vary, the more skew the difference keeps.
 RIVALS = ("alike", "normal", "constant")
 
@@ -43,10 +59,11 @@ RIVALS = ("alike", "normal", "constant")
 def differences(shape: str, rival: str, studies: int, seeds: int) -> Floats:
     """[studies, seeds] paired differences between two methods of equal mean."""
     random, size = np.random.default_rng(0), (studies, seeds)
-    ours = SHAPES[shape](random, size)
+    draws = SHAPES | HELD_OUT
+    ours = draws[shape](random, size)
     if rival == "constant":
         return ours
-    return np.asarray((ours - SHAPES[shape if rival == "alike" else rival](random, size)) / 2**0.5)
+    return np.asarray((ours - draws[shape if rival == "alike" else rival](random, size)) / 2**0.5)
 
 
 def decisions(values: Floats, stopping: Stopping | None) -> Floats:
@@ -89,11 +106,13 @@ def main() -> None:
     rule, studies = Stopping(min=options.min, max=options.max), options.studies
 
     errors, savings = [], []
-    for shape in SHAPES:
+    for shape in SHAPES | HELD_OUT:
         cases = [differences(shape, rival, studies, rule.max) for rival in RIVALS]
         wrong = [follow_rule(values, rule)[0] for values in cases]
         wrong += [decisions(cases[-1][:, :seeds], None) for seeds in (rule.min, rule.max)]
         errors.append([shape, *(f"{np.mean(each != 0):.1%}" for each in wrong)])
+        if shape in HELD_OUT:
+            continue
         fixed = fixed_seeds_of_equal_power(cases[0], rule)
         used = [follow_rule(cases[0] + effect, rule)[1].mean() for effect in EFFECTS]
         savings.append([shape, str(fixed), *(f"{n:.0f} ({1 - n / fixed:.0%})" for n in used)])

@@ -11,7 +11,7 @@ from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.papers import PAPERS
 from disbench.reports.papers.judging import Judged, judge
 from disbench.reports.statistics.intervals import Estimate
-from disbench.reports.statistics.verdicts import Finding
+from disbench.reports.statistics.verdicts import Finding, counted
 from disbench.reports.study import Study
 
 TITLE = "The papers' claims"
@@ -21,10 +21,11 @@ _UNFINISHED = ("planned", "queued", "running", "failed", "cancelled")
 _RULES = (
     "These verdicts hold for this study's data, networks, training length and seeds, which need "
     "not be the paper's. Each claim states what a fair test needs, and a test that lacks it does "
-    "not count. A claim is supported if every fair test supports it, and contradicted if more than "
-    "half of them contradict it. Otherwise it is inconclusive, which does not mean that it is "
-    "false. A claim of no effect is supported only if the whole interval lies inside the claim's "
-    "margin. The margins were stored with the study."
+    "not count. If only its outcome called for that need, it counts as open. A claim is supported "
+    "if every test that counts supports it, and contradicted if more than half of them contradict "
+    "it. Otherwise it is inconclusive, which does not mean that it is false. A claim of no effect "
+    "is supported only if the whole interval lies inside the claim's margin. The margins were "
+    "stored with the study."
 )
 _STOPPING = (
     "Seeds were added until the claims that are differences of means were decided. The intervals "
@@ -68,7 +69,7 @@ def blocks(study: Study) -> Iterator[Block]:
 
 def _verdict_tables(numbered: Numbered, heading: str) -> Iterator[Table]:
     captions = {
-        "claim_verdicts": "The claims and their verdicts. The last column counts the fair tests "
+        "claim_verdicts": "The claims and their verdicts. The last column counts the tests "
         "that support a claim, that contradict it, and that do neither.",
         "training_checks": "Checks of training. These can hardly fail, since a term falls when its "
         "own weight rises. So they show that training worked, and support no claim.",
@@ -110,7 +111,7 @@ def _sentence(text: str) -> str:
 
 
 def _tally(judged: Judged) -> str:
-    verdicts = [finding.verdict for finding in judged.findings]
+    verdicts = counted(judged.findings)
     return " / ".join(str(verdicts.count(v)) for v in ("supported", "contradicted", "inconclusive"))
 
 

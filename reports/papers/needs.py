@@ -1,6 +1,7 @@
 """What the tests of several papers need: training that did what it should."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import pandas as pd
 
@@ -27,7 +28,31 @@ def _failed_training(study: Study, runs: pd.DataFrame) -> str | None:
     return None
 
 
+def _survivors(study: Study, runs: pd.DataFrame) -> str | None:
+    """Diverged runs have no score, so the rest would speak for a setting that often fails."""
+    diverged = runs["status"] == "diverged"
+    if not diverged.any():
+        return None
+    settings = [runs[key] for key in ("dataset", "method", "strength", *study.axes)]
+    shares = diverged.groupby(settings, dropna=False).transform("mean")
+    if shares.max() <= MAX_FAILED:
+        return None
+    worst = study.describe(runs.loc[shares.idxmax()], study.varying_axes(runs))
+    return f"{shares.max():.0%} of one setting's runs diverged ({worst})"
+
+
 NO_COLLAPSE = Need("at most a fifth of the runs collapsed or diverged", _failed_training)
+FEW_DIVERGED = Need("at most a fifth of any setting's runs diverged", _survivors)
+
+
+def on_each_side(need: Need, sides: Callable[[Study], pd.Series]) -> Need:
+    """One side of a comparison can fail, and still be a small share of all its runs."""
+
+    def unmet(study: Study, runs: pd.DataFrame) -> str | None:
+        reasons = (need.unmet(study, own) for _, own in runs.groupby(sides(study)[runs.index]))
+        return next(filter(None, reasons), None)
+
+    return replace(need, text=f"on each side of the comparison, {need.text}", unmet=unmet)
 
 
 def penalty_falls(

@@ -22,6 +22,7 @@ class Need:
     # Given the rows of `Study.runs` that a test rests on, it says what is wrong, if anything is.
     unmet: Callable[[Study, pd.DataFrame], str | None]
     guards: Collection[Verdict] = ()  # the verdicts that it is needed for, if not for all
+    is_exception: bool = False  # the paper itself allows for the guarded verdict here
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,12 @@ class ClaimTest:
         for finding in self.judge(study, claim):
             runs = runs_of(study, finding)
             needs = [each for each in self.needs if finding.verdict in (each.guards or _VERDICTS)]
-            reasons = [finding.unmet, *(need.unmet(study, runs) for need in needs)]
-            unmet = "; ".join(filter(None, reasons))
-            yield finding.not_tested(unmet) if unmet else finding
+            unmet = [(need, reason) for need in needs if (reason := need.unmet(study, runs))]
+            reasons = "; ".join(filter(None, [finding.unmet, *(reason for _, reason in unmet)]))
+            is_withheld = (finding.is_withheld or not finding.unmet) and all(
+                need.guards and not need.is_exception for need, _ in unmet
+            )
+            yield finding.not_tested(reasons, is_withheld=is_withheld) if reasons else finding
 
 
 def runs_of(study: Study, finding: Finding) -> pd.DataFrame:

@@ -26,10 +26,11 @@ class Finding:
     # The ids of the runs that it rests on, controls included. None stands for all on its dataset.
     runs: pd.Index | None = field(default=None, compare=False)
     unmet: str = ""  # why the test is not fair
+    is_withheld: bool = False  # another outcome would have counted, so this one counts as open
 
-    def not_tested(self, reason: str) -> "Finding":
+    def not_tested(self, reason: str, *, is_withheld: bool = False) -> "Finding":
         """The estimate stays, since it is still what was measured."""
-        return replace(self, verdict="not tested", unmet=reason)
+        return replace(self, verdict="not tested", unmet=reason, is_withheld=is_withheld)
 
 
 # Yields nothing if the study lacks the methods, axes or scores that the claim is about.
@@ -54,9 +55,19 @@ def within(estimate: Estimate, margin: float) -> Verdict:
     return "contradicted" if estimate.low > margin or estimate.high < -margin else "inconclusive"
 
 
+def counted(findings: Sequence[Finding]) -> list[Verdict]:
+    """Those of the fair tests, if there are any, and an open one for each that was withheld.
+
+    Dropping a test for its outcome would leave the claim to the tests that came out the other way.
+    """
+    fair: list[Verdict] = [each.verdict for each in findings if each.verdict != "not tested"]
+    withheld: list[Verdict] = ["inconclusive" for each in findings if each.is_withheld]
+    return fair + withheld if fair else []
+
+
 def overall(findings: Sequence[Finding]) -> Verdict:
     """Support takes every fair test. Contradiction takes over half, so chance seldom does."""
-    verdicts = [finding.verdict for finding in findings if finding.verdict != "not tested"]
+    verdicts = counted(findings)
     if not verdicts:
         return "not tested"
     if set(verdicts) == {"supported"}:

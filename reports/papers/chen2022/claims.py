@@ -8,6 +8,7 @@ import pandas as pd
 from disbench.reports.labels import strength_text
 from disbench.reports.papers.chen2022 import groupings, needs, v_shape
 from disbench.reports.papers.chen2022.groupings import CONTEST, GROUPED
+from disbench.reports.papers.needs import FEW_DIVERGED
 from disbench.reports.papers.paper import ClaimTest
 from disbench.reports.statistics.contrasts import (
     Part,
@@ -149,7 +150,7 @@ def _mig_beats_baselines(study: Study, claim: Claim) -> Iterator[Finding]:
 
 _ALWAYS = (needs.FULL_SIZE, needs.TRAINED)
 _OF_WINNERS = (*_ALWAYS, needs.WATCHED, needs.SETTLED)
-_OF_MIG = (*_ALWAYS, needs.SPREAD_OVER_GROUPS, needs.WIDE_ENOUGH)
+_OF_MIG = (*_ALWAYS, FEW_DIVERGED, needs.HAS_FACTORS, needs.SPREAD_OVER_GROUPS, needs.WIDE_ENOUGH)
 
 JUDGES = {
     "best_grouping_is_v_shaped": ClaimTest(
@@ -164,7 +165,7 @@ JUDGES = {
     ),
     "grouping_beats_tc_vae": ClaimTest(
         _beats_tc_vae,
-        (*_ALWAYS, needs.SETTLED, needs.WATCHED_TO_CONTRADICT, needs.NOT_EXCEPTED),
+        (*_ALWAYS, FEW_DIVERGED, needs.SETTLED, needs.WATCHED_TO_CONTRADICT, needs.NOT_EXCEPTED),
         is_difference=True,
     ),
     "best_grouping_rises_with_strength": ClaimTest(

@@ -88,6 +88,12 @@ def _excepted(study: Study, runs: pd.DataFrame) -> str | None:
     return None
 
 
+def _no_true_factors(study: Study, runs: pd.DataFrame) -> str | None:
+    if data_of(study, runs)["source"].isin(["mnist", "celeba"]).any():
+        return "the paper measures no MIG on this data, whose labels are not its true factors"
+    return None
+
+
 def _papers_width(study: Study, runs: pd.DataFrame) -> int:
     is_mlp = (study.setting("model.architecture", "")[runs.index] == "mlp").any()
     return MLP_WIDTH if is_mlp else CONVOLUTIONAL_WIDTH
@@ -167,7 +173,10 @@ PENALTY_FELL = needs.penalty_falls(TC_PARTS[0], "the TC between groups", [GROUPE
 SETTLED = Need("the best grouping was not still moving in the second half of training", _unsettled)
 WATCHED = Need(f"the ELBO was scored along training, or that took {STEPS:,} steps", _unwatched)
 WATCHED_TO_CONTRADICT = replace(WATCHED, text=f"to contradict it, {WATCHED.text}", guards=_AGAINST)
-NOT_EXCEPTED = Need("to contradict it, the data is not dSprites or its like", _excepted, _AGAINST)
+NOT_EXCEPTED = Need(
+    "to contradict it, the data is not dSprites or its like", _excepted, _AGAINST, is_exception=True
+)
+HAS_FACTORS = Need("the data is not MNIST or CelebA", _no_true_factors)
 WIDE_ENOUGH = Need("to contradict it, the widths reach the paper's", _too_narrow, _AGAINST)
 BOTH_ARMS_IN_RANGE = Need(
     "to contradict it, the widths leave no room for the missing arm", _arm_out_of_range, _AGAINST

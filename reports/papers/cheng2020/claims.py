@@ -14,7 +14,7 @@ from disbench.reports.papers.cheng2020.disintegration import SPLIT
 from disbench.reports.papers.cheng2020.latent_structure import PAPERS_METHODS
 from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
 from disbench.reports.papers.discriminators import NOT_BEATEN, TC_FALLS
-from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import ClaimTest, Need
 from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import (
@@ -24,7 +24,7 @@ from disbench.reports.statistics.contrasts import (
     seed_means,
 )
 from disbench.reports.statistics.intervals import Estimate
-from disbench.reports.statistics.verdicts import Finding, Verdict, above, below, within
+from disbench.reports.statistics.verdicts import Finding, Judge, Verdict, above, below, within
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
@@ -34,6 +34,7 @@ CORRELATION, INFORMATION = "gaussian_tc_active", "mutual_information_active"
 MAX_CORRELATION = 0.1  # nats of Gaussian TC
 # Independent latents score up to 19² / (2 × images) nats, since images recur in a table's rows.
 MIN_INFORMATION, MIN_IMAGES = 0.05, 4_000
+SMALL_GAP = 0.1  # nats
 REMAINDER = 0.1  # a gap under this share of FactorVAE's is too small to contradict the paper
 
 
@@ -206,6 +207,26 @@ def _few_images(study: Study, runs: pd.DataFrame) -> str | None:
     return None
 
 
+def _still_has_gap(study: Study, runs: pd.DataFrame) -> str | None:
+    gap = tc_gap(study)[runs.index[runs["method"] == "factor_vae"]].mean()
+    if gap > SMALL_GAP:
+        return f"FactorVAE has a gap of {number_text(gap)}, and the paper claims no more than that"
+    return None
+
+
+def _still_splits(study: Study, runs: pd.DataFrame) -> str | None:
+    if (study.score(SPLIT)[runs.index[runs["method"] == "rtc_vae"]] > 0).any():
+        return "RTC-VAE does split factors, and the paper claims no more than that"
+    return None
+
+
+# The paper compares nothing with a plain VAE. That control may deny support, but cannot refute it.
+NO_GAP = Need(
+    f"to contradict it, FactorVAE's gap is at most {SMALL_GAP:g} nats",
+    _still_has_gap,
+    ["contradicted"],
+)
+NO_SPLIT = Need("to contradict it, RTC-VAE splits no factor", _still_splits, ["contradicted"])
 PLAIN_VAE = _control(
     "a plain VAE with the same data and model is the control",
     "beta_vae",
@@ -218,24 +239,28 @@ FACTOR_VAE = _control(
 )
 UNCORRELATED = Need(f"the means' Gaussian TC is at most {MAX_CORRELATION:g} nats", _correlated)
 ENOUGH_IMAGES = Need(f"the dataset has at least {MIN_IMAGES:,} images", _few_images)
-TRAINED = (NO_COLLAPSE, NOT_BEATEN, TC_FALLS)
+_BY_METHOD = on_each_side(NO_COLLAPSE, lambda study: study.runs["method"])
+
+
+def _comparison(judge: Judge, *own_needs: Need) -> ClaimTest:
+    needs = [_BY_METHOD, FEW_DIVERGED, NOT_BEATEN, TC_FALLS, *own_needs]
+    return ClaimTest(judge, needs, is_difference=True)
+
 
 JUDGES = {
     # Independent noise can only lower Gaussian TC.
-    "factor_vae_has_tc_gap": ClaimTest(_has_gap, TRAINED, is_check=True),
-    "factor_vae_widens_tc_gap": ClaimTest(_widens_gap, [*TRAINED, PLAIN_VAE], is_difference=True),
-    "rtc_vae_shrinks_tc_gap": ClaimTest(_shrinks_gap, [*TRAINED, FACTOR_VAE], is_difference=True),
-    "rtc_vae_eliminates_tc_gap": ClaimTest(
-        _eliminates_gap, [*TRAINED, FACTOR_VAE], is_difference=True
+    "factor_vae_has_tc_gap": ClaimTest(
+        _has_gap, [NO_COLLAPSE, NOT_BEATEN, TC_FALLS], is_check=True
     ),
+    "factor_vae_widens_tc_gap": _comparison(_widens_gap, PLAIN_VAE, NO_GAP),
+    "rtc_vae_shrinks_tc_gap": _comparison(_shrinks_gap, FACTOR_VAE),
+    "rtc_vae_eliminates_tc_gap": _comparison(_eliminates_gap, FACTOR_VAE),
     # This is what DIP-VAE penalises.
     "dip_vae_means_uncorrelated": ClaimTest(_uncorrelated, [NO_COLLAPSE], is_check=True),
     "dip_vae_means_dependent": ClaimTest(
-        _dependent, [NO_COLLAPSE, UNCORRELATED, ENOUGH_IMAGES], is_difference=True
+        _dependent, [NO_COLLAPSE, FEW_DIVERGED, UNCORRELATED, ENOUGH_IMAGES], is_difference=True
     ),
-    "rtc_vae_disintegrates_factors": ClaimTest(
-        _disintegrates, [*TRAINED, PLAIN_VAE], is_difference=True
-    ),
+    "rtc_vae_disintegrates_factors": _comparison(_disintegrates, PLAIN_VAE, NO_SPLIT),
     "disintegration_lowers_scores": ClaimTest(_lowers_scores, [NO_COLLAPSE, NOT_BEATEN]),
     **estimator_claims.JUDGES,
 }

@@ -12,7 +12,7 @@ from disbench.reports.papers.mathieu2019.decomposition import (
     matched_gains,
     prior_parts,
 )
-from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE
 from disbench.reports.papers.paper import ClaimTest, Need, Scale
 from disbench.reports.statistics.contrasts import (
     Part,
@@ -190,10 +190,12 @@ def _sparsity_is_cheap(study: Study, claim: Claim) -> Iterator[Finding]:
 
 
 def _entropy_bias(study: Study, claim: Claim) -> Iterator[Finding]:
-    for part in prior_parts(study, [BIAS]):
+    for part in prior_parts(study, [BIAS, "kl"]):
         runs = part.runs[part.runs["prior"] == "normal"].query("alpha == 0")
-        # The weakest β gives the sharpest posteriors, which the appendix presumes.
-        own = replace(part, runs=runs[runs["beta"] == runs["beta"].min()])
+        # The appendix presumes sharp posteriors. These are the sharpest that the rows can resolve.
+        too_sharp = runs.groupby("beta")["kl"].transform("median") > needs.MAX_KL
+        beta = runs["beta"].mask(too_sharp, runs["beta"].max()).min()
+        own = replace(part, runs=runs[runs["beta"] == beta])
         if len(own.runs):
             estimate = mean_difference(study, own.runs.groupby("seed")[BIAS].mean())
             effect = f"error of the minibatch estimate of H[q(z)], against {LARGE_BIAS} nat"
@@ -220,10 +222,11 @@ def _rises(
 
 
 def _test(judge: Judge, scale: Scale, *own_needs: Need) -> ClaimTest:
-    return ClaimTest(judge, own_needs, is_difference=True, scale=scale)
+    return ClaimTest(judge, [*own_needs, FEW_DIVERGED], is_difference=True, scale=scale)
 
 
-_ON_AXES = (SCALE, NO_COLLAPSE, needs.ROOM_TO_GAIN)
+_ON_AXES = (SCALE, needs.TRAINED, needs.ROOM_TO_GAIN)
+_ON_ALPHA = (_SPARSITY, needs.TRAINED, needs.ALPHA_WORKED)
 JUDGES = {
     "anisotropic_prior_disentangles": _test(_anisotropic_prior, *_ON_AXES),
     "learned_variances_help": _test(_learned_variances, *_ON_AXES),
@@ -233,11 +236,11 @@ JUDGES = {
     "alpha_matches_prior": ClaimTest(_alpha_matches_prior, is_check=True, scale=_ANY),
     "beta_adds_overlap": ClaimTest(_beta_adds_overlap, is_check=True, scale=_CLUSTERS),
     # Collapse is the very thing that this claim is about.
-    "large_beta_mismatches_prior": _test(_large_beta, _CLUSTERS, needs.BETA_WORKED),
-    "sparse_prior_sparsifies": _test(_sparse_prior, _SPARSITY, NO_COLLAPSE),
-    "alpha_adds_sparsity": _test(_alpha_adds_sparsity, _SPARSITY, NO_COLLAPSE, needs.ALPHA_WORKED),
-    "sparsity_is_cheap": _test(
-        _sparsity_is_cheap, _SPARSITY, NO_COLLAPSE, needs.ALPHA_WORKED, needs.BETA_WORKED
+    "large_beta_mismatches_prior": _test(
+        _large_beta, _CLUSTERS, needs.BETA_WORKED, needs.HIGH_BETA
     ),
+    "sparse_prior_sparsifies": _test(_sparse_prior, _SPARSITY, needs.TRAINED),
+    "alpha_adds_sparsity": _test(_alpha_adds_sparsity, *_ON_ALPHA),
+    "sparsity_is_cheap": _test(_sparsity_is_cheap, *_ON_ALPHA, needs.BETA_WORKED, needs.FULL_SIZE),
     "minibatch_entropy_is_biased": _test(_entropy_bias, _ANY, NO_COLLAPSE, needs.SMALL_BATCH),
 }

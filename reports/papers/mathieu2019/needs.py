@@ -6,12 +6,15 @@ from functools import partial
 import pandas as pd
 
 from disbench.reports.papers.mathieu2019.decomposition import SCORE, in_papers_terms
+from disbench.reports.papers.needs import NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import Need
+from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import end_to_end
 from disbench.reports.study import Study
 
 CEILING = 0.95  # of the FactorVAE score
 _TABLE_ROWS = 10_000
+MAX_KL = math.log(_TABLE_ROWS) - 2  # nats, for the rows to show a large error in the entropy
 
 
 def _did_not_fall(
@@ -37,6 +40,19 @@ def _light_tails(study: Study, runs: pd.DataFrame) -> str | None:
     return None if least <= 1 else f"the smallest ν is {least:g}, which may not be low enough"
 
 
+def _low_beta(study: Study, runs: pd.DataFrame) -> str | None:
+    most = in_papers_terms(study, [])["beta"][runs.index].max()
+    return None if most > 1 else f"the largest β is {most:g}, which may not be too large"
+
+
+def _small_images(study: Study, runs: pd.DataFrame) -> str | None:
+    """What β costs grows with the image, while α weighs an MMD that does not."""
+    side = data_of(study, runs)["pixels"].min()
+    return (
+        f"the images have {side:.0f} pixels a side, so β has little to cost" if side < 64 else None
+    )
+
+
 def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
     """The error is small if a batch's posteriors overlap, and at most log(rows) − I(x; z)."""
     batch = study.results.metrics.get("minibatch_entropy", {}).get("batch_size", 64)
@@ -45,17 +61,22 @@ def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
         return "nothing shows how much the codes hold (add the metric elbo)"
     if isinstance(batch, int) and kl < math.log(batch) + 1:
         return f"the KL is only {kl:.1f} nats, so a batch of {batch} is not small for these codes"
-    if kl > math.log(_TABLE_ROWS) - 2:
+    if kl > MAX_KL:
         return (
             f"at a KL of {kl:.1f} nats, the {_TABLE_ROWS:,} stored rows cannot show a large error"
         )
     return None
 
 
+TRAINED = on_each_side(NO_COLLAPSE, lambda study: in_papers_terms(study, [])["label"])
 ALPHA_WORKED = Need("the MMD fell as α grew", partial(_did_not_fall, "mmd", "alpha", "beta"))
 BETA_WORKED = Need("the KL fell as β grew", partial(_did_not_fall, "kl", "beta", "alpha"))
 ROOM_TO_GAIN = Need(f"some setting has a FactorVAE score below {CEILING}", _at_ceiling)
 CAUCHY = Need("to contradict it, ν goes down to 1", _light_tails, guards=["contradicted"])
+HIGH_BETA = Need("to contradict it, β goes above 1", _low_beta, guards=["contradicted"])
+FULL_SIZE = Need(
+    "to contradict it, the images have 64 pixels a side", _small_images, guards=["contradicted"]
+)
 SMALL_BATCH = Need(
     "to contradict it, the codes hold enough for the batch to be small, and not too much for the "
     "stored rows",

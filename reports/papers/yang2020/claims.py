@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from disbench.reports.papers.discriminators import NOT_BEATEN
-from disbench.reports.papers.needs import NO_COLLAPSE
+from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import ClaimTest, Need, Scale
 from disbench.reports.papers.scale import data_of
 from disbench.reports.papers.yang2020.correlated_noise import AXIS, with_rho
@@ -35,11 +35,12 @@ LOSS, KL, TC = "reconstruction_loss", "kl_diagonal", "monte_carlo_tc"
 
 @dataclass(frozen=True)
 class _Comparison:
-    """One method on one dataset, at ρ = 0 and at the largest ρ planned."""
+    """One method on one dataset and size of image, at ρ = 0 and at the largest ρ planned."""
 
     study: Study
     runs: pd.DataFrame
     rho: float
+    size: str  # in words, if the dataset has several
 
     def paired(self, score: str, representation: str = "mean") -> tuple[pd.Series, pd.Series]:
         return _paired(self.study, self.runs, self.study.score(score, representation), self.rho)
@@ -54,7 +55,7 @@ class _Comparison:
         study, (dataset, method) = self.study, self.runs[["dataset", "method"]].iloc[0]
         pooled = pooled_text(study, self.runs, but=[AXIS])
         gaps = lacking_text(study.score(score)[self.runs.index].isna())
-        words = [study.method_label(method), f"ρ = {self.rho:g} against 0", pooled, gaps]
+        words = [study.method_label(method), self.size, f"ρ = {self.rho:g} against 0", pooled, gaps]
         scope = "; ".join(filter(None, [", ".join(filter(None, words)), remark]))
         return Finding(dataset, scope, effect, estimate, verdict, [score], self.runs.index)
 
@@ -95,7 +96,7 @@ def _true_tc(each: _Comparison, papers: pd.Series, margin: float) -> Finding:
     finding = each.finding("gaussian_tc", effect, estimate, within(estimate, margin))
     if papers.empty or change.notna().any():
         return finding
-    return finding.not_tested("no run has the metric gaussian_tc")
+    return finding.not_tested("no run has the metric gaussian_tc", is_withheld=True)
 
 
 def _trades(study: Study, claim: Claim) -> Iterator[Finding]:
@@ -111,11 +112,15 @@ def _comparisons(
 ) -> Iterator[_Comparison]:
     if study.score(score).isna().all():
         return
-    for _, of_dataset in runs.groupby("dataset"):
+    runs = runs[runs["method"].isin(methods)]
+    sides = data_of(study, runs)["pixels"].fillna(0)
+    several = sides.groupby(runs["dataset"]).nunique() > 1
+    for (dataset, side), alike in runs.groupby(["dataset", sides]):
+        size = f"{side:g} pixels a side" if several[dataset] else ""
         for method in methods:
-            own = of_dataset[of_dataset["method"] == method]
+            own = alike[alike["method"] == method]
             if own["rho"].min() == 0 and (rho := own["rho"].max()) > 0:
-                yield _Comparison(study, own[own["rho"].isin([0, rho])], rho)
+                yield _Comparison(study, own[own["rho"].isin([0, rho])], rho, size)
 
 
 def _paired(
@@ -159,7 +164,7 @@ def relative_change(before: ArrayLike, after: ArrayLike, study: Study) -> Estima
 
 
 def _little_to_lose(study: Study, runs: pd.DataFrame) -> str | None:
-    independent = runs.index[with_rho(study)["rho"][runs.index] == 0]
+    independent = runs.index[_rho(study)[runs.index] == 0]
     if (mig := study.score("mig")[independent].mean()) < MIN_MIG:
         return f"MIG is only {mig:.3f} with independent noise, so it has no room to fall"
     return None
@@ -176,16 +181,15 @@ def _other_images(study: Study, runs: pd.DataFrame) -> str | None:
 
 
 def _other_correlation(study: Study, runs: pd.DataFrame) -> str | None:
-    rho = with_rho(study)["rho"][runs.index].max()
+    rho = _rho(study)[runs.index].max()
     return None if math.isclose(rho, 0.9) else f"ρ is {rho:g}, and the paper's is 0.9"
 
 
-def _beaten(study: Study, runs: pd.DataFrame) -> str | None:
-    reasons = (NOT_BEATEN.unmet(study, own) for _, own in runs.groupby(with_rho(study)["rho"]))
-    return next(filter(None, reasons), None)
+def _rho(study: Study) -> pd.Series:
+    return with_rho(study)["rho"]
 
 
-_TRAINED = [NO_COLLAPSE, replace(NOT_BEATEN, unmet=_beaten)]
+_TRAINED = [on_each_side(NO_COLLAPSE, _rho), FEW_DIVERGED, on_each_side(NOT_BEATEN, _rho)]
 _PAPERS_RHO = Need("ρ is the paper's 0.9", _other_correlation)
 _ON_SPRITES = [*_TRAINED, _PAPERS_RHO, Need("the images are sprites of 64×64", _other_images)]
 _FIGURE_2 = replace(SCALE, datasets=["dsprites"])

@@ -13,5 +13,5 @@ seeds: 3
 model: {architecture: dcgan, latent_dim: 50, likelihood: laplace, likelihood_scale: 0.1}
 # 60 epochs of the training split's size.
 training: {steps: 38150, batch_size: 256, learning_rate: 2e-4, beta1: 0.5, amsgrad: true}
-metrics: [hoyer_sparsity, {mmd: {per_latent: false}}, elbo]
+metrics: [hoyer_sparsity, active_latents, {mmd: {per_latent: false}}, elbo]
 claims: [alpha_matches_prior, sparse_prior_sparsifies, alpha_adds_sparsity, sparsity_is_cheap]
