@@ -166,8 +166,8 @@ def _own_caveats(studies: Sequence[StudyResults]) -> Iterator[Caveat]:
 
 def _unlike_caveats(studies: Sequence[StudyResults]) -> Iterator[Caveat]:
     text = (
-        "The studies did not compute this in the same way, so its values may not be comparable. "
-        "The section “The studies” has the settings that differ."
+        "The studies computed this with different or unrecorded settings, so its values may not "
+        "be comparable. The section “The studies” lists those settings."
     )
     for dataset in sorted({name for each in studies for name in each.runs["dataset"].unique()}):
         holders = [each for each in studies if each.runs["dataset"].eq(dataset).any()]

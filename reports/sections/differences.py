@@ -100,9 +100,10 @@ def _metric_differences(studies: Sequence[StudyResults]) -> Iterator[Block]:
             cells = ["no" if each is None else "yes" for each in own]
             scores.setdefault(("(computed)", *cells), []).append(score)
     if unlike:
+        doubt = ", or were not recorded" * any(each.imported for each in studies)
         yield Note(
-            f"The metric settings or versions differ for {', '.join(unlike)}. A difference between "
-            "the studies in these scores may come from that alone.",
+            f"The metric settings or versions differ for {', '.join(unlike)}{doubt}. A difference "
+            "between the studies in these scores may come from that alone.",
             warning=True,
         )
     elif not any(a.keys() & b.keys() for a, b in combinations(found, 2)):

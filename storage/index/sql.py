@@ -82,8 +82,8 @@ def _advice(db: Connection, query: str, cause: str) -> str:
         return "It holds no-break spaces, as text from a web page may. Type ordinary ones."
     if re.search("[‘’“”]", cause):
         return "It holds curly quotation marks. Type straight ones."
-    if "disk is full" in cause:
-        return "Sorting needs room in the temporary folder. Set TMPDIR to one that has it."
+    if re.search("disk is full|disk I/O error", cause):
+        return "A query may need room in the temporary folder. Set TMPDIR to one that has it."
     if re.search(
         r"aggregate's|percentile|window function|function (median|quantile|corr|stddev)", cause
     ):
