@@ -17,6 +17,7 @@ from disbench.benchmark.scoring.metric import Metric, resolve_metrics
 from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
 from disbench.storage.workspace.definition import Caveat, Definition, Evaluate, Member
 from disbench.storage.workspace.files import digest
+from disbench.storage.workspace.headings import under_headings
 from disbench.storage.workspace.last_launch import LastLaunch
 from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
@@ -277,19 +278,5 @@ def _settings_in_use(settings: Sequence[Setting]) -> dict[str, dict[str, list[An
         key, neutral = f"training.{name}", Training.model_fields[name].default
         if all(list(values) == [neutral] for values in used[key].values()):
             del used[key]
-    cells = {cell for by_cell in used.values() for cell in by_cell}
     encoded = {(each.dataset.name, each.name) for each in settings if isinstance(each, Encoding)}
-    headings = ["all runs", "{0}", "{1}", "{1} on {0}"]
-    listed: dict[str, dict[str, list[Any]]] = defaultdict(dict)
-    for key, by_cell in used.items():
-        own = {"dataset": 1, "method": 2, "encoder": 2}.get(key.partition(".")[0], 0)
-        # That an encoder has no training does not make the methods' training differ.
-        among = cells - (encoded - by_cell.keys()) if own == 0 and cells - encoded else cells
-        for heading in headings[own:]:
-            found = {(heading.format(*cell), tuple(by_cell.get(cell, ()))) for cell in among}
-            if len(found) == len(dict(found)):
-                break
-        for name, values in sorted(found, key=lambda pair: pair[0]):
-            if values:
-                listed[name][key] = list(values)
-    return listed
+    return under_headings(used, encoded)
