@@ -137,6 +137,8 @@ class HuggingFace(Encoder):
             tensors |= safetensors.load_file(path)
         # The configuration could name kernels that are fetched as code.
         own_code = {"attn_implementation": "eager", "experts_implementation": "eager"}
+        if "mask_ratio" in values:  # a masked autoencoder would hide random patches
+            values["mask_ratio"] = 0.0
         config = transformers.CONFIG_MAPPING[kind].from_dict(values | own_code)
         transformers.logging.set_verbosity_error()  # of the classifier's unused weights
         transformers.logging.disable_progress_bar()
