@@ -46,10 +46,16 @@ def check_width(encoder: Encoder, width: int) -> None:
 
 
 class LoadedEncoder:
-    """Makes an encoder look like a trained model."""
+    """Makes an encoder look like a trained model. `before_batch` may raise, to stop a job."""
 
-    def __init__(self, encoder: Encoder, seed: int, data: ImageSet) -> None:
-        self.encoder = encoder
+    def __init__(
+        self,
+        encoder: Encoder,
+        seed: int,
+        data: ImageSet,
+        before_batch: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.encoder, self._before_batch = encoder, before_batch
         self.images = encoder.shown_images(data)
         self.function = seeded_build(seed, "encoder", lambda: encoder.load(data.shape, seed))
         if not callable(self.function):
@@ -59,13 +65,12 @@ class LoadedEncoder:
             )
         if isinstance(self.function, nn.Module):
             self.function.to(data.device).eval()
-        self.before_batch: Callable[[], None] = lambda: None
         self._checked = CheckedFunction(self._call)
         self._projection: tuple[Tensor, Tensor] | None = None
         self.elbo_terms = self._checked.elbo_terms
 
     def _call(self, images: Tensor) -> Any:
-        self.before_batch()
+        self._before_batch()
         return self.function(images if isinstance(self.function, nn.Module) else images.cpu())
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:

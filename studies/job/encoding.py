@@ -12,7 +12,6 @@ from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.inference import Inference
 from disbench.storage.errors import StorageError
 from disbench.storage.workspace.arrays import write_tensors
-from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS, Result, RunRow, publish
 from disbench.storage.workspace.steps import drop_training_files
 from disbench.studies.identity import restore_encoder
@@ -25,12 +24,10 @@ from disbench.studies.plugins.weights import recorded_weights
 _log = logging.getLogger(__name__)
 
 
-def load_encoder(
-    workspace: Workspace, settings: Mapping[str, Any], data: ImageSet
-) -> LoadedEncoder:
+def load_encoder(attempt: Attempt, settings: Mapping[str, Any], data: ImageSet) -> LoadedEncoder:
     """Refuses weights other than those in the run's id."""
     name, planned = settings["encoder"]["name"], settings.get("weights", {})
-    recorded = recorded_weights(workspace)
+    recorded = recorded_weights(attempt.workspace)
     if not recorded.keys() >= set(planned.values()):
         raise InputError(f"the weights of {name} are not on record. Run the study's file again.")
     encoder = restore_encoder(settings, {key: recorded[each] for key, each in planned.items()})
@@ -42,7 +39,7 @@ def load_encoder(
                 f"the weights of {name} in {path} are not the ones that were planned. Restore "
                 "them, or run the study again to plan for the new ones."
             )
-    return LoadedEncoder(encoder, settings["seed"], data)
+    return LoadedEncoder(encoder, settings["seed"], data, attempt.stop.check)
 
 
 def encode_run(attempt: Attempt, run: RunRow, data: ImageSet) -> Inference | None:
@@ -50,9 +47,7 @@ def encode_run(attempt: Attempt, run: RunRow, data: ImageSet) -> Inference | Non
     _log.info("Run %s: encoding with %s.", run.run_id, run.method)
     attempt.progress(run.run_id, 0)
     try:
-        loaded = load_encoder(attempt.workspace, run.settings, data)
-        loaded.before_batch = attempt.stop.check
-        projection, inference = loaded.fit()
+        projection, inference = load_encoder(attempt, run.settings, data).fit()
         table = inference.table()
     except (Stopped, InputError, StorageError):
         raise

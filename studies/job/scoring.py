@@ -174,7 +174,7 @@ class Scorer:
         weights, _ = read_tensors(self._attempt.workspace.run(result.run.run_id) / WEIGHTS)
         settings = result.run.settings
         if is_encoder_run(settings):
-            return load_encoder(self._attempt.workspace, settings, data).inference(weights)
+            return load_encoder(self._attempt, settings, data).inference(weights)
         return Inference.of(restore_run(settings), weights, data)
 
     def flush(self) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,11 @@ from disbench.studies.plugins.contracts.forward import SHAPES, NoiseImages, firs
 from disbench.studies.plugins.tracebacks import Broken
 
 _IMAGES = 6
+SIDES = (64, 32, 28, 16, 8, 128, 224)  # the likeliest first
+_ADD_ONE = (
+    "so other weights would get the same run id. Add one, as in `weights: Path`, and load them "
+    "from it."
+)
 
 
 def codes_of(encoder: Encoder, data: ImageSet, seed: int = 0) -> Tensor:
@@ -26,9 +32,10 @@ def codes_of(encoder: Encoder, data: ImageSet, seed: int = 0) -> Tensor:
 
 
 def images_it_takes(encoder: Encoder) -> ImageSet:
-    """Pretrained weights fit one shape of image, which is most often 64×64."""
+    """Pretrained weights fit one shape of image."""
     errors = []
-    for shape in sorted(SHAPES, key=lambda shape: shape[1] != 64):
+    pictures = [(channels, side, side) for side in SIDES for channels in (1, 3)]
+    for shape in dict.fromkeys([*pictures, *SHAPES]):
         try:
             encoder.check(shape)
             codes_of(encoder, data := NoiseImages(shape))
@@ -64,23 +71,38 @@ def _are_alike(first: Tensor, second: Tensor) -> bool:
 
 def names_its_weights(encoder: Encoder, data: ImageSet) -> None:
     for key, value in encoder:
-        if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113  (any text will do)
+        if isinstance(value, str) and _is_file(value):
             raise Broken(
                 f"`{key}` names a file, but is text, so other weights in that file would get the "
                 f"same run id. Write `{key}: Path`."
             )
-    if encoder.seeded or encoder.weight_paths():
+    if encoder.weight_paths():
+        return
+    load = inspect.unwrap(type(encoder).load)
+    for file in filter(_is_file, [*load.__code__.co_consts, *_used_by(load)]):
+        raise Broken(f"`load` reads {file}, but no setting of type Path names it, {_ADD_ONE}")
+    if encoder.seeded:
         return
     function = LoadedEncoder(encoder, 0, data).function
-    held = [function, getattr(function, "__self__", None)]  # as in `return network.encode`
-    if inspect.isfunction(function):
-        used = inspect.getclosurevars(function)
-        held += [*used.nonlocals.values(), *used.globals.values()]
+    owner = getattr(function, "__self__", None)  # as in `return network.encode`
+    held = [function, owner, *_used_by(function)]
     if any(isinstance(each, nn.Module) and list(each.parameters()) for each in held):
         raise Broken(
-            "It has weights, but no setting of type Path names their file, so other weights would "
-            "get the same run id. Add one, as in `weights: Path`, and load them from it."
+            f"It has weights, but no setting of type Path names their file, {_ADD_ONE} If a "
+            "library downloads them, save them to a file first. If your code fixes them, keep "
+            "them in buffers."
         )
+
+
+def _is_file(value: object) -> bool:
+    return isinstance(value, str | Path) and os.path.isfile(value)  # noqa: PTH113  (any text)
+
+
+def _used_by(function: object) -> list[object]:
+    if not inspect.isfunction(function):
+        return []
+    used = inspect.getclosurevars(function)
+    return [*used.nonlocals.values(), *used.globals.values()]
 
 
 TESTS = {

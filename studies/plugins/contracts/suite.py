@@ -109,7 +109,8 @@ def _encoder_contracts(encoder: Encoder, folder: Path) -> Iterator[Contract]:
         "gives each image a code of its own",
         given,
         True,
-        "Refuse the images that it cannot take in `check(shape)`, with an InputError.",
+        f"It was tried on grey and colour images with sides of {sorted(encoders.SIDES)}. If it "
+        "takes another shape, go on to `disbench run`, which tries it on the study's data.",
     )
     for title, test in encoders.TESTS.items():
         yield Contract(title, partial(lambda test: test(*given()), test))
