@@ -159,6 +159,7 @@ def ingest(record: records.Record, db: Connection) -> None:
 def _add_import(db: Connection, record: records.Import) -> None:
     _add_revision(db, record, untrained=0)
     _update(db, t.runs, [{"run_id": run.run_id, "status": "done"} for run in record.rows])
+    _update(db, t.runs, [{"run_id": r.run_id, "origin": r.origin} for r in record.rows if r.origin])
     about = {
         each.variant: {"metric": each.name, "version": each.version, "settings": each.settings}
         for each in record.definition.metrics
