@@ -45,10 +45,12 @@ class WorkLeft:
 
     def progress(self, workspace: Workspace) -> Progress:
         """Reads only heartbeats, so it can be called often."""
-        tasks, measured, has_gpus = [], dict(self.measured), False
+        tasks, measured, has_gpus, encodes = [], dict(self.measured), False, False
         for job, steps, task in self.sent:
             beats = JobFolder(workspace, job.job_id).heartbeats()
             tasks.append(_as_it_stands(job, steps, task, beats[-1] if beats else None))
+            # An encoder has no steps, and nothing tells how long it takes.
+            encodes |= job.trains and not steps and tasks[-1].is_running
             for beat in beats:
                 has_gpus |= beat.start.gpus > 0
                 if beat.pace:
@@ -56,7 +58,7 @@ class WorkLeft:
                     measured.setdefault(beat.start.attempt_id, measurement)
         tasks += self.unsent
         share_cores = not has_gpus and all(job.scheduler == LOCAL for job, _, _ in self.sent)
-        seconds = seconds_left(tasks, list(measured.values()), share_cores)
+        seconds = None if encodes else seconds_left(tasks, list(measured.values()), share_cores)
         return Progress(self.mark.raise_to(self._share(tasks)), seconds)
 
     def _share(self, tasks: Sequence[Task]) -> float:
