@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import socket
@@ -9,6 +10,11 @@ import pytest
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+gc.set_threshold(50_000)  # imports make a million objects that live for ever
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +58,27 @@ def workspace(tmp_path):
     from disbench.storage.workspace.folder import Workspace
 
     return Workspace.locate(tmp_path / "workspace")
+
+
+@pytest.fixture
+def one_core():
+    """Commands then send one job at a time. A tiny job's imports cost more than its work."""
+    if not hasattr(os, "sched_getaffinity"):
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    os.sched_setaffinity(0, {cores[worker % len(cores)]})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
+def inline_jobs(monkeypatch):
+    """Commands in this process do their jobs in it too."""
+    from support.studies import Inline
+
+    monkeypatch.setattr("disbench.api.running.ThisMachine", Inline)
 
 
 def service(variable, tool):

@@ -1,5 +1,7 @@
 """Every shipped study plans, and runs to its report when cut down."""
 
+from functools import partial
+
 import pytest
 
 from disbench.api.stored import write_study_report
@@ -43,8 +45,10 @@ FEW |= {"batch_size": 20, "num_batches": 2}
 
 @pytest.mark.parametrize("name", shipped_studies())
 def test_each_plans_without_data(name, caplog):
-    plan = plan_study(load_study(name), data_folder())
-    assert plan.name == name and len(plan.runs) == RUNS[name]
+    study = load_study(name)
+    repeats = len(study.all_seeds) if RUNS[name] > 2000 else 1  # one seed then stands for all
+    plan = plan_study(load_study(name, ["seeds=1"] * (repeats > 1)), data_folder())
+    assert plan.name == name and repeats * len(plan.runs) == RUNS[name]
     assert "no effect" not in caplog.text
 
 
@@ -62,21 +66,22 @@ def test_set_points_a_sibling_at_real_data():
     assert {run.dataset for run in plan_study(study, data_folder()).runs} == {"cars3d"}
 
 
-def ends(settings):
-    """Each axis keeps its first and last value, and networks shrink."""
+def cut_down(settings, places):
+    """Each axis keeps its values at those places, and networks shrink."""
     cut = {}
     for key, value in settings.items():
         if isinstance(value, dict):
-            cut[key] = ends(value)
+            cut[key] = cut_down(value, places)
         elif key in ("width", "steps", "batch_size"):
             cut[key] = 2 if key == "steps" else 8
         else:
-            cut[key] = [value[0], value[-1]] if isinstance(value, list) else value
+            cut[key] = [value[at] for at in places] if isinstance(value, list) else value
     return cut
 
 
-def shortened(study):
+def shortened(study, places):
     """Sprites stand in for the first dataset, and in colour for the last if a rule needs it."""
+    ends = partial(cut_down, places=places)
     names = [study.datasets[0].name, study.datasets[-1].name]
     told_apart = any("dataset" in rule for rule in study.exclude)
     stand_ins = {names[1]: ("color_dsprites", {"base": "sprites"})} if told_apart else {}
@@ -120,15 +125,18 @@ def shortened(study):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in shipped_studies() if name != "quickstart"])
-def test_each_runs_to_its_report_when_cut_down(name, workspace):
-    study = shortened(load_study(name))
+def test_each_runs_to_its_report_when_cut_down(name, workspace, monkeypatch):
+    """One with a sibling gets fewer runs and no report, as the sibling's has the same sections."""
+    monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 2)
+    has_sibling = name.endswith("-real") or f"{name}-cpu" in RUNS
+    study = shortened(load_study(name), [-1] if has_sibling else [0, -1])
     plan = plan_study(study, data_folder())
     launch(plan, workspace, Inline(), retry=True).run_to_end(lambda status: None)
     assert rows(workspace, "SELECT DISTINCT status FROM runs") == [("done",)]
     assert not rows(workspace, "SELECT * FROM failures")
     scored = rows(workspace, "SELECT DISTINCT method FROM results WHERE value IS NOT NULL")
     assert {method for (method,) in scored} == dict(study.methods).keys()
-    if name.endswith("-real") or f"{name}-cpu" in RUNS:
-        return  # its sibling's report has the same sections
+    if has_sibling:
+        return
     page = write_study_report(workspace, name)
     assert "<figure" in page.read_text() and page.with_name("report.pdf").stat().st_size > 10_000

@@ -1,6 +1,5 @@
 """Ctrl-C at a chosen line, within the test's own process."""
 
-import gc
 import itertools
 import signal
 import sys
@@ -13,13 +12,11 @@ def press():
 
 @contextmanager
 def terminal():
-    """Python's own handler, which a background process lacks. Frozen objects spare collections."""
+    """Python's own handler, which a background process lacks."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    gc.freeze()
     try:
         yield
     finally:
-        gc.unfreeze()
         signal.signal(signal.SIGINT, before)
 
 

@@ -1,17 +1,12 @@
 """A small table, and `disbench score` in the test's own process."""
 
-import io
 import json
-import logging
-import sys
-from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
-from disbench.cli import main
+from support.commands import command
 
 CHEAP = "mig,irs,sap,sap_continuous,gaussian_tc"
 
@@ -36,20 +31,9 @@ def sample_table(rows=240, sizes=(3, 4), latents=3, split=True):
 
 
 def score_file(path, *options, metrics=CHEAP):
-    arguments = ["disbench", "score", str(path), "--json", *options]
-    arguments += ["--metrics", metrics] if metrics is not None else []
-    out, err, logger = io.StringIO(), io.StringIO(), logging.getLogger("disbench")
-    with (
-        mock.patch.object(sys, "argv", arguments),
-        mock.patch.multiple(logger, handlers=[], propagate=True, level=logger.level),
-        redirect_stdout(out),
-        redirect_stderr(err),
-    ):
-        try:
-            main()
-        except SystemExit as ending:
-            status = ending.code
-    return Outcome(status, json.loads(out.getvalue() or "null"), err.getvalue())
+    chosen = ["--metrics", metrics] if metrics is not None else []
+    done = command("score", path, "--json", *options, *chosen, check=None)
+    return Outcome(done.returncode, json.loads(done.stdout or "null"), done.stderr)
 
 
 def score_frame(folder, table, *options, **named):

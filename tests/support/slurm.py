@@ -12,7 +12,8 @@ from disbench.studies.dispatch.slurm.sbatch import Request
 from disbench.studies.errors import TooManyJobs
 from disbench.studies.job import stopping
 from disbench.studies.launch import launch
-from support.studies import disbench, tiny_plan
+from support.commands import command, forget_site
+from support.studies import tiny_plan
 
 SUBMIT = ["submit", "study.yaml", "--cluster", "cluster.yaml"]
 ACCOUNTING = {"AccountingStorageType": "accounting_storage/slurmdbd"}
@@ -42,10 +43,7 @@ class ScriptedSlurm:
 
     TimeoutExpired = subprocess.TimeoutExpired
 
-    def forget(self):
-        site.read_site.cache_clear()
-        site.read_limits.cache_clear()
-        site.read_partition.cache_clear()
+    forget = staticmethod(forget_site)
 
     def run(self, command, input="", **_):
         self.commands.append(command)
@@ -118,4 +116,4 @@ def wait_until(condition, seconds=300):
 
 
 def status(folder, study="tiny"):
-    return json.loads(disbench("status", study, "--json", cwd=folder).stdout)
+    return json.loads(command("status", study, "--json", cwd=folder).stdout)

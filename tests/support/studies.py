@@ -112,7 +112,7 @@ def all_files(workspace):
 
 
 def disbench(*arguments, cwd, check=0, **options):
-    """The command as a user runs it."""
+    """The command as a user runs it. `commands.command` is much quicker."""
     command = [*DISBENCH, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=900, **options)
     assert "Traceback" not in done.stderr, done.stderr

@@ -1,4 +1,4 @@
-"""The commands in fresh processes, with real submitit jobs."""
+"""The commands, on a workspace that a fresh process made with real submitit jobs."""
 
 import csv
 import io
@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from disbench.benchmark.methods.base import METHODS
+from support.commands import command
 from support.studies import DISBENCH, SIX_METHODS, disbench, write_study
 
 COUNTS = "SELECT strength, count(*) AS n FROM results GROUP BY 1 ORDER BY 1"
@@ -30,41 +31,40 @@ def test_run_ends_with_the_reports_path(finished):
     folder, run = finished
     assert run.stdout == f"{folder / 'workspace/reports/tiny/index.html'}\n"
     assert Path(run.stdout.strip()).with_name("report.pdf").read_bytes().startswith(b"%PDF")
-    assert "Nothing to submit: 4 done" in disbench("run", "study.yaml", cwd=folder).stderr
+    assert "Nothing to submit: 4 done" in command("run", "study.yaml", cwd=folder).stderr
 
 
-def test_plan_status_collect_and_report(finished):
+def test_plan_status_and_collect(finished):
     folder, _ = finished
     plan = json.loads(
-        disbench("plan", "study.yaml", "--set", "seeds=5", "--json", cwd=folder).stdout
+        command("plan", "study.yaml", "--set", "seeds=5", "--json", cwd=folder).stdout
     )
     assert (plan["runs"], plan["done"], plan["missing"]) == (10, 4, 6)
-    status = json.loads(disbench("status", "study.yaml", "--json", cwd=folder).stdout)
+    status = json.loads(command("status", "study.yaml", "--json", cwd=folder).stdout)
     assert (status["runs"], status["done"], status["failures"]) == (4, 4, [])
     there = {"cwd": folder / "elsewhere"}
     assert (
-        "tiny: 4 runs: 4 done" in disbench("status", "--workspace", "../workspace", **there).stdout
+        "tiny: 4 runs: 4 done" in command("status", "--workspace", "../workspace", **there).stdout
     )
-    assert "no workspace" in disbench("status", check=2, **there).stderr
-    assert "Collected 0" in disbench("collect", cwd=folder).stderr
-    disbench("report", "tiny", "--out", "copy", cwd=folder)
-    assert (folder / "copy/tables/variance_explained.csv").exists()
+    assert "no workspace" in command("status", check=2, **there).stderr
+    assert "Collected 0" in command("collect", cwd=folder).stderr
 
 
 def test_sql_formats(finished):
     folder, _ = finished
     expected = [{"strength": 1.0, "n": 4}, {"strength": 4.0, "n": 4}]
-    assert disbench("sql", COUNTS, cwd=folder).stdout.split()[-4:] == ["1", "4", "4", "4"]
-    assert json.loads(disbench("sql", COUNTS, "--format", "json", cwd=folder).stdout) == expected
-    text = disbench("sql", "SELECT '=1+1' AS a, -1.5 AS b", "--format", "csv", cwd=folder).stdout
+    assert command("sql", COUNTS, cwd=folder).stdout.split()[-4:] == ["1", "4", "4", "4"]
+    assert json.loads(command("sql", COUNTS, "--format", "json", cwd=folder).stdout) == expected
+    text = command("sql", "SELECT '=1+1' AS a, -1.5 AS b", "--format", "csv", cwd=folder).stdout
     assert list(csv.reader(io.StringIO(text))) == [["a", "b"], ["'=1+1", "-1.5"]]
     binary = subprocess.check_output([*DISBENCH, "sql", COUNTS, "--format", "parquet"], cwd=folder)
     assert pd.read_parquet(io.BytesIO(binary)).to_dict("records") == expected
-    assert "no such table" in disbench("sql", "SELECT * FROM nil", cwd=folder, check=2).stderr
+    assert "no such table" in command("sql", "SELECT * FROM nil", cwd=folder, check=2).stderr
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["status"], ["sql", COUNTS], ["report", "study.yaml"]]
+    "arguments",
+    [["--help"], ["status"], ["sql", COUNTS], ["report", "study.yaml", "--out", "copy"]],
 )
 def test_commands_that_never_import_torch(finished, arguments):
     program = """
@@ -76,22 +76,25 @@ finally:
     assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-P", "-c", program, *arguments], cwd=finished[0], check=True)
+    assert (
+        "report" not in arguments or (finished[0] / "copy/tables/variance_explained.csv").exists()
+    )
 
 
 def test_plan_needs_no_data_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("DISBENCH_DATA", str(tmp_path / "data"))
-    plan = json.loads(disbench("plan", "locatello2019", "--json", cwd=tmp_path).stdout)
+    plan = json.loads(command("plan", "locatello2019", "--json", cwd=tmp_path).stdout)
     assert (plan["runs"], plan["done"], plan["missing"]) == (12_600, 0, 12_600)
     assert not any(tmp_path.iterdir())
 
 
 def test_init_and_list(tmp_path):
-    disbench("init", cwd=tmp_path)
-    assert "12 runs" in disbench("plan", "study.yaml", cwd=tmp_path).stdout
+    command("init", cwd=tmp_path)
+    assert "12 runs" in command("plan", "study.yaml", cwd=tmp_path).stdout
     (tmp_path / "study.yaml").write_text("mine")
-    disbench("init", cwd=tmp_path, check=2)
+    command("init", cwd=tmp_path, check=2)
     assert (tmp_path / "study.yaml").read_text() == "mine"
-    listing = disbench("list", cwd=tmp_path).stdout
+    listing = command("list", cwd=tmp_path).stdout
     assert all(name in listing for name in [*METHODS.all(), "quickstart", "dsprites", "mig", "mlp"])
 
 
@@ -106,15 +109,17 @@ def test_init_and_list(tmp_path):
 )
 def test_bad_input_exits_2_before_any_job(tmp_path, changes, options, cause):
     path = write_study(tmp_path, **changes)
-    refusal = disbench("run", path, *options, cwd=tmp_path, check=2)
+    refusal = (disbench if "sedes" in changes else command)(
+        "run", path, *options, cwd=tmp_path, check=2
+    )
     assert cause in refusal.stderr and not refusal.stdout
     assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.slow
-def test_all_methods_with_the_protocols_network_on_real_dsprites(shared, tmp_path):
+def test_all_methods_with_the_protocols_network_on_real_dsprites(shared, tmp_path, inline_jobs):
     npz = shared / "data/dsprites/dsprites_downsampled.npz"
-    disbench("data", "import", "dsprites", npz, "--as", "dsprites-small", cwd=tmp_path)
+    command("data", "import", "dsprites", npz, "--as", "dsprites-small", cwd=tmp_path)
     few = {"num_train": 30, "num_test": 15}
     metrics = ["mig", "sap", "modularity", "gaussian_tc", {"elbo": {"num_images": 512}}]
     metrics += [{"beta_vae_score": few}, {"factor_vae_score": few}]
@@ -127,8 +132,8 @@ def test_all_methods_with_the_protocols_network_on_real_dsprites(shared, tmp_pat
         training={"steps": 10, "learning_rate": 1e-3},
         metrics=metrics,
     )
-    report = Path(disbench("run", path, cwd=tmp_path).stdout.strip())
+    report = Path(command("run", path, cwd=tmp_path).stdout.strip())
     assert "dsprites-small" in report.read_text() and report.with_name("report.pdf").exists()
     query = "SELECT method, count(*) AS n FROM results GROUP BY 1"
-    found = json.loads(disbench("sql", query, "--format", "json", cwd=tmp_path).stdout)
+    found = json.loads(command("sql", query, "--format", "json", cwd=tmp_path).stdout)
     assert {row["method"]: row["n"] for row in found} == dict.fromkeys(SIX_METHODS, 6 * 2 + 4)

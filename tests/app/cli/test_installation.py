@@ -5,9 +5,12 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support import ROOT
 from support.studies import write_study
@@ -28,14 +31,31 @@ def cached_bytecode(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
+def required(package, extras, found):
+    """The installed distributions that a package needs, directly or not."""
+    for each in map(Requirement, package.requires or []):
+        applies = not each.marker or any(each.marker.evaluate({"extra": e}) for e in ["", *extras])
+        if applies and (key := (each.name, *each.extras)) not in found:
+            found[key] = metadata.distribution(each.name)
+            required(found[key], each.extras, found)
+    return found.values()
+
+
 @pytest.fixture(scope="module")
 def from_wheel(tmp_path_factory):
+    """The libraries that the wheel declares are linked in, as unpacking them takes minutes."""
     folder = tmp_path_factory.mktemp("wheel")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", REPOSITORY, cwd=folder)
     (wheel,) = folder.glob("disbench-*.whl")
-    call(sys.executable, "-m", "venv", "env", cwd=folder)
-    pins = ["-c", ROOT / "constraints.txt"]
-    call(folder / "env/bin/pip", "install", "--no-compile", *pins, wheel, cwd=folder)
+    call(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
+    (site,) = folder.glob("env/lib/*/site-packages")
+    about = zipfile.Path(wheel, f"{wheel.name.partition('-py3')[0]}.dist-info/")
+    for library in required(metadata.PathDistribution(about), [], {}):
+        for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+            if not (site / name).exists():
+                (site / name).symlink_to(library.locate_file(name))
+    pip = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
+    call(*pip, "install", "--no-index", "--no-compile", wheel, cwd=folder)
     return folder / "env/bin/disbench"
 
 
@@ -61,7 +81,7 @@ def test_the_installed_package_holds_every_committed_file(from_wheel):
 
 
 @pytest.mark.wheel
-def test_a_copy_from_git_runs_a_study_to_its_report(from_wheel, tmp_path):
+def test_a_copy_from_git_runs_a_study_to_its_report(from_wheel, tmp_path, one_core):
     call(from_wheel, "init", "starter", cwd=tmp_path)
     assert "54 runs" in call(from_wheel, "plan", "quickstart", cwd=tmp_path)
     path = write_study(tmp_path, metrics=None, seeds=1)
@@ -70,7 +90,7 @@ def test_a_copy_from_git_runs_a_study_to_its_report(from_wheel, tmp_path):
 
 
 @pytest.mark.wheel
-def test_the_tutorial_runs_from_a_wheel(from_wheel, tutorial, tmp_path):
+def test_the_tutorial_runs_from_a_wheel(from_wheel, tutorial, tmp_path, one_core):
     assert len((tmp_path / "l1_vae.py").read_text().splitlines()) < 30
     environment = os.environ | {"PATH": f"{from_wheel.parent}:{os.environ['PATH']}"}
     *_, table = (call("sh", "-ec", each, cwd=tmp_path, env=environment) for each in tutorial)

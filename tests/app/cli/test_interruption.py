@@ -8,7 +8,7 @@ import time
 import pytest
 
 from disbench.storage.workspace.folder import Workspace
-from support.studies import DISBENCH, all_weights, disbench, rows, write_study
+from support.studies import DISBENCH, all_weights, disbench, rows, run_inline, write_study
 
 TRAINING = {"steps": 500, "batch_size": 8, "learning_rate": 1e-3}
 
@@ -27,7 +27,7 @@ def interrupt(folder, number, saved):
 
 
 @pytest.mark.slow
-def test_ctrl_c_and_kill_then_the_same_command_gives_the_same_bits(tmp_path, monkeypatch):
+def test_ctrl_c_and_kill_then_the_same_command_gives_the_same_bits(tmp_path, monkeypatch, one_core):
     monkeypatch.setenv("DISBENCH_CHECKPOINT_SECONDS", "0.2")
     methods = {"factor_vae": {"gamma": [1, 4], "discriminator_width": 8, "discriminator_depth": 1}}
     write_study(tmp_path, methods=methods, training=TRAINING)
@@ -43,6 +43,6 @@ def test_ctrl_c_and_kill_then_the_same_command_gives_the_same_bits(tmp_path, mon
     disbench("run", "study.yaml", cwd=tmp_path)
     assert ("killed",) in rows(workspace, "SELECT outcome FROM attempts")
 
-    disbench("run", "study.yaml", "--workspace", "calm", cwd=tmp_path)
+    run_inline(calm := Workspace.locate(tmp_path / "calm"), methods=methods, training=TRAINING)
     weights = all_weights(workspace)
-    assert len(weights) == 4 and weights == all_weights(Workspace.locate(tmp_path / "calm"))
+    assert len(weights) == 4 and weights == all_weights(calm)

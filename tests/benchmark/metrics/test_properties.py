@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
+from disbench.benchmark.metrics.learners import boosting
 from disbench.benchmark.scoring.metric import METRICS, find_metric
 from disbench.studies.plugins.declarations import declarations_of
 from support import ROOT
@@ -50,7 +51,8 @@ def test_perfect_codes_beat_noise_on_each_disentanglement_score():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", [0, 1], ids=["perfect", "noise"])
-def test_the_documented_values_for_perfect_codes_and_noise(column):
+def test_the_documented_values_for_perfect_codes_and_noise(column, monkeypatch):
+    monkeypatch.setattr(boosting, "_ROUNDS", 10)  # more change no digit of the table
     table = documented("Perfect codes and noise")
     factors, *codes = perfect_and_noise(DSPRITES, 15_000, collapsed=5)
     found = table_scores(factors, codes[column], 5_000, metrics_of(table), settings={})

@@ -23,6 +23,7 @@ from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
 from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.plugins.versions import activate_stored
+from support.commands import command
 from support.plugins import EXAMPLES, STUDY, place_of, using, write_example
 from support.studies import Inline, disbench, do_job, rows, run_inline, tiny_plan
 
@@ -64,7 +65,9 @@ def test_the_documented_study_trains_in_a_stack_and_is_scored(tmp_path, workspac
 
 
 @pytest.mark.slow
-def test_the_documented_study_runs_from_the_command_line_to_its_report(tmp_path, workspace):
+def test_the_documented_study_runs_from_the_command_line_to_its_report(
+    tmp_path, workspace, one_core
+):
     for name in EXAMPLES:
         write_example(tmp_path, name)
     (tmp_path / "mine.yaml").write_text(STUDY)
@@ -75,7 +78,7 @@ def test_the_documented_study_runs_from_the_command_line_to_its_report(tmp_path,
     for name in ("warm_up_vae", "logistic", "tanh_mlp", "bars", "best_correlation"):
         assert re.search(name.replace("_", "[_ ]"), page, re.IGNORECASE), name
     (tmp_path / "warm_up.py").write_text("import absent_one")
-    assert "line 1" in disbench("check", "warm_up.py", cwd=tmp_path, check=2).stderr
+    assert "line 1" in command("check", "warm_up.py", cwd=tmp_path, check=2).stderr
 
 
 @pytest.mark.parametrize("fate", ["edited", "deleted"])
@@ -126,9 +129,9 @@ def test_harmless_edits_and_the_other_ways_out_keep_the_results(tmp_path, worksp
     assert run(workspace, path)[1] == []
 
     write_example(tmp_path, "warm_up", CHANGES["warm_up"])
-    command = ["check", str(path), "--workspace", str(workspace.root)]
-    assert "has changed" in CliRunner().invoke(app, command).stderr
-    assert "now version 1" in CliRunner().invoke(app, [*command, "--same-results"]).stderr
+    words = ["check", str(path), "--workspace", str(workspace.root)]
+    assert "has changed" in CliRunner().invoke(app, words).stderr
+    assert "now version 1" in CliRunner().invoke(app, [*words, "--same-results"]).stderr
     assert run(workspace, path)[1] == []
     assert run(workspace, write_example(tmp_path, "warm_up"))[1] == []
 
@@ -176,7 +179,7 @@ def test_an_exception_while_planning_can_be_traced_to_its_line(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_installed_package_offers_its_components(tmp_path, workspace):
+def test_an_installed_package_offers_its_components(tmp_path, workspace, one_core):
     site, env = tmp_path / "site", os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     (site / "mine-1.0.dist-info").mkdir(parents=True)
     (site / "mine-1.0.dist-info/METADATA").write_text(

@@ -129,7 +129,8 @@ def pixels(images):
 
 
 @pytest.mark.slow
-def test_an_encoders_default_set_is_the_protocols_without_the_elbo():
+def test_an_encoders_default_set_is_the_protocols_without_the_elbo(monkeypatch):
+    monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 2)
     scores = disbench.score_encoder(pixels, SPRITES)
     assert {"beta_vae_score", "factor_vae_score", "dci_completeness"} <= set(scores)
     assert "elbo" not in scores and None not in scores.values()

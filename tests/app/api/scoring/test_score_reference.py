@@ -5,7 +5,6 @@ import json
 import pytest
 
 from support.scoring import score_file
-from support.studies import disbench
 
 CASES = ["case1_disentangled", "case2_rotated", "case3_split", "case4_sincos", "case5_dead"]
 QUICK = {
@@ -42,6 +41,6 @@ def test_scores_match(reference, case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["case2_rotated", "case3_split", "case5_dead"])
-def test_the_default_set_matches_with_dci(reference, case, tmp_path):
-    done = disbench("score", reference / f"{case}.parquet", "--json", cwd=tmp_path)
-    assert_matches(reference, case, json.loads(done.stdout), QUICK | DCI)
+def test_the_default_set_matches_with_dci(reference, case):
+    outcome = score_file(reference / f"{case}.parquet", metrics=None)
+    assert_matches(reference, case, outcome.scores, QUICK | DCI)

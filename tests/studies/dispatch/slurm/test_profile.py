@@ -6,7 +6,7 @@ from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.slurm.cluster import Cluster
 from disbench.studies.dispatch.slurm.profile import load_profile
-from support.studies import disbench
+from support.commands import command
 
 
 @pytest.fixture
@@ -135,8 +135,8 @@ def test_a_path_that_slurm_would_misread_is_refused(profile, tmp_path, name):
 
 def test_the_starter_files_make_a_script_without_slurm(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    disbench("init", cwd=tmp_path)
+    command("init", cwd=tmp_path)
     submit = ["submit", "study.yaml", "--cluster", "cluster.yaml"]
-    assert "#SBATCH --gpus-per-node=1" in disbench(*submit, "--dry-run", cwd=tmp_path).stdout
-    assert "needs SLURM" in disbench(*submit, cwd=tmp_path, check=2).stderr
+    assert "#SBATCH --gpus-per-node=1" in command(*submit, "--dry-run", cwd=tmp_path).stdout
+    assert "needs SLURM" in command(*submit, cwd=tmp_path, check=2).stderr
     assert not (tmp_path / "workspace").exists()

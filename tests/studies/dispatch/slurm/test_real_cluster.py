@@ -13,6 +13,7 @@ from disbench.storage.workspace.job_folder import JobFolder
 from disbench.studies.dispatch.slurm.profile import load_profile
 from disbench.studies.dispatch.slurm.sweep import package_files
 from support import ROOT
+from support.commands import command
 from support.plugins import using, write_example
 from support.slurm import SUBMIT, queue, status, wait_until, write_profile
 from support.studies import DISBENCH, TINY, all_weights, disbench, rows, write_study
@@ -45,21 +46,21 @@ def test_two_submits_at_once_then_cancel_and_retry(tmp_path, workspace):
     write_study(tmp_path)
     write_profile(tmp_path, stack_size=1)
     both = [subprocess.Popen([*DISBENCH, *SUBMIT], cwd=tmp_path) for _ in range(2)]
-    assert [command.wait() for command in both] == [0, 0]
+    assert [each.wait() for each in both] == [0, 0]
     assert len(queue()) == 4 and rows(workspace, "SELECT count(*) FROM job_runs") == [(4,)]
 
-    disbench(*SUBMIT, "--set", "name=other", "--set", "seeds=1", cwd=tmp_path)
-    assert "stopped 2 jobs, and spared 2" in disbench("cancel", "tiny", cwd=tmp_path).stderr
-    assert "cancelled until" in disbench(*SUBMIT, "--detach", cwd=tmp_path).stderr
+    command(*SUBMIT, "--set", "name=other", "--set", "seeds=1", cwd=tmp_path)
+    assert "stopped 2 jobs, and spared 2" in command("cancel", "tiny", cwd=tmp_path).stderr
+    assert "cancelled until" in command(*SUBMIT, "--detach", cwd=tmp_path).stderr
     assert len(queue()) == 2 and (status(tmp_path)["cancelled"], status(tmp_path)["queued"]) == (
         2,
         2,
     )
-    assert "Sent 2 jobs" in disbench("retry", "tiny", cwd=tmp_path).stderr
+    assert "Sent 2 jobs" in command("retry", "tiny", cwd=tmp_path).stderr
 
     subprocess.run(["scancel", queue()[0]], check=True)  # a fault, unlike `cancel`
     assert status(tmp_path)["planned"] == 1
-    assert "Sent 1 job" in disbench(*SUBMIT, cwd=tmp_path).stderr and len(queue()) == 4
+    assert "Sent 1 job" in command(*SUBMIT, cwd=tmp_path).stderr and len(queue()) == 4
 
 
 def test_a_job_runs_the_snapshot_and_users_text_stays_text(tmp_path):
@@ -92,7 +93,7 @@ def test_a_job_runs_the_snapshot_and_users_text_stays_text(tmp_path):
     finish = disbench("run", *SUBMIT[1:], **here)
     assert "keeps the code it began with" in finish.stderr and Path(finish.stdout.strip()).exists()
     query = "SELECT gpus FROM attempts ORDER BY started_at"
-    assert disbench("sql", query, "--format", "csv", cwd=folder).stdout.split() == [
+    assert command("sql", query, "--format", "csv", cwd=folder).stdout.split() == [
         "gpus",
         "1",
         "0",
@@ -118,16 +119,16 @@ def test_a_job_refuses_other_libraries_and_doctor_foresees_it(tmp_path):
     write_profile(
         tmp_path, device="cuda", setup=[f"export PYTHONPATH={other.parent}", "source nil"]
     )
-    disbench(*SUBMIT, cwd=tmp_path)
+    command(*SUBMIT, cwd=tmp_path)
     findings = disbench("doctor", "--cluster", "cluster.yaml", cwd=tmp_path, check=1).stdout
     assert re.search(r"ok +package +disbench .*workspace/code/", findings)
     assert re.search("PROBLEM +setup .*nil: No such file", findings)
     assert re.search("PROBLEM +GPU", findings) and re.search("PROBLEM +libraries", findings)
 
-    disbench("status", "--watch", cwd=tmp_path)
+    command("status", "--watch", cwd=tmp_path)
     (failure,) = status(tmp_path)["failures"]
     assert re.search(r"scipy was \S+ and is 0\.1", failure["cause"]) and len(failure["runs"]) == 4
-    assert "Refused: libraries" in disbench("logs", failure["runs"][0][:8], cwd=tmp_path).stdout
+    assert "Refused: libraries" in command("logs", failure["runs"][0][:8], cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_a_job_refuses_other_libraries_and_doctor_foresees_it(tmp_path):
 def test_what_slurm_would_refuse_is_refused_first(tmp_path, keys, cause):
     write_study(tmp_path)
     write_profile(tmp_path, **keys)
-    assert re.search(cause, disbench(*SUBMIT, cwd=tmp_path, check=2).stderr)
+    assert re.search(cause, command(*SUBMIT, cwd=tmp_path, check=2).stderr)
     assert not queue() and not (tmp_path / "workspace").exists()
 
 
@@ -153,7 +154,7 @@ def single_run(folder, steps):
 def test_a_run_gets_through_five_allocations_with_no_driver(tmp_path, workspace):
     single_run(tmp_path, 14_000)
     write_profile(tmp_path, checkpoint_seconds=0.3, time_minutes=10)
-    disbench(*SUBMIT, cwd=tmp_path)
+    command(*SUBMIT, cwd=tmp_path)
     ((job_id, scheduler_id),) = rows(workspace, "SELECT job_id, scheduler_id FROM jobs")
     for allocation in range(1, 5):
         saved = JobFolder(workspace, job_id).heartbeats
@@ -167,7 +168,7 @@ def test_a_run_gets_through_five_allocations_with_no_driver(tmp_path, workspace)
 def test_a_real_time_limit_and_a_lost_driver_job(tmp_path, workspace):
     single_run(tmp_path, 10**9)
     write_profile(tmp_path, time_minutes=2, setup="[ -e slept ] || { touch slept; sleep 45; }")
-    disbench(*SUBMIT, "--detach", cwd=tmp_path)
+    command(*SUBMIT, "--detach", cwd=tmp_path)
     wait_until(lambda: (tmp_path / "slept").exists())
 
     def driver_jobs():

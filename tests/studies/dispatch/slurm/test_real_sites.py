@@ -6,8 +6,9 @@ import pytest
 
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
+from support.commands import command
 from support.slurm import SUBMIT, queue, status, wait_until, write_profile
-from support.studies import TINY, Inline, all_weights, disbench, rows, run_inline, write_study
+from support.studies import TINY, Inline, all_weights, rows, run_inline, write_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 METRICS = TINY["metrics"] | {"elbo": {"num_images": 50}}
@@ -34,7 +35,7 @@ def test_a_whole_node_trains_a_stack_on_each_gpu_through_a_requeue(tmp_path, wor
     (tmp_path / "spy/sitecustomize.py").write_text(SPY)
     setup = ["export PYTHONPATH=$PWD/spy SEEN=$PWD/seen"]
     write_profile(tmp_path, partition="whole", gpus=4, cpus=4, stack_size=1, setup=setup)
-    assert "asks for whole nodes" in disbench(*SUBMIT, cwd=tmp_path).stderr
+    assert "asks for whole nodes" in command(*SUBMIT, cwd=tmp_path).stderr
     (job,) = queue()
     jobs = [
         JobFolder(workspace, job_id) for (job_id,) in rows(workspace, "SELECT job_id FROM jobs")
@@ -67,7 +68,7 @@ def test_a_detached_sweep_on_another_cluster_that_demands_gpus(tmp_path, workspa
     write_profile(tmp_path, partition="gpu-only", gpus=1, scoring={})
     with monkeypatch.context() as patch:
         patch.setenv("SLURM_CLUSTERS", "away")
-        said = disbench(*SUBMIT, "--detach", cwd=tmp_path).stderr
+        said = command(*SUBMIT, "--detach", cwd=tmp_path).stderr
     assert "CPU-only jobs are not used here: the QOS demands at least gres/gpu=1" in said
     assert "Driver jobs cannot be CPU-only" in said
     assert not queue() and status(tmp_path)["jobs"] == 1
@@ -82,10 +83,10 @@ def test_a_detached_sweep_on_another_cluster_that_demands_gpus(tmp_path, workspa
 def test_status_and_cancel_find_a_job_that_never_starts_on_another_cluster(tmp_path):
     write_study(tmp_path)
     write_profile(tmp_path, clusters="away", partition="gpu-only")
-    disbench(*SUBMIT, cwd=tmp_path)
+    command(*SUBMIT, cwd=tmp_path)
     wait_until(lambda: queue("%r", "--clusters=away") == ["QOSMinGRES"])
-    assert "never start 1 job (QOSMinGRES)" in disbench("status", cwd=tmp_path).stdout
+    assert "never start 1 job (QOSMinGRES)" in command("status", cwd=tmp_path).stdout
     subprocess.run(["scontrol", "--clusters=away", "hold", *queue("%i", "-Maway")], check=True)
     assert [each["kind"] for each in status(tmp_path)["pending"]] == ["held"]
-    assert "stopped 1 job" in disbench("cancel", "tiny", cwd=tmp_path).stderr
+    assert "stopped 1 job" in command("cancel", "tiny", cwd=tmp_path).stderr
     assert not queue("%i", "--clusters=away")
