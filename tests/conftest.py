@@ -81,6 +81,28 @@ def inline_jobs(monkeypatch):
     monkeypatch.setattr("disbench.api.running.ThisMachine", Inline)
 
 
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Figures are built and laid out, which is where thin data would fail, but not rendered."""
+    from support.reports import laid_out
+
+    monkeypatch.setattr("disbench.reports.figures.plotting.finish", laid_out)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests of a report's words and tables. Figures are built, but not even laid out."""
+    from support.reports import blank
+
+    monkeypatch.setattr("disbench.reports.figures.plotting.finish", blank)
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """For tests that need the boosted trees' scores, but not their exact values."""
+    monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 10)
+
+
 def service(variable, tool):
     """In CI a missing service is a failure."""
     if not os.environ.get(variable):

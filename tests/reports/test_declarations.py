@@ -99,7 +99,7 @@ def test_supervision_is_marked(supervision, label):
 
 
 @pytest.mark.slow
-def test_declared_labels_and_kinds_show_as_text(tmp_path):
+def test_declared_labels_and_kinds_show_as_text(tmp_path, unrendered):
     declared = Declarations(
         scores={"mine": ScoreDeclaration(label=f"S {MARKUP}", kind="informativeness")},
         methods={"own": MethodDeclaration(label=f"M {MARKUP}")},

@@ -74,7 +74,7 @@ def test_encoders_have_a_facet_before_any_method_has_scores():
     assert shown == set(NAMES)
 
 
-def test_a_study_of_encoders_alone_gets_a_report(tmp_path):
+def test_a_study_of_encoders_alone_gets_a_report(tmp_path, unrendered):
     page = report.write_report(with_encoders(make_results(seeds=0), ENCODERS[:3]), tmp_path)
     assert [path.name for path in tmp_path.glob("figures/*.png")] == [
         "scores_by_method-sprites.png"

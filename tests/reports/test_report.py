@@ -1,24 +1,20 @@
 import csv
-import io
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
 
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 from pypdf import PdfReader
 
 from disbench.reports import report
-from disbench.reports.content import EVERYTHING, Data, Figure, Note, Table
-from disbench.reports.figures import plotting
+from disbench.reports.content import Data, Note, Table
 from disbench.reports.papers.locatello2019 import metric_agreement, total_correlation
 from disbench.reports.report import compose, write_document, write_report
 from disbench.reports.sections import distributions, overview
-from support.reports import ALL_SCORES, STRENGTHS, make_results
+from support.reports import ALL_SCORES, STRENGTHS, make_results, stand_in
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -115,28 +111,9 @@ def test_the_pdf_has_true_contents_page_numbers_and_vector_figures(quickstart):
     assert "β-TCVAE" in page
 
 
-@pytest.fixture(scope="module")
-def stand_in():
-    pdf, png = io.BytesIO(), io.BytesIO()
-    matplotlib.figure.Figure().savefig(pdf, format="pdf")
-    Image.new("L", (1, 1)).save(png, "png")
-    return Figure("stand-in", "", pdf.getvalue(), png.getvalue(), (1, 1))
-
-
-@pytest.fixture
-def unrendered(stand_in, monkeypatch):
-    """Figures are built and laid out, which is where thin data would fail, but not rendered."""
-
-    def finish(figure, name, caption, source=EVERYTHING):
-        ConstrainedLayoutEngine().execute(figure)
-        return replace(stand_in, name=name, caption=caption, source=source)
-
-    monkeypatch.setattr(plotting, "finish", finish)
-
-
-def test_the_same_results_in_any_order_give_the_same_tables(tmp_path, stand_in, monkeypatch):
+def test_the_same_results_in_any_order_give_the_same_tables(tmp_path, monkeypatch):
     def undrawn(tasks):
-        return [task() if task.func is report._finished else stand_in for task in tasks]
+        return [task() if task.func is report._finished else stand_in() for task in tasks]
 
     monkeypatch.setattr(report, "draw_all", undrawn)
     results = make_results(strengths=1, seeds=9, scores=("mig",))

@@ -125,9 +125,8 @@ def shortened(study, places):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in shipped_studies() if name != "quickstart"])
-def test_each_runs_to_its_report_when_cut_down(name, workspace, monkeypatch):
+def test_each_runs_to_its_report_when_cut_down(name, workspace, few_trees, unrendered):
     """One with a sibling gets fewer runs and no report, as the sibling's has the same sections."""
-    monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 2)
     has_sibling = name.endswith("-real") or f"{name}-cpu" in RUNS
     study = shortened(load_study(name), [-1] if has_sibling else [0, -1])
     plan = plan_study(study, data_folder())

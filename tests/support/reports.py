@@ -1,12 +1,17 @@
 """Synthetic study results, with effects of method and strength planted in them."""
 
+import io
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from PIL import Image
 
-from disbench.reports.content import Data, Figure
+from disbench.reports.content import EVERYTHING, Data, Figure
 from disbench.reports.figures.plotting import report_style
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
@@ -95,6 +100,23 @@ def with_encoders(results, encoders):
         scores=pd.DataFrame([*results.scores.to_numpy(), *rows], columns=results.scores.columns),
         declarations=Declarations(methods=methods),
     )
+
+
+@cache
+def stand_in():
+    pdf, png = io.BytesIO(), io.BytesIO()
+    matplotlib.figure.Figure().savefig(pdf, format="pdf")
+    Image.new("L", (1, 1)).save(png, "png")
+    return Figure("stand-in", "", pdf.getvalue(), png.getvalue(), (1, 1))
+
+
+def blank(figure, name, caption, source=EVERYTHING):
+    return replace(stand_in(), name=name, caption=caption, source=source)
+
+
+def laid_out(figure, *about, **more):
+    ConstrainedLayoutEngine().execute(figure)
+    return blank(figure, *about, **more)
 
 
 def drawn(blocks):

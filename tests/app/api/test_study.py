@@ -137,7 +137,7 @@ def test_an_interrupt_saves_the_work_and_reaches_the_caller(tmp_path, workspace,
 
 
 @pytest.mark.slow
-def test_the_documented_examples(tmp_path, monkeypatch):
+def test_the_documented_examples(tmp_path, monkeypatch, blank_figures):
     monkeypatch.setattr(running, "ThisMachine", Inline)
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/guides/python.md").read_text()

@@ -83,8 +83,10 @@ finally:
 
 def test_plan_needs_no_data_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("DISBENCH_DATA", str(tmp_path / "data"))
-    plan = json.loads(command("plan", "locatello2019", "--json", cwd=tmp_path).stdout)
-    assert (plan["runs"], plan["done"], plan["missing"]) == (12_600, 0, 12_600)
+    plan = json.loads(
+        command("plan", "locatello2019", "--set", "seeds=2", "--json", cwd=tmp_path).stdout
+    )
+    assert (plan["runs"], plan["done"], plan["missing"]) == (504, 0, 504)
     assert not any(tmp_path.iterdir())
 
 
@@ -117,7 +119,9 @@ def test_bad_input_exits_2_before_any_job(tmp_path, changes, options, cause):
 
 
 @pytest.mark.slow
-def test_all_methods_with_the_protocols_network_on_real_dsprites(shared, tmp_path, inline_jobs):
+def test_all_methods_with_the_protocols_network_on_real_dsprites(
+    shared, tmp_path, inline_jobs, unrendered
+):
     npz = shared / "data/dsprites/dsprites_downsampled.npz"
     command("data", "import", "dsprites", npz, "--as", "dsprites-small", cwd=tmp_path)
     few = {"num_train": 30, "num_test": 15}

@@ -8,7 +8,6 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
-from disbench.benchmark.metrics.learners import boosting
 from disbench.benchmark.scoring.metric import METRICS, find_metric
 from disbench.studies.plugins.declarations import declarations_of
 from support import ROOT
@@ -51,8 +50,7 @@ def test_perfect_codes_beat_noise_on_each_disentanglement_score():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", [0, 1], ids=["perfect", "noise"])
-def test_the_documented_values_for_perfect_codes_and_noise(column, monkeypatch):
-    monkeypatch.setattr(boosting, "_ROUNDS", 10)  # more change no digit of the table
+def test_the_documented_values_for_perfect_codes_and_noise(column, few_trees):
     table = documented("Perfect codes and noise")
     factors, *codes = perfect_and_noise(DSPRITES, 15_000, collapsed=5)
     found = table_scores(factors, codes[column], 5_000, metrics_of(table), settings={})
@@ -181,7 +179,7 @@ def test_a_class_that_one_split_lacks_leaves_every_score_defined(rows):
         assert found["mig"] == ordinary["mig"]
 
 
-def test_183_classes_are_scored():
+def test_183_classes_are_scored(few_trees):
     factors = np.stack([np.arange(732) % 183, np.arange(732) % 2], axis=1)
     found = scores_of(factors, factors / factors.std(axis=0), 183)
     undefined = {name: each.reason for name, each in found.items() if each.value is None}

@@ -46,7 +46,7 @@ def test_the_protocols_set_and_sizes():
 
 
 @pytest.mark.parametrize("jitter", [0, 0.2])
-def test_scores_depend_on_neither_order_nor_storage_nor_global_state(tmp_path, jitter):
+def test_scores_depend_on_neither_order_nor_storage_nor_global_state(tmp_path, jitter, few_trees):
     images = FactorImages(jitter=jitter)
     metrics = [metric(name, seed=seed, **SMALL) for name in METRICS.all() for seed in (0, 3)]
     inputs = model_inputs(LinearModel(WEIGHTS), images)
@@ -111,7 +111,7 @@ def test_a_matrix_comes_with_each_representation(name, stored):
     assert score(name, table_inputs(factors, factors), "sampled", num_train=6).matrix is None
 
 
-def test_the_model_is_loaded_once():
+def test_the_model_is_loaded_once(few_trees):
     inference, opened = Inference(LinearModel(WEIGHTS), FactorImages()), []
     inputs = MetricInputs(inference.table(), lambda: opened.append(1) or inference)
     for name in METRICS.all():

@@ -93,9 +93,16 @@ def test_stacking_resuming_and_storing(case):
     rehearsal.resumes_exactly(1)
     rehearsal.resumes_exactly(3)
     rehearsal.stores_the_trained_model(3)
+
+
+@pytest.mark.slow
+def test_a_replay_gives_the_same_bits(case):
     size = 1 if "network" in case else 3  # the sizes that a CPU gets
-    replayed = updated(runs_of(case, size), STEPS, images(case), "trace", stacking="batched")
-    assert_same_state(rehearsal.trained(size)[0].run_state(-1), replayed.run_state(-1))
+    plain, replayed = (
+        updated(runs_of(case, size), STEPS, images(case), replay, stacking="batched")
+        for replay in ("none", "trace")
+    )
+    assert_same_state(plain.run_state(-1), replayed.run_state(-1))
 
 
 @pytest.mark.parametrize("size", [1, 2])

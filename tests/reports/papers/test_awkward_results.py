@@ -67,7 +67,7 @@ def test_figures_bear_awkward_names_and_constant_scores(section, count):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.slow
 @each_section
-def test_imported_results_without_seeds_strengths_or_sizes_are_shown(section):
+def test_imported_results_without_seeds_strengths_or_sizes_are_shown(section, unrendered):
     results = small(section)
     runs = results.runs.assign(seed=None, strength=None, latent_dim=None)
     imported = replace(results, runs=runs, metrics={}, stack_settings={})
@@ -93,7 +93,7 @@ def test_row_order_changes_no_table_and_nulls_draw_nothing(section):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.slow
 @pytest.mark.parametrize(("files", "count"), [(Files(1, 0), 1), (Files(20, 14, [AWKWARD] * 12), 2)])
-def test_collapsed_and_very_wide_runs_are_drawn(files, count):
+def test_collapsed_and_very_wide_runs_are_drawn(files, count, unrendered):
     assert len(figures(latent_structure, replace(small(latent_structure), files=files))) == count
 
 
@@ -154,7 +154,7 @@ def test_other_studies_get_none_of_these_sections():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("name", STUDIES)
-def test_poor_results_give_reasons_and_no_warning(name, damage):
+def test_poor_results_give_reasons_and_no_warning(name, damage, unrendered):
     section, make = STUDIES[name]
     study = Study(DAMAGE[damage](make()))
     blocks = section.blocks(study)

@@ -116,7 +116,7 @@ def test_the_winner_along_training_ends_at_the_trajectory(section):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-def test_the_figures_keep_their_names_and_say_what_they_show(section):
+def test_the_figures_keep_their_names_and_say_what_they_show(section, unrendered):
     first = [block for block in section[0] if callable(block)][:3]
     captions = {each.name: each.caption for each in drawn(first)}
     assert "width 100" in captions["grouping_gain-1"]

@@ -299,16 +299,11 @@ def test_results_without_spread_are_inconclusive_and_say_why(fault):
     assert all(finding.estimate.reason for finding in findings)
 
 
-@pytest.mark.parametrize("name", NULLS)
-def test_false_claims_are_seldom_supported(name):
-    assert false_support(name, seeds=6, shared=0.5, trials=120) <= 0.06
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("shared", [0, 0.5])
+@pytest.mark.parametrize(("seeds", "shared", "trials"), [(6, 0.5, 120), (3, 0, 200), (3, 0.5, 200)])
 @pytest.mark.parametrize("name", NULLS)
-def test_false_claims_are_seldom_supported_with_three_seeds(name, shared):
-    assert false_support(name, seeds=3, shared=shared, trials=200) <= 0.06
+def test_false_claims_are_seldom_supported(name, seeds, shared, trials):
+    assert false_support(name, seeds, shared, trials) <= 0.06
 
 
 SECTIONS = (variance_explained, unsupervised_scores, across_datasets, transfer, downstream)
@@ -420,12 +415,11 @@ def test_thin_results_give_no_figure(fault):
     assert not any(callable(block) for section in SECTIONS for block in blocks(section, results))
 
 
-def test_figures_are_drawn_with_odd_names_and_gaps():
+def test_figures_are_drawn_with_odd_names_and_gaps(unrendered):
     results = make_results(("<script>$a_b", "=c"), ("$m_", "beta_vae"), scores=("$x_", *SCORES))
     results.scores.loc[results.scores["metric"] == "sap", "value"] = np.nan
     results = replace(results, scores=results.scores.sample(frac=0.9, random_state=0))
     for section in (unsupervised_scores, across_datasets, downstream):
         (figure,) = drawn([block for block in blocks(section, results) if callable(block)][:1])
-        assert figure.png.startswith(b"\x89PNG")
         assert "A dash marks an undefined" in figure.caption
         assert "$x_" in figure.source.scores

@@ -213,7 +213,7 @@ def test_searches_with_nothing_to_show():
 
 
 @pytest.mark.slow
-def test_a_searchs_report_leads_with_it_and_leaves_out_the_grids_sections(tmp_path):
+def test_a_searchs_report_leads_with_it_and_leaves_out_the_grids_sections(tmp_path, unrendered):
     page = write_report(make_search((MIG, TC)), tmp_path).read_text()
     assert {path.stem for path in tmp_path.glob("figures/*.png")} == {
         "search_front",

@@ -109,7 +109,7 @@ def test_doctor_takes_a_stacked_step_with_each_network(tmp_path, monkeypatch):
     assert result.exit_code == 0, result.output
     assert sorted(re.findall(r"ok +training +\w+, (\w+)", result.stdout)) == ["infogan", "mlp"]
 
-    honest = Stack._batched_losses
+    study, honest = write_study(tmp_path), Stack._batched_losses
     monkeypatch.setattr(
         Stack, "_batched_losses", lambda *g: {k: 2 * v for k, v in honest(*g).items()}
     )

@@ -145,7 +145,9 @@ def test_the_same_content_under_another_name_shares_its_runs(workspace, tmp_path
         run_inline(workspace, datasets=["first", "second"])
 
 
-def test_the_report_names_a_methods_own_settings_and_missing_scores(workspace, monkeypatch):
+def test_the_report_names_a_methods_own_settings_and_missing_scores(
+    workspace, monkeypatch, blank_figures
+):
     monkeypatch.setattr(METRICS.get("mig"), "measure", lambda *_: [][0])
     methods = TINY["methods"] | {"dip_vae_i": {"lambda_od": [1, 2], "training": {"steps": 9}}}
     run_inline(workspace, methods=methods, metrics=["mig", "modularity"])

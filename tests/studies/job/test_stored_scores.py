@@ -15,7 +15,6 @@ from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.job import training
 from support.studies import Inline, rows, run_inline, tiny_plan
 
-pytestmark = pytest.mark.usefixtures("each_database")
 UDR = "SELECT run_id, strength, value FROM results WHERE metric = 'udr' AND representation = 'mean'"
 TRAINING = {"steps": 60, "batch_size": 16, "learning_rate": 1e-2}
 
@@ -24,7 +23,7 @@ def table(workspace, run_id):
     return pd.read_parquet(workspace.run(run_id) / "representation.parquet")
 
 
-def test_the_stored_r2_matrix_is_the_tables(workspace):
+def test_the_stored_r2_matrix_is_the_tables(workspace, each_database):
     run_inline(workspace, metrics=["sap_continuous", "mig"], seeds=1)
     names = rows(workspace, "SELECT name, count(*) FROM matrices GROUP BY 1 ORDER BY 1")
     assert names == [("mutual_information", 4), ("r2", 4)]
@@ -35,7 +34,7 @@ def test_the_stored_r2_matrix_is_the_tables(workspace):
         np.testing.assert_allclose(json.loads(entries), expected, atol=1e-6)
 
 
-def test_udr_compares_exactly_the_seeds_of_each_setting(workspace):
+def test_udr_compares_exactly_the_seeds_of_each_setting(workspace, each_database):
     methods = {"beta_vae": {"beta": [0.1, 0.2]}}
     study = {"metrics": ["udr", "mig"], "training": TRAINING, "methods": methods}
     for seeds in (2, 3):

@@ -29,7 +29,7 @@ def first_answer(workspace, query, driver):
 
 
 def test_twelve_trials_of_three_seeds_survive_a_killed_driver_and_job(
-    tmp_path, workspace, postgres, one_core, inline_jobs
+    tmp_path, workspace, postgres, one_core, inline_jobs, unrendered
 ):
     study = {"seeds": 3, "training": {"steps": 40, "batch_size": 8, "learning_rate": 1e-2}}
     write_search(tmp_path, study, trials=12, parallel=6, prune={"at": 0.5}, fresh_seeds=2)

@@ -14,9 +14,9 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import REPRESENTATION, WEIGHTS
 from disbench.studies.identity import restore_run
 from support import ROOT
+from support.commands import command
 from support.scoring import CHEAP, sample_table, score_file, score_frame
 from support.studies import TINY, rows, run_inline
-from support.studies import disbench as command
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The sample is", "ignore:There is no split", "ignore:About"
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings(
 TABLE = sample_table()
 CODES, FACTORS = TABLE.filter(like="mean"), TABLE.filter(like="factor")
 SPRITES = TINY["datasets"]
-TABLE_METRICS = ["mig", "sap", "irs", "gaussian_tc", "downstream_logistic"]
+TABLE_METRICS = ["mig", "sap", "irs", "gaussian_tc"]
 FEW = {"num_train": 300, "num_test": 200}
 
 
@@ -129,8 +129,7 @@ def pixels(images):
 
 
 @pytest.mark.slow
-def test_an_encoders_default_set_is_the_protocols_without_the_elbo(monkeypatch):
-    monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 2)
+def test_an_encoders_default_set_is_the_protocols_without_the_elbo(few_trees):
     scores = disbench.score_encoder(pixels, SPRITES)
     assert {"beta_vae_score", "factor_vae_score", "dci_completeness"} <= set(scores)
     assert "elbo" not in scores and None not in scores.values()

@@ -229,7 +229,7 @@ def test_three_decimals_are_fractions_where_other_numbers_show_it(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("label", ["Größe", "ÄÖÜ §", "5 €", "-30°", "cœur", "“ÉTÉ”"])
 def test_labels_keep_their_letters(tmp_path, encoding, label):
-    filler = "a.png,b\n" * 40_000  # a detector may look at the beginning only
+    filler = f"{'a' * 75}.png,b\n" * 4000  # a detector may look at the beginning only
     for content in (f"file,label\nz.png,{label}\n", f"file,label\n{filler}z.png,{label}\n"):
         (tmp_path / "file").write_bytes(content.encode(encoding))
         found = reading.read_table(tmp_path / "file", {"file", "label"}.__contains__)

@@ -17,10 +17,8 @@ from disbench.studies.errors import SchedulerUnavailable
 from support.slurm import ACCOUNTING, submit
 from support.studies import do_job, rows
 
-pytestmark = pytest.mark.usefixtures("each_database")
 
-
-def test_waves_keep_to_the_sites_limits_and_count_other_jobs(workspace, cluster):
+def test_waves_keep_to_the_sites_limits_and_count_other_jobs(workspace, cluster, each_database):
     cluster.config |= {"SchedulerParameters": "bf_continue,max_array_tasks=3"} | ACCOUNTING
     cluster.answers |= {"associations": "lab||50|fast\nother||1|\n", "qos": "fast|9|\nslow|2|\n"}
     cluster.queue["900"] = ["RUNNING", "None", "another | job"]
@@ -32,7 +30,7 @@ def test_waves_keep_to_the_sites_limits_and_count_other_jobs(workspace, cluster)
     assert submit(workspace, seeds=10, stack_size=1, account="lab").counts["queued"] == 9
 
 
-def test_a_limit_that_slurm_does_not_publish_is_felt_out_cheaply(workspace, cluster):
+def test_a_limit_that_slurm_does_not_publish_is_felt_out_cheaply(workspace, cluster, each_database):
     cluster.unpublished_limit = 6
     queued = [submit(workspace, seeds=10, stack_size=1).counts["queued"] for _ in range(4)]
     assert queued == [3, 6, 6, 6]
@@ -81,7 +79,7 @@ def test_out_of_memory_is_recognised_and_halves_the_stack(workspace, cluster, so
     assert submit(workspace).setbacks == {"SLURM ended the job as OUT_OF_MEMORY": 1}
 
 
-def test_a_job_that_keeps_dying_fails_its_runs_until_retry(workspace, cluster):
+def test_a_job_that_keeps_dying_fails_its_runs_until_retry(workspace, cluster, each_database):
     for _ in range(MAX_FAILURES_IN_A_ROW):
         submit(workspace)
         (key,) = cluster.queue
@@ -143,7 +141,7 @@ def test_partition_time_limits(cluster):
     assert found == [2970, 240, 15, 240, float("inf")]
 
 
-def test_a_new_revision_stops_only_the_jobs_that_nobody_needs(workspace, cluster):
+def test_a_new_revision_stops_only_the_jobs_that_nobody_needs(workspace, cluster, each_database):
     submit(workspace, seeds=3, stack_size=1)
     submit(workspace, seeds=[2], name="other")
     submit(workspace, seeds=1)
@@ -162,7 +160,7 @@ def test_changed_libraries_stop_a_sweep_until_retry(workspace, cluster):
     assert submit(workspace).counts["queued"] == 4
 
 
-def test_a_node_that_fails_every_job_is_avoided(workspace, cluster, monkeypatch):
+def test_a_node_that_fails_every_job_is_avoided(workspace, cluster, monkeypatch, each_database):
     monkeypatch.setattr("disbench.studies.job.work._check_software", lambda *_: None)
     keys = {"stack_size": 1, "device": "cpu", "cpus": 1, "gpus": 1, "sbatch": {"exclude": "old"}}
     submit(workspace, **keys)
@@ -179,7 +177,7 @@ def test_a_node_that_fails_every_job_is_avoided(workspace, cluster, monkeypatch)
 
 
 def test_on_a_full_disk_status_still_answers_and_cancel_still_stops(
-    workspace, cluster, monkeypatch
+    workspace, cluster, monkeypatch, each_database
 ):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
