@@ -35,7 +35,7 @@ RUNS = {
     "mathieu2019-sparsity-cpu": 3 * 2 * 2 * 5,
     "quickstart": 54,
     "yang2020": (3 * 3 * 2 + 1) * 2 * 10,
-    "yang2020-cpu": 2 * (3 * 5 + 2),
+    "yang2020-cpu": 2 * (2 * 3 * 5 + 2),
 }
 GENERATED = ("sprites", "pinwheel", "gaussian")
 GRID = {"resolution": 16, "scales": 2, "orientations": 2, "positions": 3}

@@ -88,3 +88,11 @@ def test_only_the_files_that_decide_the_codes_are_hashed(dino, tmp_path):
     assert weights_hash(encoder, copy) == weights_hash(encoder, dino[1])
     (copy / "preprocessor_config.json").write_text("{}")
     assert weights_hash(encoder, copy) != weights_hash(encoder, dino[1])
+
+
+def test_a_masked_autoencoder_sees_every_patch(tmp_path):
+    config = transformers.ViTMAEConfig(**SIZES, intermediate_size=8, image_size=8)
+    model = transformers.ViTMAEModel(config)
+    folder = save(model, tmp_path)
+    model.config.mask_ratio = 0.0
+    torch.testing.assert_close(codes(folder), model(PREPARED).last_hidden_state[:, 0])

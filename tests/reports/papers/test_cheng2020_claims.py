@@ -39,7 +39,8 @@ def trained(
     results = make_results(**shape)
     runs = results.runs.assign(strength=results.runs.groupby("method")["strength"].rank("dense"))
     sampled = np.where(runs["strength"] == 1, *tc)
-    split = runs["method"].map(splits).fillna(1) + (noise(runs, 1, 7) > 0)
+    split = runs["method"].map(splits).fillna(1)
+    split += (split > 0) * (noise(runs, 1, 7) > 0)
     return planted(
         replace(results, runs=runs),
         gaussian_tc=lambda r: sampled + r["method"].map(gaps) + noise(r, 0.02 * spread),
@@ -103,7 +104,7 @@ def ends(estimate):
 TRAINED = {
     "factor_vae_has_tc_gap": ({"gaps": GAPS | {"factor_vae": -1}}, {"spread": 300}),
     "factor_vae_widens_tc_gap": (
-        {"gaps": GAPS | {"beta_vae": 2}},
+        {"gaps": GAPS | {"factor_vae": 0.02}},
         {"gaps": GAPS | {"beta_vae": 1}},
     ),
     "rtc_vae_shrinks_tc_gap": ({"gaps": GAPS | {"rtc_vae": 2}}, {"gaps": GAPS | {"rtc_vae": 1}}),
@@ -113,7 +114,7 @@ TRAINED = {
     ),
     "dip_vae_means_uncorrelated": ({"correlation": 0.3}, {"correlation": 0.1}),
     "dip_vae_means_dependent": ({"information": 0}, {"information": 0.02}),
-    "rtc_vae_disintegrates_factors": ({"splits": {"beta_vae": 3}}, {"splits": {}}),
+    "rtc_vae_disintegrates_factors": ({"splits": {"beta_vae": 3, "rtc_vae": 0}}, {"splits": {}}),
     "disintegration_lowers_scores": ({"slope": 0.05}, {"slope": 0}),
 }
 ESTIMATORS = {

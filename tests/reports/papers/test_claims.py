@@ -141,7 +141,7 @@ def test_an_unmet_need_gives_its_reason_and_a_check_supports_nothing(monkeypatch
     assert [row[3:5] for row in [*verdicts.rows, *checks.rows]] == [
         ["supported", "Not fair in 1 of 2 tests: β did nothing."],
         ["not tested", "No luck."],
-        ["contradicted", "Not fair in 1 of 2 tests: no luck."],
+        ["inconclusive", "Not fair in 1 of 2 tests: no luck."],
         ["check passed", ""],
     ]
     assert needs.rows == [["1", "β works."], ["2", "Luck."], ["3", "as above"]]
