@@ -29,7 +29,9 @@ def load_encoder(attempt: Attempt, settings: Mapping[str, Any], data: ImageSet) 
     name, planned = settings["encoder"]["name"], settings.get("weights", {})
     recorded = recorded_weights(attempt.workspace)
     if not recorded.keys() >= set(planned.values()):
-        raise InputError(f"the weights of {name} are not on record. Run the study's file again.")
+        raise InputError(
+            f"the weights of {name} are not on record. Run a study file that names the encoder."
+        )
     encoder = restore_encoder(settings, {key: recorded[each] for key, each in planned.items()})
     for key, path in encoder.weight_paths().items():
         if not path.exists():  # it was there at the launch, so another node may see it
