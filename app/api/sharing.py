@@ -17,7 +17,8 @@ from disbench.storage.exchange.bundles.checks import read_study
 from disbench.storage.exchange.bundles.destination import check_destination
 from disbench.storage.exchange.bundles.layout import EXTRAS, MANIFEST
 from disbench.storage.exchange.bundles.reading import open_bundle
-from disbench.storage.exchange.bundles.storing import Imported, store_bundle
+from disbench.storage.exchange.bundles.row_checks import check_rows
+from disbench.storage.exchange.bundles.storing import Imported, store_bundle, store_tables
 from disbench.storage.exchange.bundles.writing import Contents, write_bundle
 from disbench.storage.exchange.importers.storing import check_study_name
 from disbench.storage.index.collector import open_index, reading
@@ -59,16 +60,12 @@ def export_bundle(
     check_destination(path)
     with reading(place) as db:
         results = load_results(place, db, name)
-    if results.imported:
-        raise StorageError(
-            f"{name} holds scores from `import table` or `import dlib`, whose runs have no ids "
-            "that mean the same elsewhere. Share the files that it was imported from, or write its "
-            "rows with `disbench sql`."
-        )
     shown = shown_runs.shown_runs(results)
     options = f" --with {','.join(extras)}" * bool(extras) + " --no-pictures" * (not pictures)
-    commands = [f"disbench {'search' if results.search else 'run'} {_source(place, name)}"]
-    commands.append(f"disbench export {name} --out PATH{options}")
+    commands = [f"disbench export {name} --out PATH{options}"]
+    if not results.imported:
+        verb = "search" if results.search else "run"
+        commands.insert(0, f"disbench {verb} {_source(place, name)}")
     pictured = shown.pictured if pictures else ()
     contents = Contents(extras, pictured, shown.excerpted, results.caveats, commands)
     del results, shown  # a large study's take a gigabyte
@@ -119,10 +116,13 @@ def import_bundle(
     nearest = next(folder for folder in (place.root, *place.root.parents) if folder.is_dir())
     with open_bundle(source, nearest) as bundle:
         frozen = read_study(bundle)
+        if not frozen.findings:
+            check_rows(bundle, frozen)
+        store = store_tables if frozen.findings else store_bundle
         place.create()
         with open_index(place) as index:
             close_ended_jobs(index)
-            imported = store_bundle(index, bundle, frozen, name or bundle.manifest.study)
+            imported = store(index, bundle, frozen, name or bundle.manifest.study)
             lines = list(_describe(imported))
     say("\n".join(lines))
     return imported.study.name

@@ -9,11 +9,10 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 from disbench.storage.text import FreeText
 from disbench.storage.workspace.definition import PluginUse
@@ -26,7 +25,7 @@ _DRAFT, _INCOMING = ".import", "incoming"
 class Provenance(BaseModel):
     """Where some runs were trained. It names no path, host or user."""
 
-    exported_at: datetime
+    exported_at: AwareDatetime
     disbench: FreeText  # the version that exported them
     libraries: dict[FreeText, list[FreeText]]  # library → the versions that the jobs used
     hardware: list[FreeText]
@@ -51,7 +50,6 @@ class ReceivedRun(BaseModel):
     latent_dim: int | None
     factor_names: list[str]
     terms: dict[str, float]  # the last value of each term of the loss
-    bytes: int | None = None  # of the files in its folder
 
 
 def read_origins(workspace: Workspace) -> dict[str, Provenance]:

@@ -292,7 +292,7 @@ def work_folder(workspace: Workspace) -> Path:
     return workspace.root / "records" / "work"
 
 
-def write_decision(workspace: Workspace, record: Decision, number: int) -> str:
+def write_decision(workspace: Workspace, record: Decision | Removal, number: int) -> str:
     return _write(decisions_folder(workspace), f"{number:09d}-{token()}", record)
 
 

@@ -1,4 +1,4 @@
-"""Turns a bundle's rows into a workspace's files. What the workspace has already is left out."""
+"""Turns a checked bundle into a workspace's files. What the workspace has already is left out."""
 
 import json
 from collections import Counter, defaultdict
@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from disbench.storage.exchange.bundles import layout
-from disbench.storage.exchange.bundles.checks import Frozen, check_rows, check_run_file
+from disbench.storage.exchange.bundles.checks import Frozen
 from disbench.storage.exchange.bundles.layout import EVALUATIONS, MATRICES, SCORES
-from disbench.storage.exchange.bundles.reading import Bundle, Cursor, require
+from disbench.storage.exchange.bundles.reading import Bundle
 from disbench.storage.exchange.bundles.writing import write_table
 from disbench.storage.index import schema as t
 from disbench.storage.index.study_view import final_metrics
@@ -22,7 +22,7 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token, write_json, write_parquet, writing
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.packs import PACKED, Packs
-from disbench.storage.workspace.received import pack_folder
+from disbench.storage.workspace.received import pack_folder, write_pack_runs
 from disbench.storage.workspace.results import (
     CURVES,
     MANIFEST,
@@ -30,6 +30,7 @@ from disbench.storage.workspace.results import (
     RunRow,
     StoredFile,
     find_damage,
+    is_published,
     length_of,
     published_ids,
 )
@@ -59,7 +60,17 @@ class Arrival:
     other_status: int = 0  # those of them that diverged on one side only
     scores: int = 0
     files: Counter[str] = field(default_factory=Counter)  # by the name of an extra
+    sizes: dict[str, int] = field(default_factory=dict)  # of the folders that it adds to
     disagreements: dict[str, Disagreement] = field(default_factory=dict)
+
+    def compare(self, run_id: str, score: str, ours: float | None, theirs: float | None) -> None:
+        found = self.disagreements.setdefault(score, Disagreement())
+        found.compared += 1
+        if theirs != ours:
+            found.differing += 1
+            gap = 0 if ours is None or theirs is None else abs(theirs - ours)
+            if gap >= found.largest:
+                found.largest, found.run_id = gap, run_id
 
 
 class Arriving:
@@ -89,26 +100,22 @@ class Arriving:
 
     def write(self, key: str) -> Arrival:
         """`key` names the import."""
-        cursors = [Cursor(self._bundle, name) for name in (SCORES, EVALUATIONS, MATRICES)]
-        for run_ids in layout.in_parts(self._members):
-            self._write_scores(key, run_ids, *(cursor.take(run_ids) for cursor in cursors))
-        for cursor in cursors:
-            cursor.finish()
+        parts = list(layout.in_parts(self._members))
+        files = [self._bundle.parts(name, parts) for name in (SCORES, EVALUATIONS, MATRICES)]
+        for run_ids, scores, steps, matrices in zip(parts, *files, strict=True):
+            self._write_scores(key, run_ids, scores, steps, matrices)
         for name in PACKED:
             write_table(pack_folder(self._draft, key) / name, self._packed(name))
         self._write_folders()
+        write_pack_runs(self._draft, key, self.arrival.touched - (self._same - self._received))
         return self.arrival
 
     def _write_scores(
         self, key: str, run_ids: list[str], scores: pa.Table, steps: pa.Table, matrices: pa.Table
     ) -> None:
-        for name, rows in ((SCORES, scores), (EVALUATIONS, steps), (MATRICES, matrices)):
-            check_rows(name, rows)
         final, early = {}, []
         for row in steps.to_pylist():
-            length = length_of(self._members[row["run_id"]].settings)
-            require(0 <= row["step"] <= length, f"run {row['run_id']} has no step {row['step']}")
-            if row["step"] < length:
+            if row["step"] < length_of(self._members[row["run_id"]].settings):
                 early.append(row)
             else:
                 final[_key_of(row)] = row
@@ -137,7 +144,7 @@ class Arriving:
             if key[:2] not in about:
                 about[key[:2]] = self._about(*key[:2])
             if key in stored:
-                self._compare(row, stored[key])
+                self.arrival.compare(row["run_id"], row["metric"], stored[key], row["value"])
             elif about[key[:2]] and key[:2] not in scored:
                 matrix = attached[key[:3]].pop() if attached[key[:3]] else {}
                 own = {"matrix_name": matrix.get("name"), "matrix": matrix.get("entries")}
@@ -151,13 +158,7 @@ class Arriving:
     def _about(self, run_id: str, variant: str) -> Row:
         """The rest of a score's row. Empty if the score is of other weights than those here."""
         group, results = self._members[run_id].peer_group, self._study.results
-        metric = self._metrics.get(variant.partition("-")[0])
-        is_done = run_id in results and results[run_id].status == "done"
-        require(
-            metric and metric.for_group(group) == variant and is_done,
-            f"run {run_id} has a score that its status or its study rules out",
-        )
-        assert metric
+        metric = self._metrics[variant.partition("-")[0]]
         peers = (
             [each for each in self._peers[group] if each != run_id] if metric.needs_peers else []
         )
@@ -171,15 +172,6 @@ class Arriving:
                 metric.settings | ({"peers": peers} if metric.needs_peers else {})
             ),
         }
-
-    def _compare(self, row: Row, ours: float | None) -> None:
-        found = self.arrival.disagreements.setdefault(row["metric"], Disagreement())
-        found.compared += 1
-        if row["value"] != ours:
-            found.differing += 1
-            gap = 0 if ours is None or row["value"] is None else abs(row["value"] - ours)
-            if gap >= found.largest:
-                found.largest, found.run_id = gap, row["run_id"]
 
     def _new_evaluations(self, run_ids: list[str], rows: list[Row]) -> list[Row]:
         """An unfinished run will be trained here from the start, so only a pruned one keeps any."""
@@ -205,10 +197,9 @@ class Arriving:
         write_parquet(records.work_folder(self._draft) / name, rows, header)
 
     def _packed(self, name: str) -> Iterator[pa.Table]:
-        cursor, packs = Cursor(self._bundle, name), Packs(self._workspace)
-        for run_ids in layout.in_parts(self._members, layout.PACKED_AT_ONCE):
-            rows = cursor.take(run_ids)
-            check_rows(name, rows)
+        parts = layout.in_parts(self._members, layout.PACKED_AT_ONCE)
+        packs = Packs(self._workspace)
+        for rows in self._bundle.parts(name, parts):
             # A run that came before may have become an example since.
             offered = self._received.intersection(pc.unique(rows["run_id"]).to_pylist())
             wanted = offered & self.arrival.new
@@ -216,7 +207,6 @@ class Arriving:
                 wanted |= {each for each in offered - wanted if packs.rows(name, each) is None}
             self.arrival.touched.update(wanted)
             yield rows.filter(pc.is_in(rows["run_id"], pa.array(list(wanted), pa.string())))
-        cursor.finish()
 
     def _write_folders(self) -> None:
         """For the runs whose weights or tables came. A diverged run's peers read its folder too."""
@@ -224,26 +214,26 @@ class Arriving:
         files: dict[str, dict[str, StoredFile]] = defaultdict(dict)
         files |= {each: {} for each in self.arrival.new if results[each].status == "diverged"}
         for part, name in layout.EXTRAS.items():
-            for batch in self._bundle.batches(f"{part}.parquet"):
-                (row,) = batch.to_pylist()
-                run_id = row["run_id"]
-                require(run_id in results, f"{part}.parquet names a run that has no result")
-                if run_id in self._received and not (self._workspace.run(run_id) / name).exists():
-                    check_run_file(name, run_id, row["file"])
+            for run_id, content in self._bundle.run_files(part):
+                # A run that was trained here gets back what `clean` has dropped.
+                is_own = run_id in self._same and is_published(self._workspace, run_id)
+                is_lacking = not (self._workspace.run(run_id) / name).exists()
+                if is_lacking and (is_own or run_id in self._received):
                     with writing(self._draft.run(run_id) / name) as file:
-                        file.write(row["file"])
+                        file.write(content)
                     files[run_id][name] = StoredFile.of(self._draft.run(run_id) / name)
                     self.arrival.files[part] += 1
         for run_id, added in files.items():
             received, earlier = results[run_id], find_damage(self._workspace, run_id, only=())[0]
-            result = Result(
+            result = earlier or Result(
                 run=RunRow(**dict(self._members[run_id])),
                 **received.model_dump(include={"status", "diverged_step", "attempt_id"}),
-                files=(earlier.files if earlier else {}) | added,
                 loss_terms=received.terms,
                 factor_names=received.factor_names,
             )
-            received.bytes = sum(each.size for each in result.files.values())
+            result.files |= added
+            result.dropped = [name for name in result.dropped if name not in added]
+            self.arrival.sizes[run_id] = sum(each.size for each in result.files.values())
             write_json(self._draft.run(run_id) / MANIFEST, result.model_dump())
         self.arrival.touched.update(files)
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from disbench.storage.index.study_view import final_metrics
 from disbench.storage.workspace.definition import Definition, Member
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.headings import HEADINGS, Cell, under_headings
@@ -22,25 +21,26 @@ class Revised(NamedTuple):
     def run_ids(self) -> set[str]:
         return {each.run_id for each in self.members}
 
-    def covers(self, other: "Revised") -> bool:
-        """Whether it has all of the other's runs, and asks for all of their scores."""
-        ours, theirs = ({m.variant for m in final_metrics(s.definition)} for s in (self, other))
-        return (
-            theirs <= ours
-            and other.definition.evaluate in (None, self.definition.evaluate)
-            and other.run_ids() <= self.run_ids()
-        )
-
 
 def differences(ours: Revised, theirs: Revised) -> list[str]:
     """What keeps two studies from merging, in the words of a study file."""
+    one, other = ours.definition, theirs.definition
+    if one.imported != other.imported:
+        return ["its kind"]
     asked: dict[str, Callable[[Definition], object]] = {
         "metrics": lambda d: {each.variant for each in d.metrics},
         "evaluate": lambda d: d.evaluate,
-        "keep": lambda d: d.keep,
+        "keep": lambda d: set(d.keep),
         "claims": lambda d: {(each.name, each.margin) for each in d.claims if each.named},
     }
-    found = [key for key, of in asked.items() if of(ours.definition) != of(theirs.definition)]
+    if one.compare and other.compare:
+        asked["compare"] = lambda d: d.compare
+    found = [key for key, of in asked.items() if of(one) != of(other)]
+    if one.search and other.search and one.search.basis == other.search.basis:
+        return found
+    if one.imported:  # its other settings become axes
+        data = [{run.dataset for run in side.members} for side in (ours, theirs)]
+        return found + ["datasets"] * (data[0] != data[1])
     return found + run_differences(ours, theirs)
 
 

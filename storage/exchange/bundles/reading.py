@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -79,37 +79,32 @@ class Bundle:
                 require(not table["run_id"].null_count, f"a row of {name} names no run")
                 yield table
 
+    def parts(self, name: str, parts: Iterable[list[str]]) -> Iterator[pa.Table]:
+        """The file's rows for each list of runs. Those lists are in order, and hold all runs."""
+        disorder = f"{name} is not sorted by run_id, or names a run that is not there"
+        batches, nothing = self.batches(name), SCHEMAS[name].empty_table()
+        ahead: pa.Table | None = nothing
+        for run_ids in parts:
+            due, size = [nothing], 0
+            while ahead is not None:
+                is_due = pc.less_equal(ahead["run_id"], run_ids[-1])
+                due.append(ahead.filter(is_due))
+                size += due[-1].nbytes
+                require(size <= MAX_PART_BYTES, f"{name} has too many rows for each run")
+                if len(ahead := ahead.filter(pc.invert(is_due))):
+                    break
+                ahead = next(batches, None)
+            rows = pa.concat_tables(due)
+            ids = rows["run_id"]
+            for holds in (pc.is_in(ids, pa.array(run_ids)), pc.less_equal(ids[:-1], ids[1:])):
+                require(pc.all(holds, min_count=0).as_py(), disorder)
+            yield rows
+        require(ahead is None, disorder)
 
-class Cursor:
-    """Reads a file's rows in the order of their runs."""
-
-    def __init__(self, bundle: Bundle, name: str) -> None:
-        self._name, self._batches = name, bundle.batches(name)
-        self._ahead: pa.Table | None = SCHEMAS[name].empty_table()
-
-    def take(self, run_ids: list[str]) -> pa.Table:
-        """The rows of these runs, which are the next in order."""
-        parts, size = [SCHEMAS[self._name].empty_table()], 0
-        while self._ahead is not None:
-            is_due = pc.less_equal(self._ahead["run_id"], run_ids[-1])
-            parts.append(self._ahead.filter(is_due))
-            size += parts[-1].nbytes
-            require(size <= MAX_PART_BYTES, f"{self._name} has too many rows for each run")
-            if len(later := self._ahead.filter(pc.invert(is_due))):
-                self._ahead = later
-                break
-            self._ahead = next(self._batches, None)
-        rows = pa.concat_tables(parts)
-        ids = rows["run_id"]
-        self._require_order(pc.all(pc.is_in(ids, pa.array(run_ids)), min_count=0).as_py())
-        self._require_order(pc.all(pc.less_equal(ids[:-1], ids[1:]), min_count=0).as_py())
-        return rows
-
-    def finish(self) -> None:
-        self._require_order(self._ahead is None)
-
-    def _require_order(self, holds: bool) -> None:
-        require(holds, f"{self._name} is not sorted by run_id, or names a run that is not there")
+    def run_files(self, extra: str) -> Iterator[tuple[str, bytes]]:
+        """Each run's id, and its weights or its table."""
+        for batch in self.batches(f"{extra}.parquet"):
+            yield from ((row["run_id"], row["file"]) for row in batch.to_pylist())
 
 
 def check_sizes(name: str, metadata: pq.FileMetaData) -> None:
@@ -154,7 +149,8 @@ def open_bundle(path: Path, scratch: Path) -> Iterator[Bundle]:
                 require(name in sizes, f"{name} is missing")
                 require(
                     sizes[name] == listed.size,
-                    f"{name} has {sizes[name]:,} bytes instead of {listed.size:,}",
+                    f"{name} was edited or cut short, since it has {sizes[name]:,} bytes instead "
+                    f"of {listed.size:,}",
                 )
             _require_room(scratch, sum(sizes.values()) * (1 if path.is_dir() else 2))
             files = {}
@@ -193,7 +189,8 @@ def _list_folder(folder: Path) -> Listing:
     paths = {name: found[0].with_name(name) for name in (MANIFEST, *SCHEMAS)}
     present = {name: path for name, path in paths.items() if path.is_symlink() or path.exists()}
     for name, path in present.items():
-        require(path.is_file() and not path.is_symlink(), f"{name} is a link, or no plain file")
+        require(not path.is_symlink(), f"{name} is a link (`cp -rL` makes a copy without links)")
+        require(path.is_file(), f"{name} is no plain file")
     sizes = {name: path.stat().st_size for name, path in present.items()}
     return sizes, lambda name: paths[name].open("rb")
 

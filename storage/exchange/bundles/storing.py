@@ -1,7 +1,11 @@
 """Adds a bundle to a workspace: all of it, or nothing. If nothing is new, nothing is written."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
 
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.bundles.arriving import Arrival, Arriving
@@ -10,6 +14,8 @@ from disbench.storage.exchange.bundles.merging import Revised, differences, merg
 from disbench.storage.exchange.bundles.plugins import note_plugins
 from disbench.storage.exchange.bundles.reading import Bundle
 from disbench.storage.exchange.bundles.study_text import study_text
+from disbench.storage.exchange.importers.storing import add_findings
+from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
 from disbench.storage.index.members import stored_members
 from disbench.storage.index.study_view import IN_OPEN_JOBS, StudyView, study_names
@@ -17,7 +23,7 @@ from disbench.storage.workspace import received
 from disbench.storage.workspace.definition import Definition
 from disbench.storage.workspace.files import token, writing
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.records import Receipt, Revision, write_decision
+from disbench.storage.workspace.records import Receipt, Removal, Revision, write_decision
 from disbench.storage.workspace.steps import live_curves_path, live_ids
 
 
@@ -31,11 +37,9 @@ class Imported:
 
 def store_bundle(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imported:
     workspace, theirs = index.workspace, Revised(frozen.definition, frozen.members)
-    ours = None
-    if name in study_names(index.db):
-        stored = StudyView.of(index.db, name)
-        ours = Revised(stored.definition, stored_members(stored))
-    revised = _revised(name, ours, theirs)
+    history = _revisions(index.db, name)
+    ours = next(history, None)
+    revised = _revised(name, ours, history, theirs) if ours else theirs
     if set(index.db.scalars(IN_OPEN_JOBS)) & (theirs.run_ids() | (ours or theirs).run_ids()):
         raise StorageError(
             f"jobs are working on runs of {name}. Nothing was changed. Import the bundle once "
@@ -46,7 +50,6 @@ def store_bundle(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imp
     with received.drafting(workspace) as draft:
         note_plugins(workspace, draft, frozen.definition.plugins, frozen.plugin_data)
         arrival = Arriving(bundle, frozen, workspace, index.db, draft).write(key)
-        received.write_pack_runs(draft, key, arrival.touched)
         if revised:
             definition, members = revised
             about = {"study": name, "digest": definition.digest(members), "definition": definition}
@@ -57,12 +60,10 @@ def store_bundle(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imp
                 with writing(draft.root / study_file.relative_to(workspace.root)) as file:
                     file.write(text.encode())
         if results := [frozen.results[run_id] for run_id in sorted(arrival.new)]:
-            write_decision(draft, Receipt(rows=results), number + bool(revised))
-            origins = received.read_origins(workspace)
-            for origin in {each.origin for each in results}:
-                known = filter(None, (origins.get(origin), bundle.manifest.origins[origin]))
-                origins[origin] = max(known, key=lambda each: each.exported_at)
-            received.write_origins(draft, origins)
+            write_decision(draft, Receipt(rows=results), number + 1)
+            _note_origins(workspace, draft, bundle, {each.origin for each in results})
+        if arrival.sizes:  # it removes nothing, and tells the index the new sizes
+            write_decision(draft, Removal(bytes_left=arrival.sizes), number + 2)
         if revised or arrival.touched:
             index.lease.check()
             received.commit(workspace, draft)
@@ -73,21 +74,71 @@ def store_bundle(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imp
     return Imported(StudyView.of(index.db, name), arrival, bool(revised), study_file)
 
 
-def _revised(name: str, ours: Revised | None, theirs: Revised) -> Revised | None:
+def store_tables(index: Index, bundle: Bundle, frozen: Frozen, name: str) -> Imported:
+    """A study from `import table` or `import dlib` is added as those commands would add it."""
+    assert frozen.findings
+    theirs = Revised(frozen.definition, frozen.members)
+    clashes = [differences(each, theirs) for each in _revisions(index.db, name)]
+    if clashes and all(clashes):
+        raise _refusal(name, clashes[0])
+    _note_origins(index.workspace, index.workspace, bundle, set(frozen.findings.origins.values()))
+    change = add_findings(index, name, frozen.findings, frozen.definition.claims, "keep")
+    arrival = Arrival(change.added, shared=len(frozen.findings.runs) - change.new_runs)
+    arrival.scores = change.new_scores
+    for each in change.compared:
+        arrival.compare(*each)
+    is_revised = bool(change.new_runs or change.new_scores)
+    return Imported(StudyView.of(index.db, name), arrival, is_revised, None)
+
+
+def _note_origins(workspace: Workspace, draft: Workspace, bundle: Bundle, named: set[str]) -> None:
+    """Of two descriptions of an origin, the later stays."""
+    known = received.read_origins(workspace)
+    later = {
+        origin: each
+        for origin, each in bundle.manifest.origins.items()
+        if origin in named and (origin not in known or each.exported_at > known[origin].exported_at)
+    }
+    if later:
+        received.write_origins(draft, known | later)
+
+
+def _revisions(db: Connection, name: str) -> Iterator[Revised]:
+    """The latest first."""
+    if name in study_names(db):
+        study, revision = StudyView.of(db, name), t.revisions.c
+        for number in range(study.revision, 0, -1):
+            chosen = (revision.study == name) & (revision.revision == number)
+            stored = db.scalar(sa.select(revision.definition).where(chosen))
+            members = stored_members(replace(study, revision=number))
+            yield Revised(Definition.model_validate(stored), members)
+
+
+def _refusal(name: str, clashes: list[str]) -> StorageError:
+    return StorageError(
+        f"this workspace has a study {name} that differs from the bundle's in "
+        f"{', '.join(clashes)}. Only studies that differ in seeds or methods are merged. "
+        "Nothing was changed. Import it under another name with --study NAME; runs that the "
+        "two have in common are still shared."
+    )
+
+
+def _revised(
+    name: str, ours: Revised, earlier: Iterable[Revised], theirs: Revised
+) -> Revised | None:
     """The study's next revision, or None if it needs none."""
-    if ours is None or (theirs.covers(ours) and _is_later(theirs.definition, ours.definition)):
+    clashes, has_ours = differences(ours, theirs), ours.run_ids() <= theirs.run_ids()
+    if not clashes and has_ours and _is_later(theirs.definition, ours.definition):
         return theirs
-    if ours.covers(theirs):
+    # The study may have got another metric since this bundle first came.
+    if theirs.run_ids() <= ours.run_ids() and (
+        not clashes or any(not differences(each, theirs) for each in earlier)
+    ):
         return None
-    if clashes := ["its kind"] if ours.definition.imported else differences(ours, theirs):
-        raise StorageError(
-            f"this workspace has a study {name} that differs from the bundle's in "
-            f"{', '.join(clashes)}. Only studies that differ in seeds or methods are merged. "
-            "Nothing was changed. Import it under another name with --study NAME; runs that the "
-            "two have in common are still shared."
-        )
+    if clashes or ours.definition.search:
+        raise _refusal(name, clashes or ["search"])
     merged = merge(ours, theirs)
-    if theirs.covers(ours):  # then the sender keeps this order too
+    if has_ours:  # then the sender keeps this order too
         rows = {each.run_id: each for each in merged.members}
         return merged._replace(members=[rows[each.run_id] for each in theirs.members])
     return merged

@@ -21,8 +21,8 @@ _MAX_POINTS = 100_000  # of one dataset and method, before the exclusions
 
 
 def study_text(name: str, definition: Definition, members: Sequence[Member]) -> str | None:
-    """None for a search, whose runs no grid describes."""
-    if definition.search:
+    """None for a search or an imported table, whose runs no grid describes."""
+    if definition.search or definition.imported:
         return None
     groups = defaultdict(list)
     for run in members:

@@ -68,7 +68,7 @@ def write_bundle(workspace: Workspace, name: str, out: Path, contents: Contents)
             write_table(draft / SCORES, _rows(study, runs, SCORES, _scores(study)))
             write_table(draft / EVALUATIONS, _rows(study, runs, EVALUATIONS, *_evaluations(study)))
             write_table(draft / MATRICES, _rows(study, runs, MATRICES, _matrices(study)))
-        finished = runs.filter(pc.is_valid(runs["attempt_id"]))["run_id"].to_pylist()
+        finished = runs.filter(pc.is_valid(runs["origin"]))["run_id"].to_pylist()
         done = runs.filter(pc.equal(runs["status"], "done"))["run_id"].to_pylist()
         packs, files = Packs(workspace), StoredRunFiles(workspace, [])
         for file, run_ids, read in (
@@ -81,7 +81,7 @@ def write_bundle(workspace: Workspace, name: str, out: Path, contents: Contents)
 
         definition = study.definition.model_copy(update={"caveats": list(contents.caveats)})
         frozen, data = definition.model_dump(mode="json"), recorded_data(workspace)
-        fingerprints = {each.settings["dataset"]["fingerprint"] for each in members}
+        fingerprints = {each.settings["dataset"].get("fingerprint") for each in members}
         manifest = layout.Manifest(
             study=name,
             definition=frozen,
@@ -120,7 +120,8 @@ def _runs(study: StudyView, members: Sequence[Member], own: str) -> pa.Table:
         for position, member in chunk:
             row = {**dict(member), **outcomes[member.run_id], "terms": terms[member.run_id]}
             row |= {key: json.dumps(row[key], sort_keys=True) for key in layout.JSON_COLUMNS}
-            row["origin"] = row["attempt_id"] and (row["origin"] or own)
+            is_finished = row["status"] in ("done", "diverged")
+            row["origin"] = (row["origin"] or own) if is_finished else None
             row["factor_names"] = names.get(member.run_id, [])
             rows.append(row | {"study": study.name, "position": position})
         parts.append(pa.Table.from_pylist(rows, SCHEMAS[RUNS]))

@@ -103,6 +103,10 @@ class Findings:
     supervision: dict[str, Literal["pairs", "labels"]] = field(default_factory=dict)  # by method
     citations: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was assumed or left out
+    # A bundle says which study the runs had, how that numbered its variants, and their origins.
+    study: str | None = None
+    ranks: dict[Variant, int] = field(default_factory=dict)
+    origins: dict[ImportedRun, str] = field(default_factory=dict)
     _variants: dict[Variant, Variant] = field(default_factory=dict)
     _scores: int = 0
 

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -22,6 +22,7 @@ from disbench.storage.exchange.importers.findings import (
 )
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index, open_index
+from disbench.storage.index.members import stored_members
 from disbench.storage.index.study_view import StudyView, study_names
 from disbench.storage.text import STUDY_NAME, study_name
 from disbench.storage.workspace.declarations import Declarations, MethodDeclaration
@@ -29,7 +30,9 @@ from disbench.storage.workspace.definition import Claim, Definition, MetricVaria
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.records import Import, ImportedMember
+from disbench.storage.workspace.results import RunRow
 
+OnClash = Literal["refuse", "replace", "keep"]  # where a stored score has another value
 _SECTIONS = ("dataset", "method", "model", "prior", "training")  # as a trained run has them
 
 _EMPTY = Definition(
@@ -48,11 +51,17 @@ _EMPTY = Definition(
 class Change:
     runs: int  # that the study now has
     axes: list[str]
-    new_runs: int
+    added: set[str]  # run ids
     new_scores: int = 0
     replaced: int = 0
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # (run id, score, the stored value, the other value) of the scores that are kept
+    compared: list[tuple[str, str, float | None, float | None]] = field(default_factory=list)
+
+    @property
+    def new_runs(self) -> int:
+        return len(self.added)
 
 
 def check_study_name(name: str) -> str:
@@ -77,47 +86,53 @@ def store(
     study = check_study_name(study)
     workspace.create()
     with open_index(workspace) as index:
-        view = _existing(index, study)
-        earlier = view.definition if view else _EMPTY
-        known = _stored_runs(view) if view else {}
-        ids = _run_ids(index, study, findings.runs, known)
-        runs = known | {id_: run for run, id_ in ids.items()}
-        axes = _further_axes(runs.values())
-        change = Change(len(runs), axes, new_runs=len(runs) - len(known))
+        return add_findings(index, study, findings, claims, "replace" if replace else "refuse")
 
-        strength_names = findings.strength_names | earlier.strength_names
-        rows = {
-            id_: _member(id_, run, axes, strength_names.get(run.method))
-            for id_, run in runs.items()
-        }
-        metrics, of_variant = _name_variants(earlier.metrics, findings, change.notes)
-        stored = _stored_values(view) if view else {}
-        for run, id_ in ids.items():
-            _add_scores(rows[id_], run, findings, of_variant, stored, replace, change)
-        names = {
-            "dataset": {run.dataset for run in runs.values()},
-            "method": {run.method for run in runs.values()},
-            "score": {metric.name for metric in metrics},
-        }
-        change.notes += doubtful_names(names)
-        change.warnings += doubtful_scores(findings)
 
-        if change.new_runs or change.new_scores or change.replaced:
-            current = {
-                "axes": axes,
-                "strength_names": strength_names,
-                "citations": earlier.citations | findings.citations,
-                "settings": dict(_settings_in_use(runs.values())),
-                "metrics": metrics,
-                "declarations": earlier.declarations | _declarations(findings),
-                "claims": list(claims),
-            }
-            definition = earlier.model_copy(update=current)
-            said = definition.model_dump(mode="json", exclude={"declarations"})
-            content = digest([said, list(rows)])
-            index.decide(
-                Import(study=study, digest=content, definition=definition, rows=[*rows.values()])
-            )
+def add_findings(
+    index: Index, study: str, findings: Findings, claims: Sequence[Claim], on_clash: OnClash
+) -> Change:
+    view = _existing(index, study)
+    earlier = view.definition if view else _EMPTY
+    known = _stored_runs(view) if view else {}
+    ids = _run_ids(index, findings.study or study, findings.runs, known)
+    runs = known | {id_: run for run, id_ in ids.items()}
+    axes = _further_axes(runs.values())
+    change = Change(len(runs), axes, added=runs.keys() - known.keys())
+
+    strength_names = findings.strength_names | earlier.strength_names
+    rows = {
+        id_: _member(id_, run, axes, strength_names.get(run.method)) for id_, run in runs.items()
+    }
+    metrics, of_variant = _name_variants(earlier.metrics, findings, change.notes)
+    stored = _stored_values(view) if view else {}
+    for run, id_ in ids.items():
+        rows[id_].origin = None if id_ in known else findings.origins.get(run)
+        _add_scores(rows[id_], run, findings, of_variant, stored, on_clash, change)
+    names = {
+        "dataset": {run.dataset for run in runs.values()},
+        "method": {run.method for run in runs.values()},
+        "score": {metric.name for metric in metrics},
+    }
+    change.notes += doubtful_names(names)
+    change.warnings += doubtful_scores(findings)
+
+    if change.new_runs or change.new_scores or change.replaced:
+        current = {
+            "axes": axes,
+            "strength_names": strength_names,
+            "citations": earlier.citations | findings.citations,
+            "settings": dict(_settings_in_use(runs.values())),
+            "metrics": metrics,
+            "declarations": earlier.declarations | _declarations(findings),
+            "claims": list(claims),
+        }
+        definition = earlier.model_copy(update=current)
+        said = definition.model_dump(mode="json", exclude={"declarations"})
+        content = digest([said, list(rows)])
+        index.decide(
+            Import(study=study, digest=content, definition=definition, rows=[*rows.values()])
+        )
     return change
 
 
@@ -154,7 +169,7 @@ def _add_scores(
     findings: Findings,
     of_variant: Mapping[Variant, MetricVariant],
     stored: Mapping[tuple[str, str, str], float | None],
-    replace: bool,
+    on_clash: OnClash,
     change: Change,
 ) -> None:
     for (variant, representation), score in findings.runs[run].items():
@@ -162,9 +177,12 @@ def _add_scores(
         key = (row.run_id, metric.variant, representation)
         if key not in stored:
             change.new_scores += 1
+        elif on_clash == "keep":
+            change.compared.append((row.run_id, metric.name, stored[key], score.value))
+            continue
         elif score.agrees_with(stored[key]):
             continue
-        elif replace:
+        elif on_clash == "replace":
             change.replaced += 1
         else:
             raise StorageError(
@@ -183,8 +201,9 @@ def _name_variants(
     by_name = {metric.name: metric for metric in earlier}
     counts = Counter(variant for scores in findings.runs.values() for variant, _ in scores)
     of_variant, renamed = {}, defaultdict(list)
-    for variant in sorted(counts, key=lambda each: (-counts[each], each.name, digest(each))):
-        id_, settings = digest(["imported", *variant]), dict(variant.settings)
+    ranks = findings.ranks or {each: -count for each, count in counts.items()}
+    for variant in sorted(counts, key=lambda each: (ranks[each], each.name, digest(each))):
+        id_, settings = _variant_id(variant), dict(variant.settings)
         if id_ not in by_id:
             numbered = (f"{variant.name}_variant_{number}" for number in itertools.count(2))
             name = next(n for n in itertools.chain([variant.name], numbered) if n not in by_name)
@@ -204,6 +223,16 @@ def _name_variants(
         for difference, names in renamed.items()
     ]
     return list(by_id.values()), of_variant
+
+
+def _variant_id(variant: Variant) -> str:
+    return digest(["imported", *variant])
+
+
+def variant_of(metric: MetricVariant) -> Variant:
+    """As it was found, without the number that sets it apart."""
+    plain = Variant(metric.name.rpartition("_variant_")[0], _pairs(metric.settings))
+    return plain if _variant_id(plain) == metric.variant else plain._replace(name=metric.name)
 
 
 def _difference(ours: Mapping[str, object], theirs: Mapping[str, object]) -> str:
@@ -235,14 +264,14 @@ def _run_id(study: str, run: ImportedRun) -> str:
 
 def _stored_runs(study: StudyView) -> dict[str, ImportedRun]:
     """By id, in the study's order."""
-    run = t.runs.c
-    columns = (run.run_id, run.dataset, run.method, run.strength, run.seed)
-    query = study.select(*columns, run.settings, run.grouping_coefficient)
-    rows = study.db.execute(query.order_by(t.study_runs.c.position)).all()
-    return {
-        id_: ImportedRun(dataset, method, strength, seed, _pairs(settings["imported"]), grouping)
-        for id_, dataset, method, strength, seed, settings, grouping in rows
-    }
+    return {each.run_id: run_of(each) for each in stored_members(study)}
+
+
+def run_of(row: RunRow) -> ImportedRun:
+    settings = _pairs(row.settings["imported"])
+    return ImportedRun(
+        row.dataset, row.method, row.strength, row.seed, settings, row.grouping_coefficient
+    )
 
 
 def _pairs(settings: dict[str, Any]) -> tuple[tuple[str, Setting], ...]:
