@@ -15,6 +15,8 @@ from disbench.storage.workspace.files import token, visible_names
 def check_destination(out: Path) -> None:
     """An earlier bundle may be replaced, but nothing else."""
     ours = {layout.MANIFEST, layout.STUDY_FILE, *SCHEMAS}
+    if out.suffix.lower() in (".tar", ".gz", ".tgz", ".xz", ".7z", ".parquet", ".csv"):
+        raise StorageError(f"a bundle is a folder or a .zip, not {out.name}. Choose another --out.")
     if not out.exists():
         return
     if _is_zip(out) and zipfile.is_zipfile(out):

@@ -76,6 +76,11 @@ def test_a_refused_import_makes_no_workspace(workspace, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_no_folder_is_named_like_an_archive(tmp_path):
+    with pytest.raises(StorageError, match=r"a folder or a \.zip"):
+        export_bundle("a", tmp_path / "a.tar.gz")
+
+
 def test_other_claims_clash_though_no_run_is_new(workspace, tmp_path):
     bundle = export_bundle("b", tmp_path / "b", workspace=two_studies(workspace).root)
     claim = {"name": "n", "paper": "p", "statement": "s", "named": True}
