@@ -202,6 +202,8 @@ def load_run(
 def _kept(run: run_details.RunDetails) -> str:
     if run.steps is None:
         return "Only its scores were imported."
+    if is_encoder_run(run.settings):
+        return "An encoder is not trained."
     has_last = run.status == "done" and WEIGHTS not in run.lost
     steps = ", ".join(map(str, run.snapshots + [run.steps] * has_last)) or "none"
     if SNAPSHOTS in run.lost:
