@@ -1,5 +1,7 @@
 """The `disbench` command. It takes charge of Ctrl-C before it imports anything slow."""
 
+import atexit
+import gc
 import signal
 import sys
 from contextlib import suppress
@@ -17,6 +19,8 @@ else:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, exit_at_once)
+    gc.set_threshold(20_000)  # imports make a million objects that live for ever
+    atexit.register(gc.freeze)  # or Python would walk through them all as it exits
     try:
         interruptible(cli.main)()
     except KeyboardInterrupt:

@@ -49,7 +49,7 @@ def study(on_gpu: bool, folder: Path) -> Part:
         "metrics": ["mig", "factor_vae_score", "elbo"],
     }
     if not on_gpu:
-        content["datasets"]["sprites"]["resolution"] = 16
+        content["datasets"]["sprites"]["resolution"], content["seeds"] = 16, 1
         content |= {"methods": ["beta_vae"], "training": {"steps": 5}, "metrics": ["mig"]}
     (file := folder / "study.yaml").write_text(json.dumps(content))
     command = [sys.executable, "-P", "-m", "disbench", "run", str(file)]

@@ -92,10 +92,13 @@ def plain_ms(data: ImageSet) -> float:
 def cases(device: torch.device) -> Iterator[tuple[Precision, Way, int]]:
     """The default comes first, and the least telling last, in case time runs out."""
     precisions = [each for each in get_args(Precision) if is_native(each, device)]
-    usual, others = (8, (1, 4, 32)) if device.type == "cuda" else (2, (1,))
+    usual, others = 8 if device.type == "cuda" else 2, (1, 4, 32)
     replay = default_replay(device.type)
     layouts, stackings = ("channels_first", "channels_last"), ("sequential", "batched")
     yield "float32", Way(replay=replay), usual
+    if device.type == "cpu":  # there it only shows that this code works
+        yield "float32", Way(stacking="batched", layout="channels_first", replay=replay), usual
+        return
     for stacking, layout, precision in itertools.product(stackings, layouts, precisions):
         yield precision, Way(stacking=stacking, layout=layout, replay=replay), usual
     for precision in precisions:
