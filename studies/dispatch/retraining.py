@@ -42,6 +42,7 @@ from disbench.storage.workspace.steps import (
     snapshot_steps,
     waiting_steps,
 )
+from disbench.studies.plugins.weights import recorded_weights
 
 _NOTHING = Lacks([], {})
 _LISTED_RUNS = 20
@@ -230,6 +231,19 @@ def _refuse_without_code(index: Index, study: StudyView, run_ids: Container[str]
             )
 
 
+def _refuse_without_weights(index: Index, study: StudyView, run_ids: Container[str]) -> None:
+    """Likewise, for an encoder that came in a bundle and that the study file does not name."""
+    run, known = t.runs.c, recorded_weights(index.workspace).keys()
+    encoders = study.select(run.run_id, run.method, run.settings).where(run.strength.is_(None))
+    for run_id, name, settings in index.db.execute(encoders).all():
+        if run_id in run_ids and set(settings.get("weights", {}).values()) - known:
+            raise StorageError(
+                f"run {run_id} of {study.name} must be encoded again, but no bundle holds the "
+                f"weights of {name}. Name it under `encoders` in your study file, with the "
+                "sender's settings. Or take out the metric that this run lacks."
+            )
+
+
 def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None:
     """Make the runs planned again. Those that a job still holds are left to a later round."""
     workspace, held = index.workspace, t.job_runs.c
@@ -238,6 +252,7 @@ def discard(index: Index, study: StudyView, again: Mapping[str, Reason]) -> None
     if not again:
         return
     _refuse_without_code(index, study, again)
+    _refuse_without_weights(index, study, again)
     attempts: dict[str, list[str]] = {run_id: [] for run_id in again}
     for key in pack_keys(workspace):  # an import signs its evaluations as an attempt does
         for run_id in pack_runs(workspace, key).intersection(again):
