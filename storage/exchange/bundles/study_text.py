@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from disbench.storage.workspace.definition import Definition, Member, MetricVariant
-from disbench.storage.workspace.results import is_encoder_run
+from disbench.storage.workspace.results import is_encoder_run, run_id_of
 
 Point = dict[str, Any]  # one setting, by dotted key
 Grid = dict[str, list[Any]]
@@ -27,7 +27,7 @@ def study_text(name: str, definition: Definition, members: Sequence[Member]) -> 
     groups = defaultdict(list)
     for run in members:
         groups[run.peer_group].append(run)
-    settings = [(_point(runs[0]), [run.seed for run in runs]) for runs in groups.values()]
+    settings = [(_point(runs[0]), _seeds(runs, definition)) for runs in groups.values()]
     encoders = {run.method for run in members if is_encoder_run(run.settings)}
     points = [point for point, _ in settings]
     grids = _grids(points)
@@ -59,13 +59,22 @@ def study_text(name: str, definition: Definition, members: Sequence[Member]) -> 
     seeded = [each for each in settings if definition.declarations.method(each[0]["method"]).seeded]
     seeds = sorted({seed for _, own in seeded for seed in own}) or [0]
     if rule := definition.stopping:
+        seeds = list(range(rule.max))
         content["seeds"] = {"min": rule.min, "max": rule.max, "until": "decided"}
     else:
         content["seeds"] = len(seeds) if seeds == list(range(len(seeds))) else seeds
-        exclude += _missing_seeds(seeded, seeds)
+    exclude += _missing_seeds(seeded, seeds)
     content |= _wishes(definition) | {"exclude": exclude}
     kept = ("metrics", "claims")  # an empty list is not their default
     return _as_yaml(definition, {k: v for k, v in content.items() if v or k in kept})
+
+
+def _seeds(peers: list[Member], definition: Definition) -> list[int]:
+    """Under a stopping rule, all that the setting may get."""
+    if (rule := definition.stopping) is None:
+        return [run.seed for run in peers]
+    excluded = rule.excluded.get(run_id_of(peers[0].settings | {"seed": 0}), ())
+    return sorted(set(range(rule.max)).difference(excluded))
 
 
 def _point(run: Member) -> Point:

@@ -119,7 +119,7 @@ def _runs(study: StudyView, members: Sequence[Member], own: str) -> pa.Table:
         rows = []
         for position, member in chunk:
             row = {**dict(member), **outcomes[member.run_id], "terms": terms[member.run_id]}
-            row |= {key: json.dumps(row[key], sort_keys=True) for key in layout.JSON_COLUMNS}
+            row |= {key: json.dumps(row[key]) for key in layout.JSON_COLUMNS}
             is_finished = row["status"] in ("done", "diverged")
             row["origin"] = (row["origin"] or own) if is_finished else None
             row["factor_names"] = names.get(member.run_id, [])

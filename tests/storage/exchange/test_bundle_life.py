@@ -118,6 +118,12 @@ def test_an_imported_study_is_renamed_cleaned_and_filled_again(full, workspace, 
     assert_a_rebuild_agrees(workspace)
 
 
+def test_settings_arrive_as_the_same_text(full, workspace, sender):
+    take(full[0], workspace)
+    query = "SELECT run_id, settings FROM runs ORDER BY 1"
+    assert rows(workspace, query) == rows(two_studies(sender), query)
+
+
 def test_a_bundle_brings_back_the_weights_that_were_dropped(full, workspace):
     cleaning(two_studies(workspace), None, ["weights"]).carry_out()
     take(full[1], workspace)
