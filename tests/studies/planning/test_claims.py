@@ -64,5 +64,5 @@ def test_every_claim_is_named_by_a_full_study_and_by_a_small_one():
     for name in shipped_studies().keys() - {"quickstart"}:
         claims = resolve_claims(load_study(name).claims)
         assert all(claim.named and name.startswith(claim.paper) for claim in claims)
-        named[name.endswith("-cpu")] |= {claim.name for claim in claims}
+        named[name.endswith(("-cpu", "-real"))] |= {claim.name for claim in claims}
     assert named[True] == named[False] == set(KNOWN)
