@@ -44,15 +44,19 @@ def _batches(answer: Answer) -> Iterator[list[tuple[Any, ...]]]:
 
 
 def _table(answer: Answer) -> None:
-    """A long table's columns are aligned within each batch of rows."""
+    """The first batch of rows decides how wide the columns are."""
 
     def text(value: Any) -> str:
         return "NULL" if value is None else f"{value:.6g}" if type(value) is float else str(value)
 
     batches = ([map(text, row) for row in rows] for rows in _batches(answer))
-    print(tabulate.tabulate(next(batches, []), answer.columns, disable_numparse=True))
-    for rows in batches:
-        print(tabulate.tabulate(rows, tablefmt="plain", disable_numparse=True))
+    start = tabulate.tabulate(next(batches, []), answer.columns, disable_numparse=True)
+    print(start)
+    rules = (line.split() for line in start.splitlines() if not line.strip("- "))
+    count = len(answer.columns)
+    widths = next((list(map(len, rule)) for rule in rules if len(rule) == count), [0] * count)
+    for rows in batches:  # tabulate would take longer than the query
+        print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def _csv(answer: Answer) -> None:

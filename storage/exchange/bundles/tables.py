@@ -23,7 +23,8 @@ def read_findings(
         digest([*runs.values()])  # refuses infinite numbers
     except (KeyError, AttributeError, ValueError, OverflowError):
         raise Unsound("its settings are not those of imported runs") from None
-    values = [value for each in (*runs.values(), *variants.values()) for _, value in each.settings]
+    settings = [run.settings for run in runs.values()] + [v.settings for v in variants.values()]
+    values = [value for each in settings for _, value in each]
     require(all(isinstance(each, Setting) for each in values), "a setting has several values")
     require(bundle.manifest.origins.keys() >= {*origins.values()}, "a run has an unknown origin")
     methods = definition.declarations.methods

@@ -33,7 +33,9 @@ def test_every_format_holds_every_row_of_a_stream(count, capfdbinary):
     table = pq.read_table(io.BytesIO(written(Format.parquet)))
     assert (table.column_names, table.to_pylist()) == (["n", "text"], objects)
     assert len(written(Format.csv).splitlines()) == 1 + count
-    assert len(written(Format.table).splitlines()) == 2 + count
+    lines = written(Format.table).decode().splitlines()[2:]
+    assert [line.split() for line in lines] == [[str(n), text or "NULL"] for n, text in rows]
+    assert len(set(map(len, lines))) <= 1
 
 
 def test_parquet_refuses_a_column_whose_type_changes_late(capfdbinary):
