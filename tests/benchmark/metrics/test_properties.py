@@ -50,7 +50,7 @@ def test_perfect_codes_beat_noise_on_each_disentanglement_score():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", [0, 1], ids=["perfect", "noise"])
-def test_the_documented_values_for_perfect_codes_and_noise(column, few_trees):
+def test_the_documented_values_for_perfect_codes_and_noise(column):
     table = documented("Perfect codes and noise")
     factors, *codes = perfect_and_noise(DSPRITES, 15_000, collapsed=5)
     found = table_scores(factors, codes[column], 5_000, metrics_of(table), settings={})
