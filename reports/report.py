@@ -15,7 +15,7 @@ from disbench.reports.figures.plotting import report_style
 from disbench.reports.footnotes import with_footnotes
 from disbench.reports.joined import joined
 from disbench.reports.papers import PAPERS, claims
-from disbench.reports.papers.locatello2019 import transfer
+from disbench.reports.papers.locatello2019 import downstream, transfer, variance_explained
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.folder import write_files
 from disbench.reports.render.html_page import render_html
@@ -62,7 +62,7 @@ COMPARISON_SECTIONS = (overview, distributions, comparison, summary, run_table, 
 # These show encoders beside the methods. The others see the trained runs alone.
 _WITH_ENCODERS = (*COMPARISON_SECTIONS, reference)
 # These take long and read no files, so they are computed beside the drawing of figures.
-_DEFERRED = (claims, comparison, transfer, summary)
+_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary)
 
 Part = Block | Drawing | Callable[[], list[Block]]
 

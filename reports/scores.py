@@ -27,7 +27,8 @@ def long_table(scores: pd.DataFrame, run_ids: pd.Index) -> pd.DataFrame:
     rows = np.flatnonzero(owners >= 0)
     keys = {"run_id": pd.Categorical.from_codes(owners[rows], run_ids)}
     for name in ("representation", "metric"):
-        keys[name] = pd.Categorical(scores[name])[rows].remove_unused_categories()
+        names = pd.Categorical(scores[name])[rows].remove_unused_categories()
+        keys[name] = names.reorder_categories(names.categories.sort_values())
     place = np.ravel_multi_index(
         [each.codes for each in keys.values()],
         [max(1, len(each.categories)) for each in keys.values()],

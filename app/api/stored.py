@@ -123,7 +123,7 @@ def _verify(workspace: Workspace, names: Sequence[str]) -> None:
     if workspace.exists() and workspace.writable():
         with open_index(workspace) as index:
             views = [StudyView.of(index.db, name) for name in names]
-            index.verify({run_id: None for view in views for run_id in view.run_ids()})
+            index.verify_if_suspect(list({each for view in views for each in view.run_ids()}))
 
 
 def export_to_tensorboard(workspace: Workspace, name: str, out: Path) -> tuple[int, int]:

@@ -98,6 +98,7 @@ class Study:
         with reading(self._workspace) as db:
             stored = load_results(self._workspace, db, self.name)
         scores = stored.scores[stored.scores["representation"] == representation]
+        scores = scores.astype({"run_id": str, "metric": str})
         wide = scores.pivot(index="run_id", columns="metric", values="value")
         table = self.runs.merge(stored.runs[["run_id", "status"]], on="run_id")
         statuses = table["status"].value_counts().drop("done", errors="ignore")

@@ -5,10 +5,12 @@ It moves and deletes nothing. A run keeps its scores until a decision discards i
 
 import logging
 import os
+import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
+from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -71,6 +73,24 @@ class Index(FileReader):
 
     def verify(self, run_ids: Iterable[str]) -> None:
         """Warn of the files that finished runs have lost, and index results that were replaced."""
+        damaged, replaced = self._examine(run_ids)
+        for name, paths in sorted(damaged.items()):
+            runs = "run has" if len(paths) == 1 else "runs have"
+            warn_once(
+                f"{len(paths):,} finished {runs} a missing or damaged {name}, such as {paths[0]}. "
+                "The scores are kept."
+            )
+        self._read_again(replaced)
+        self._commit(changed=bool(replaced))
+
+    def verify_if_suspect(self, run_ids: Sequence[str]) -> None:
+        """Of a large study, read all manifests only if a sample shows that something is wrong."""
+        is_small = len(run_ids) <= _SPOT_CHECKS
+        if is_small or any(self._examine(random.sample(run_ids, _SPOT_CHECKS))):
+            self.verify(run_ids)
+
+    def _examine(self, run_ids: Iterable[str]) -> tuple[dict[str, list[Path]], list[str]]:
+        """The damaged files by their name, and the runs whose result is not the indexed one."""
         damaged, replaced = defaultdict(list), []
         run = t.runs.c
         query = sa.select(run.run_id, run.attempt_id, run.origin).where(FINISHED)
@@ -82,14 +102,7 @@ class Index(FileReader):
                     damaged[each.path.name].append(each.path)
                 if result and result.attempt_id != attempt_id:
                     replaced.append(run_id)
-        for name, paths in sorted(damaged.items()):
-            runs = "run has" if len(paths) == 1 else "runs have"
-            warn_once(
-                f"{len(paths):,} finished {runs} a missing or damaged {name}, such as {paths[0]}. "
-                "The scores are kept."
-            )
-        self._read_again(replaced)
-        self._commit(changed=bool(replaced))
+        return damaged, replaced
 
     def spot_check(self) -> None:
         """Verify some finished runs, chosen at random: all of a small workspace's."""

@@ -24,12 +24,13 @@ from disbench.storage.workspace.stopping import Stopping
 _ROWS_AT_ONCE = 500  # more would outlive Python's young collections, and set off full ones
 _IS_CHOSEN = (t.scores.c.run_id == t.runs.c.run_id) & (t.scores.c.variant == VARIANT)
 _TEXT, _NUMBER = pa.large_string(), pa.float64()
+_CATEGORY = pa.dictionary(pa.int32(), pa.string())  # a sixth of the memory of repeated texts
 _SCORE_TYPES = {
-    "run_id": _TEXT,
-    "representation": _TEXT,
-    "metric": _TEXT,
+    "run_id": _CATEGORY,
+    "representation": _CATEGORY,
+    "metric": _CATEGORY,
     "value": _NUMBER,
-    "reason": _TEXT,
+    "reason": _CATEGORY,
 }
 _EVALUATION_TYPES = {
     "run_id": _TEXT,
@@ -64,6 +65,7 @@ class StudyResults:
     # column per axis (missing if a run lacks it).
     runs: pd.DataFrame
     # One row per score: run_id, representation, metric, value (NaN if undefined), reason.
+    # Its texts may be categorical, in any order.
     scores: pd.DataFrame
     # Stack key → the stored settings of one of its runs; the others differ in seed and strength.
     stack_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
