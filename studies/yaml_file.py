@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
@@ -71,6 +72,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 def parse(text: str, source: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
+    yaml.max_depth = MAX_DEPTH + 2  # `_collections` refuses less, and names the line
     try:
         with warnings.catch_warnings(action="ignore"):
             root = yaml.compose(text)
@@ -80,7 +82,7 @@ def parse(text: str, source: str) -> Any:
             return root and yaml.constructor.construct_document(root)
     except InputError:
         raise
-    except RecursionError:
+    except MaxDepthExceededError:
         raise InputError(f"{source} is {_TOO_DEEP}.") from None
     except YAMLError as error:
         raise InputError(_explain(error, text, source)) from None

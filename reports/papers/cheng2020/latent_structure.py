@@ -61,7 +61,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         yield Note("Not shown: these results hold no representation tables.")
         return
     text = (
-        f"Each method is shown by one typical run on {dataset}. It is the run with the median "
+        f"Each trained method is shown by one typical run on {dataset}. That run has the median "
         f"{study.score_label(ranking)} among all the method's settings and seeds. In the plots of "
         "pairs, two latents are independent if every slice across their cell shows the same "
         "pattern. A ring or a cross means that they are uncorrelated, yet dependent. In the "

@@ -91,6 +91,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a: &a [*a]", "inside itself"),
         pytest.param(BOMB, "over the limit of 100,000 values", id="alias bomb"),
         pytest.param("a: " + "[" * 21 + "]" * 21, "nested deeper than the limit", id="deep"),
+        pytest.param("[" * 2000, "nested deeper than the limit", id="never closed"),
         pytest.param("- " * 2000, "nested deeper than the limit", id="too deep to recurse"),
         pytest.param("#" * 300_000, "over the limit of 256,000 bytes", id="large"),
     ],
