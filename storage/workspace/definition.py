@@ -1,6 +1,9 @@
 """What a study's revision says: its runs, metrics, claims and plug-ins."""
 
+import functools
+import json
 from collections.abc import Iterable
+from importlib import resources
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -112,5 +115,17 @@ class Definition(BaseModel):
         """A study that the first release stored, without declarations or caveats, keeps it."""
         unused = {key for key in _LATER_KEYS if not getattr(self, key)}
         content = self.model_dump(mode="json", exclude={"declarations", "caveats", *unused})
+        # Nor does a claim that disbench has added since, or has reworded, make a study another.
+        worded = _released_statements()
+        content["claims"] = [
+            each | {"statement": worded.get(each["name"], each["statement"])}
+            for each in content["claims"]
+            if each["named"] or each["name"] in worded
+        ]
         news = self.declarations.news().model_dump(mode="json", exclude_defaults=True)
         return digest([content | news, [(run.run_id, run.dataset) for run in runs]])
+
+
+@functools.cache
+def _released_statements() -> dict[str, str]:
+    return dict(json.loads(resources.files(__package__).joinpath("claims_v1.json").read_bytes()))
