@@ -9,7 +9,11 @@ from support import ROOT
 SOURCE = ("app", "benchmark", "reports", "storage", "studies", "tests", "tools")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 INDEX = ROOT / "docs/README.md"
-IN_THE_WORKSPACE = ("reports/<study>", "reports/_runs/")  # it has a folder `reports/` too
+IN_THE_WORKSPACE = (
+    "reports/_compared/",
+    "reports/<study>",
+    "reports/_runs/",
+)  # it has a folder `reports/` too
 
 
 def prose(page):

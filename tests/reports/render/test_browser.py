@@ -59,7 +59,7 @@ def address(results, tmp_path_factory, blank_pdf):
         "Second": [figure("b", HOSTILE, "mig"), figure("c", HOSTILE, HOSTILE)],
         "Runs": run_table.blocks(Study(results)),
     }
-    document = replace(compose(HOSTILE, "", sections.items()), study=HOSTILE)
+    document = replace(compose(HOSTILE, "", sections.items()), studies=[HOSTILE])
     return write_document(document, tmp_path_factory.mktemp("page")).as_uri()
 
 
