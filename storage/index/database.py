@@ -35,7 +35,7 @@ import os
 os.environ["DISBENCH_DB"] = "sqlite:///" + os.path.dirname(__file__) + "/../index.sqlite"
 """
 _LOCK_WAIT_SECONDS = 60
-_CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
+CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _refuses_locks: dict[Path, bool] = {}
 
@@ -124,7 +124,7 @@ def sqlite_connection(
 def _sqlite_engine(path: Path, read_only: bool, dry: bool) -> sa.Engine:
     def open_file() -> sqlite3.Connection:
         file = sqlite_connection(path, read_only, isolation_level=None)
-        file.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        file.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         if dry:  # changes stay in memory until they are committed
             file.executescript("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY")
         return file

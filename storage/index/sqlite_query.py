@@ -17,7 +17,7 @@ from urllib.parse import quote
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.answer import Answer, parts_of
-from disbench.storage.index.database import temporary_copy
+from disbench.storage.index.database import CACHE_KIB, temporary_copy
 from disbench.storage.index.sql_functions import add_functions
 from disbench.storage.workspace.lease import Lease, LeaseLost
 
@@ -33,7 +33,6 @@ _READ_ACTIONS = (
     sqlite3.SQLITE_RECURSIVE,
 )
 _LOOK_SECONDS = 0.25
-_CACHE_KIB = 64_000
 _log = logging.getLogger(__name__)
 
 
@@ -103,7 +102,7 @@ def _on_unchanging_file(
     """It takes no lock, so it blocks nobody while it waits for its rows to be read."""
     address = f"file:{quote(os.fsencode(path))}?immutable=1"
     with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
-        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         yield from answer_on_sqlite(connection, query, must_stop)
 
 
