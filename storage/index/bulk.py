@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 Rows = Sequence[tuple[Any, ...]]
+_FILLING_CACHE_KIB = 400_000
 
 
 def marker(db: Connection) -> str:
@@ -78,11 +79,15 @@ def _as_select(
 
 
 @contextmanager
-def by_key(db: Connection) -> Iterator[None]:
-    """PostgreSQL has no statistics of a table as it fills, and would scan it for each batch."""
-    if is_postgres := db.dialect.name == "postgresql":
+def filling(db: Connection) -> Iterator[None]:
+    """The database's settings while rows are added all over its tables."""
+    if db.dialect.name == "sqlite":
+        usual = db.exec_driver_sql("PRAGMA cache_size").scalar()
+        db.exec_driver_sql(f"PRAGMA cache_size = -{_FILLING_CACHE_KIB}")
+        yield
+        db.exec_driver_sql(f"PRAGMA cache_size = {usual}")
+    else:  # it has no statistics of a table as it fills, and would scan it for each batch
         db.exec_driver_sql("SET LOCAL enable_seqscan = off")
         db.exec_driver_sql("SET LOCAL jit = off")  # until the commit: compiling costs seconds
-    yield
-    if is_postgres:
+        yield
         db.exec_driver_sql("SET LOCAL enable_seqscan = DEFAULT")

@@ -36,6 +36,7 @@ os.environ["DISBENCH_DB"] = "sqlite:///" + os.path.dirname(__file__) + "/../inde
 """
 _LOCK_WAIT_SECONDS = 60
 CACHE_KIB = 64_000  # run ids are random, so a large index is read and written all over
+_PAGE_BYTES = 16_384  # one run's scores fit in a page, so adding them splits few
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _refuses_locks: dict[Path, bool] = {}
 
@@ -103,11 +104,15 @@ def refuses_locks(path: Path) -> bool:
     return _refuses_locks.setdefault(path, False)
 
 
+def sqlite_address(path: Path, options: str) -> str:
+    return f"file:{quote(os.fsencode(path))}?{options}"
+
+
 def sqlite_connection(
     path: Path, read_only: bool = False, isolation_level: Literal["DEFERRED"] | None = "DEFERRED"
 ) -> sqlite3.Connection:
     """Where locks are refused, only the lease keeps two processes apart."""
-    address = f"file:{quote(os.fsencode(path))}?mode={'ro' if read_only else 'rwc'}"
+    address = sqlite_address(path, "mode=ro" if read_only else "mode=rwc")
     if not (read_only or path.exists()):
         sqlite3.connect(address, uri=True).close()  # makes the file, and takes no lock
     if unlocked := refuses_locks(path):
@@ -124,6 +129,7 @@ def sqlite_connection(
 def _sqlite_engine(path: Path, read_only: bool, dry: bool) -> sa.Engine:
     def open_file() -> sqlite3.Connection:
         file = sqlite_connection(path, read_only, isolation_level=None)
+        file.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # only a new file takes it
         file.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         if dry:  # changes stay in memory until they are committed
             file.executescript("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY")

@@ -18,7 +18,7 @@ from disbench.lazy import lazy_import
 from disbench.storage.errors import DamagedFile
 from disbench.storage.index import removal, score_rows, wide
 from disbench.storage.index import schema as t
-from disbench.storage.index.bulk import by_key, insert_rows
+from disbench.storage.index.bulk import filling, insert_rows
 from disbench.storage.index.ingest import add_attempts, add_results, chunks, ingest, publishers
 from disbench.storage.index.last_listing import LastListing
 from disbench.storage.workspace import records
@@ -44,7 +44,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 FINISHED = t.runs.c.attempt_id.is_not(None)
 _MANY_FILES = 1000
-_BATCH_BYTES = 4_000_000  # of score records, which take ten times that once they are read
+_BATCH_BYTES = 8_000_000  # of score records, which take ten times that once they are read
 _SCORES = f".{records.Scores.kind}."
 _log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class FileReader:
         seen, before = self._names(t.collected_records.c.name), self.collected
         decisions = sorted(self._list_decisions() - seen)
         new = sorted(filter(records.is_record, work - seen))
-        with by_key(self.db), _fewer_garbage_collections():
+        with filling(self.db), _fewer_garbage_collections():
             for name in decisions:
                 self._read_decision(name)
             published -= self._names(t.runs.c.run_id, FINISHED)
@@ -92,7 +92,7 @@ class FileReader:
 
     def complete_migration(self) -> None:
         """Add what the first release did not index: sizes, loss terms, factors and wide rows."""
-        with by_key(self.db), _fewer_garbage_collections():
+        with filling(self.db), _fewer_garbage_collections():
             for chunk in chunks(sorted(self._names(t.runs.c.run_id, t.runs.c.status != "planned"))):
                 known = publishers(self.db, chunk)
                 found = (find_damage(self.workspace, each, only=())[0] for each in chunk)

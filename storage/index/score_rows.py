@@ -6,6 +6,7 @@ Records are never changed, so a rebuild also meets the scores of results that we
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -38,6 +39,7 @@ def add_scores(
     scores = [each for each in scores if publisher.get(each.run_id) == each.result_attempt_id]
     stale = _of_other_peers(db, scores)
     scores = [each for place, each in enumerate(scores) if place not in stale]
+    scores.sort(key=attrgetter("run_id"))  # a database inserts fastest in the order of the key
     alike = defaultdict(list)
     for each in scores:
         alike[each.kinds].append((each.run_id, *each.values))
@@ -62,12 +64,13 @@ def _insert(db: Connection, kinds: Iterable[str]) -> str:
     """
     if db.dialect.name == "sqlite":
         rows = ", ".join(f"(?1, ?{number}, {kind})" for number, kind in enumerate(kinds, 2))
-        source = f"VALUES {rows}"
+        # By default SQLite copies each page that it changes, to be able to undo one statement.
+        insert, source = "INSERT OR FAIL", f"VALUES {rows}"
     else:
         rows = ", ".join(f"(%s::float8, {kind})" for kind in kinds)
-        source = f"SELECT %s, * FROM (VALUES {rows}) AS kinds"
+        insert, source = "INSERT", f"SELECT %s, * FROM (VALUES {rows}) AS kinds"
     columns = "run_id, value, variant, representation, metric, version, settings, reason"
-    return f"INSERT INTO scores ({columns}) {source}"
+    return f"{insert} INTO scores ({columns}) {source}"
 
 
 def _of_other_peers(db: Connection, scores: Sequence["RunScores"]) -> set[int]:

@@ -5,19 +5,17 @@ lease only while nobody waits for it. Then it releases the lease, and starts aga
 """
 
 import logging
-import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
 from disbench.storage.index.answer import Answer, parts_of
-from disbench.storage.index.database import CACHE_KIB, temporary_copy
+from disbench.storage.index.database import CACHE_KIB, sqlite_address, temporary_copy
 from disbench.storage.index.sql_functions import add_functions
 from disbench.storage.workspace.lease import Lease, LeaseLost
 
@@ -100,7 +98,7 @@ def _on_unchanging_file(
     path: Path, query: str, must_stop: Callable[[], bool] = lambda: False
 ) -> Iterator[Answer]:
     """It takes no lock, so it blocks nobody while it waits for its rows to be read."""
-    address = f"file:{quote(os.fsencode(path))}?immutable=1"
+    address = sqlite_address(path, "immutable=1")
     with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
         connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         yield from answer_on_sqlite(connection, query, must_stop)
