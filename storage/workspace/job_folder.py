@@ -177,9 +177,9 @@ class JobFolder:
         return Scored()
 
 
-def library_versions() -> dict[str, str]:
+def library_versions(*further: str) -> dict[str, str]:
     """The installed versions of the libraries that numbers depend on."""
-    return {name: _version(name) for name in ("disbench", *_NUMERICAL)}
+    return {name: _version(name) for name in ("disbench", *_NUMERICAL, *further)}
 
 
 def _version(name: str) -> str:

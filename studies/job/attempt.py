@@ -11,6 +11,7 @@ from disbench.storage.workspace import records
 from disbench.storage.workspace.files import token
 from disbench.storage.workspace.job_folder import JobFolder, JobSpec, library_versions
 from disbench.storage.workspace.processes import node_name
+from disbench.storage.workspace.results import is_encoder_run
 from disbench.studies.job.full_disk import full_disk_cause, is_disk_full
 from disbench.studies.job.pace import TRAINING_SHARE as TRAINING_SHARE
 from disbench.studies.job.pace import Stopwatch, split_share
@@ -38,7 +39,9 @@ class Attempt:
         self._stopwatch = Stopwatch(lambda: (records.now() - began).total_seconds())
         self._ended = threading.Event()
         self._writing = threading.Lock()
-        libraries = library_versions()
+        encoders = (run.settings["encoder"] for run in spec.runs if is_encoder_run(run.settings))
+        from_hub = any(encoder["name"] == "huggingface" for encoder in encoders)
+        libraries = library_versions("transformers") if from_hub else library_versions()
         if software := spec.software:
             libraries["disbench"] = f"{software.libraries['disbench']}+{software.code}"
         self.start = records.AttemptStart(

@@ -10,6 +10,7 @@ import torch
 from disbench.benchmark.encoders.huggingface import HuggingFace
 from disbench.benchmark.encoders.weights import weights_hash
 from disbench.benchmark.errors import InputError
+from support.studies import rows, run_inline, tiny_plan
 
 transformers = pytest.importorskip("transformers")
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 4}
@@ -96,3 +97,11 @@ def test_a_masked_autoencoder_sees_every_patch(tmp_path):
     folder = save(model, tmp_path)
     model.config.mask_ratio = 0.0
     torch.testing.assert_close(codes(folder), model(PREPARED).last_hidden_state[:, 0])
+
+
+def test_only_its_own_attempts_record_the_version_of_transformers(dino, workspace):
+    encoders = ["true_factors", {"huggingface": {"model": str(dino[1])}}]
+    run_inline(workspace, methods=[], encoders=encoders)
+    query = "SELECT method, libraries ->> 'transformers' FROM runs JOIN attempts USING (attempt_id)"
+    versions = {"huggingface": transformers.__version__, "true_factors": None}
+    assert dict(rows(workspace, query)) == versions
