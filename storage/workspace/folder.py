@@ -98,6 +98,16 @@ class Workspace:
     def code(self, code_hash: str) -> Path:
         return self.root / "code" / code_hash
 
+    def plugin_source(self, digest: str) -> Path:
+        return self.root / "plugins" / f"{digest}.py"
+
+    def plugin_entry(self, kind: str, name: str, version: int) -> Path:
+        return self.root / "plugins" / f"{kind}-{name}-v{version}.json"
+
+    @property
+    def plugin_contents(self) -> Path:
+        return self.root / "plugins" / "contents.json"
+
     def report(self, study: str) -> Path:
         return self.root / "reports" / study
 

@@ -22,7 +22,7 @@ def doubt_of_frozen_weights(
     if LastLaunch.read(workspace, study) or any(FROZEN in each for each in settings):
         return None
     for use in definition.plugins:
-        source = workspace.root / "plugins" / f"{use.source}.py"
+        source = workspace.plugin_source(use.source)
         trains = use.kind in ("method", "prior", "architecture")
         if trains and source.is_file() and _FREEZES.search(source.read_text("latin-1")):
             return (

@@ -91,7 +91,7 @@ def pack_runs(workspace: Workspace, key: str) -> set[str]:
 
 def lacks_code(workspace: Workspace, use: PluginUse) -> bool:
     """Whether only a bundle has named this plug-in, so that no job can load it."""
-    is_kept = (workspace.root / "plugins" / f"{use.source}.py").exists()
+    is_kept = workspace.plugin_source(use.source).exists()
     return not is_kept and bool(pack_keys(workspace))
 
 

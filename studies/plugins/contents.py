@@ -5,7 +5,6 @@ A run's id names such a dataset by its version and settings, but the files behin
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -14,9 +13,10 @@ from disbench.benchmark.datasets.base import Dataset
 from disbench.benchmark.datasets.catalog import data_folder
 from disbench.benchmark.datasets.generated.base import CONTENT_IN_USE, ArrayDataset
 from disbench.benchmark.errors import InputError
+from disbench.storage.exchange.bundles.plugins import recorded_data
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading
-from disbench.storage.workspace.files import read_json, write_json
+from disbench.storage.workspace.files import write_json
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.results import checkpointed_ids
 
@@ -28,7 +28,7 @@ def refuse_changed_data(
 
     Without `db`, the database is opened only if some data has changed.
     """
-    folder, recorded = data_folder(), _recorded(workspace)
+    folder, recorded = data_folder(), recorded_data(workspace)
     # The first release recorded nothing, and always trained on the first copy.
     changed = [
         dataset
@@ -54,30 +54,20 @@ def refuse_changed_data(
 
 def record_data(workspace: Workspace, datasets: Iterable[Dataset]) -> None:
     """Call it under the lease, after `refuse_changed_data`."""
-    folder, recorded = data_folder(), _recorded(workspace)
+    folder, recorded = data_folder(), recorded_data(workspace)
     current = {d.fingerprint(folder): d.current_content(folder) for d in _of_plugins(datasets)}
     if recorded | current != recorded:
-        write_json(_path(workspace), {"contents": recorded | current})
+        write_json(workspace.plugin_contents, {"contents": recorded | current})
 
 
 def use_recorded_data(workspace: Workspace) -> None:
     """Open the copies that were planned, whatever has become of the user's files since."""
     CONTENT_IN_USE.clear()
-    CONTENT_IN_USE.update(_recorded(workspace))
+    CONTENT_IN_USE.update(recorded_data(workspace))
 
 
 def _of_plugins(datasets: Iterable[Dataset]) -> list[ArrayDataset]:
     return [each for each in dict.fromkeys(datasets) if isinstance(each, ArrayDataset)]
-
-
-def _path(workspace: Workspace) -> Path:
-    return workspace.root / "plugins" / "contents.json"
-
-
-def _recorded(workspace: Workspace) -> dict[str, str]:
-    """A dataset's fingerprint → the hash of its content."""
-    path = _path(workspace)
-    return read_json(path)["contents"] if path.is_file() else {}
 
 
 def _is_used(workspace: Workspace, db: Connection, fingerprint: str) -> bool:

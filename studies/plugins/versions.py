@@ -39,17 +39,9 @@ class _Entry(PluginUse):
         return use.fingerprint in (self.fingerprint, *self.same_results)
 
 
-def source_path(workspace: Workspace, digest: str) -> Path:
-    return workspace.root / "plugins" / f"{digest}.py"
-
-
-def _entry_path(workspace: Workspace, kind: str, name: str, version: int) -> Path:
-    return workspace.root / "plugins" / f"{kind}-{name}-v{version}.json"
-
-
 def recorded(workspace: Workspace, kind: str, name: str, version: int) -> _Entry | None:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return _Entry.model_validate(read_json(_entry_path(workspace, kind, name, version)))
+        return _Entry.model_validate(read_json(workspace.plugin_entry(kind, name, version)))
     return None
 
 
@@ -61,11 +53,11 @@ def _write_entry(workspace: Workspace, use: PluginUse, same_as: _Entry | None) -
     earlier = {same_as.fingerprint, *same_as.same_results} if same_as else set()
     entry = _Entry(**use.model_dump(), same_results=sorted(earlier - {use.fingerprint}))
     if entry != same_as:
-        write_json(_entry_path(workspace, use.kind, use.name, use.version), entry.model_dump())
+        write_json(workspace.plugin_entry(use.kind, use.name, use.version), entry.model_dump())
 
 
 def _keep_source(workspace: Workspace, file: PluginFile) -> None:
-    path = source_path(workspace, file.digest)
+    path = workspace.plugin_source(file.digest)
     if not path.is_file() or path.read_bytes() != file.source:
         with writing(path) as copy:
             copy.write(file.source)
@@ -112,7 +104,7 @@ def conflicts(
             f"  - set `version = {_free_version(workspace, old)}` in its class, to compute "
             "them anew;\n"
             "  - run `disbench check --same-results` on its file, if the change alters no number;\n"
-            f"  - or {_way_back(source_path(workspace, old.source))}"
+            f"  - or {_way_back(workspace.plugin_source(old.source))}"
             for _, old in changes
             if _is_used(workspace, opened, old)
         ]
@@ -188,7 +180,7 @@ def activate_stored(workspace: Workspace, uses: Sequence[PluginUse]) -> None:
     """Register the code that was planned, whatever has become of the user's files since."""
     use_recorded_data(workspace)
     digests = dict.fromkeys(use.source for use in uses if not use.installed)
-    files = [PluginFile.read(source_path(workspace, digest)) for digest in digests]
+    files = [PluginFile.read(workspace.plugin_source(digest)) for digest in digests]
     for digest, file in zip(digests, files, strict=True):
         if file.digest != digest:
             raise InputError(f"{file.path} has been edited. Run the study again to restore it.")

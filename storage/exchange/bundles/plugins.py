@@ -4,8 +4,6 @@ An import notes their fingerprints where a launch does (see studies/plugins/vers
 other code under the same name and version is refused, whichever of the two comes first.
 """
 
-from pathlib import Path
-
 from disbench.storage.errors import StorageError
 from disbench.storage.workspace.definition import PluginUse
 from disbench.storage.workspace.files import read_json, write_json
@@ -14,7 +12,7 @@ from disbench.storage.workspace.folder import Workspace
 
 def recorded_data(workspace: Workspace) -> dict[str, str]:
     """A plug-in dataset's fingerprint → the hash of its content."""
-    path = _data_path(workspace)
+    path = workspace.plugin_contents
     return read_json(path)["contents"] if path.is_file() else {}
 
 
@@ -22,11 +20,11 @@ def note_plugins(
     workspace: Workspace, draft: Workspace, uses: list[PluginUse], data: dict[str, str]
 ) -> None:
     for use in uses:
-        name = f"plugins/{use.kind}-{use.name}-v{use.version}.json"
-        if not (workspace.root / name).is_file():
-            write_json(draft.root / name, use.model_dump())
+        key = use.kind, use.name, use.version
+        if not workspace.plugin_entry(*key).is_file():
+            write_json(draft.plugin_entry(*key), use.model_dump())
             continue
-        entry = read_json(workspace.root / name)
+        entry = read_json(workspace.plugin_entry(*key))
         if use.fingerprint not in (entry["fingerprint"], *entry.get("same_results", ())):
             raise StorageError(
                 f"the bundle's {use.kind} {use.name} has other code than this workspace knows as "
@@ -41,8 +39,4 @@ def note_plugins(
             "workspace has trained on. Nothing was changed. Import it into another --workspace."
         )
     if data.keys() - known.keys():
-        write_json(_data_path(draft), {"contents": known | data})
-
-
-def _data_path(workspace: Workspace) -> Path:
-    return workspace.root / "plugins" / "contents.json"
+        write_json(draft.plugin_contents, {"contents": known | data})
