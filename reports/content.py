@@ -1,6 +1,6 @@
 """What a section yields and both renderers consume. All text is plain, never markup."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -45,6 +45,8 @@ class Note:
     text: str
     warning: bool = False
     source: Source = EVERYTHING
+    folded: bool = False  # the HTML page shows it on request
+    leads: bool = False  # it moves to the report's first section
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Figure:
     size: tuple[float, float]  # inches
     source: Source = EVERYTHING
     gif: bytes | None = None  # an animation, which the HTML page shows below the figure
+    title: str = ""  # it stays out of the files, since a paper has its own caption
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,9 @@ class Table:
     text_columns: int
     name: str = ""  # the stem of its files
     source: Source = EVERYTHING
+    bold: Collection[tuple[int, int]] = ()  # rows and columns
+    folded: bool = False
+    is_shown: bool = True  # else it has only its files, for papers that include them
 
     @property
     def prose_columns(self) -> list[int]:
@@ -105,19 +112,36 @@ class Data:
 
 @dataclass(frozen=True)
 class Column:
+    key: str  # names it in a link
     label: str
-    role: Literal["id", "dataset", "setting", "score"]
+    role: Literal["id", "setting", "score"]
     values: pd.Series  # numbers for a score, otherwise text
-    key: str = ""  # a score's name
+    score: str = ""  # its name, whatever the representation
     sign: int = 1  # -1 for a score that is better when lower
+    in_table: bool = True  # else it can only be plotted
+    colours: Mapping[str, str] = field(default_factory=dict)  # of a setting's values, in order
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A loss term or a score along training."""
+
+    key: str
+    label: str
+    # Each is [run, step]. A run is given by its place in the columns, and is in one frame only.
+    frames: Sequence[pd.DataFrame]
 
 
 @dataclass(frozen=True)
 class RunTable:
-    """A row per run, which the HTML page sorts, filters and shows a page at a time."""
+    """A row per run, which the HTML page plots, filters, sorts and shows a page at a time."""
 
     columns: Sequence[Column]
     source: Source = EVERYTHING
+    curves: Sequence[Curves] = ()
+    stacks: Sequence[int] = ()  # each run's place in `settings`
+    settings: Sequence[Sequence[Sequence[str]]] = ()  # keys and values, less seed and strength
+    traversals: Mapping[int, bytes] = field(default_factory=dict)  # PNG, by the run's place
 
 
 Block = Note | Figure | Table | Data | RunTable
@@ -141,6 +165,11 @@ class Document:
     # The names of datasets and methods that the report has lengthened → those that SQL knows.
     stored_names: Mapping[str, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
+    width: float | None = None  # of the paper's column or page, in inches
+    unshown: Sequence[Table] = ()
+    # A facet's slug → those that it had in a study of fewer methods.
+    earlier_slugs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)  # words → the address of another page
 
     def blocks(self, kind: type[B]) -> Iterator[B]:
         for section in self.sections:

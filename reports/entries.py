@@ -11,6 +11,20 @@ import pandas as pd
 
 from disbench.reports.labels import setting_texts
 from disbench.storage.index.study_results import StudyResults
+from disbench.storage.workspace.declarations import Declarations
+
+
+def labelled(results: StudyResults) -> StudyResults:
+    """With the labels that the study gives its methods and scores."""
+    declared, given = results.declarations, results.report.labels.items()
+    names = set(results.runs["method"].unique())
+    methods = {
+        n: declared.method(n).model_copy(update={"label": v}) for n, v in given if n in names
+    }
+    scores = {
+        n: declared.score(n).model_copy(update={"label": v}) for n, v in given if n not in names
+    }
+    return replace(results, declarations=declared | Declarations(methods=methods, scores=scores))
 
 
 def is_encoder(results: StudyResults) -> pd.Series:

@@ -67,13 +67,16 @@ def divided(
         alone = alone[~belongs(alone, place, split, encoders)]
     places += places_of(alone)
     for place in sorted(places, key=lambda each: [*map(labels.setting_order, each.values())]):
-        settings = [
-            f"{axis} = {value}" if value else f"no {axis}"
-            for axis, value in place.items()
-            if value or not is_foreign(leading, axis, place)
-        ]
-        title = ", ".join([runs["dataset"].iloc[0], *settings])
-        yield title, place, scored[belongs(scored, place, split, encoders)]
+        yield _title(leading, place), place, scored[belongs(scored, place, split, encoders)]
+
+
+def _title(runs: pd.DataFrame, place: dict[str, str]) -> str:
+    settings = [
+        f"{axis} = {value}" if value else f"no {axis}"
+        for axis, value in place.items()
+        if value or not is_foreign(runs, axis, place)
+    ]
+    return ", ".join([runs["dataset"].iloc[0], *settings])
 
 
 def belongs(
@@ -146,6 +149,23 @@ def shared_caption(facets: Sequence[Facet], *sentences: str) -> str:
 
 def shared_source(facets: Iterable[Facet], scores: Iterable[str]) -> Source:
     return Source(sorted({facet.dataset for facet in facets}), list(scores))
+
+
+def slug_of(title: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", title.lower())[:100].strip("-") or "dataset"
+
+
+def earlier_slugs(facet: Facet, runs: pd.DataFrame) -> list[str]:
+    """Those that it had before a method brought a further axis. `runs` are its dataset's."""
+    slugs = []
+    for method in facet.methods if facet.split else ():
+        is_own = runs["method"] == method
+        for fewer in (runs[is_own], runs[~is_own]):
+            if fewer.index.isin(facet.runs.index).any():
+                varied = [axis for axis in facet.split if fewer[axis].nunique() > 1]
+                place = {a: facet.axis_values[a] for a in varied if not is_tied(fewer, a)}
+                slugs.append(slug_of(_title(fewer, place)))
+    return [slug for slug in dict.fromkeys(slugs) if slug != facet.slug]
 
 
 def with_unique_slugs(facets: list[Facet]) -> list[Facet]:

@@ -15,7 +15,7 @@ import pandas as pd
 from disbench.reports.entries import renamed, varied_settings
 from disbench.reports.labels import listing
 from disbench.storage.index.study_results import StudyResults
-from disbench.storage.workspace.definition import Caveat
+from disbench.storage.workspace.definition import Caveat, Presentation
 
 _COLUMNS = (
     *("dataset", "method", "strength", "seed", "latent_dim", "status", "origin"),
@@ -66,6 +66,10 @@ def joined(studies: Sequence[StudyResults]) -> StudyResults:
         scores=pd.concat(scores).drop_duplicates(["run_id", "representation", "metric"]),
         declarations=declarations,
         caveats=(*_own_caveats(parts), *_unlike_caveats(parts)),
+        report=Presentation(
+            labels={k: v for each in parts[::-1] for k, v in each.report.labels.items()},
+            width=next((each.report.width for each in parts if each.report.width), None),
+        ),
         origins={k: v for each in parts for k, v in each.origins.items()},
         stopping=max(
             filter(None, (e.stopping for e in parts)), key=lambda s: len(s.looks), default=None

@@ -1,12 +1,15 @@
 """How settings and numbers are written. Scores and methods declare their own labels."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+
+from disbench.storage.text import name_order
 
 T = TypeVar("T")
 
@@ -34,13 +37,21 @@ def setting_texts(values: pd.Series) -> list[str]:
     return [texts[key] for key in keys]
 
 
-def setting_order(text: str) -> tuple[float, str]:
+def setting_order(text: str) -> tuple[float, tuple[str, str]]:
     """Sorts settings as numbers where they are numbers."""
     try:
         number = float(text)
     except ValueError:
-        return math.inf, text
-    return (math.inf if math.isnan(number) else number), text
+        number = math.inf
+    return (math.inf if math.isnan(number) else number), name_order(text)
+
+
+def in_setting_order(names: Iterable[str]) -> list[str]:
+    """Distinct labels such as "sparse, gamma = 0.9", with their numbers in order."""
+    return sorted(
+        set(names),
+        key=lambda name: [setting_order(word) for word in re.split("[ ,()]+", name)],
+    )
 
 
 def strength_text(strength: float) -> str:
@@ -56,11 +67,6 @@ def number_format(largest: float) -> str:
 
 def number_text(value: float, spec: str = "") -> str:
     return UNDEFINED if math.isnan(value) else format(value, spec or number_format(abs(value)))
-
-
-def plus_minus(mean: float, high: float, spec: str) -> str:
-    """A mean with the half-width of its interval, if it has one."""
-    return f"{mean:{spec}}" + ("" if math.isnan(high) else f" ± {high - mean:{spec}}")
 
 
 def count(number: int, noun: str) -> str:
@@ -79,3 +85,13 @@ def batches(items: Sequence[T], limit: int) -> list[tuple[str, Sequence[T]]]:
         return [("", items)] * parts
     size = math.ceil(len(items) / parts)
     return [(f".part{i + 1}", items[i * size : (i + 1) * size]) for i in range(parts)]
+
+
+def table_parts(
+    columns: Sequence[T], limit: int, is_shown: bool = True
+) -> list[tuple[str, Sequence[T], bool]]:
+    """`batches`, each with whether the report shows it. The whole table is always among them, so
+    that its file keeps its name and its columns as more are added."""
+    parts = [(suffix, part, is_shown) for suffix, part in batches(columns, limit)]
+    whole = [("", columns, False)] if len(parts) > 1 else []
+    return [*parts, *whole] if is_shown else whole or parts

@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
 import pandas as pd
 
-from disbench.reports.content import Block, Data, Document, Drawing, Figure, Section, Table
+from disbench.reports.content import Block, Data, Document, Drawing, Figure, Note, Section, Table
+from disbench.reports.entries import labelled
+from disbench.reports.facets import earlier_slugs
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
 from disbench.reports.footnotes import with_footnotes
@@ -17,6 +20,7 @@ from disbench.reports.joined import joined
 from disbench.reports.papers import PAPERS, claims
 from disbench.reports.papers.locatello2019 import downstream, transfer, variance_explained
 from disbench.reports.render.csv_file import render_csv
+from disbench.reports.render.file_names import with_earlier_names
 from disbench.reports.render.folder import write_files
 from disbench.reports.render.html_page import render_html
 from disbench.reports.render.latex_file import render_latex
@@ -34,6 +38,8 @@ from disbench.reports.sections import (
     stopping,
     summary,
 )
+from disbench.reports.sections.leaders import answer
+from disbench.reports.sections.leaders import tables as leaderboard
 from disbench.reports.sections.search import outcome
 from disbench.reports.sections.training import over_steps
 from disbench.reports.study import Study
@@ -41,51 +47,69 @@ from disbench.storage.index.study_results import StudyResults
 
 # Each has a TITLE and a function `blocks(study)`.
 SECTIONS = (
-    claims,
+    answer,
+    leaderboard,
     reference,
-    stopping,
-    overview,
     *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
-    comparison,
     over_steps,
     *(module for paper in PAPERS.values() for module in paper.sections),
     example_runs,
-    summary,
+    claims,
+    stopping,
     run_table,
+    comparison,
+    summary,
+    overview,
     provenance,
 )
 # The others assume a designed grid. A search's points are adaptive, and only its winners are rerun.
 SEARCH_SECTIONS = (outcome, overview, example_runs, run_table, provenance)
-# Those of a report that compares studies, after `differences`.
-COMPARISON_SECTIONS = (overview, distributions, comparison, summary, run_table, provenance)
+# Those of a report that compares studies, after `answer` and `differences`.
+COMPARISON_SECTIONS = (
+    leaderboard,
+    distributions,
+    run_table,
+    comparison,
+    summary,
+    overview,
+    provenance,
+)
 # These show encoders beside the methods. The others see the trained runs alone.
-_WITH_ENCODERS = (*COMPARISON_SECTIONS, reference)
-# These take long and read no files, so they are computed beside the drawing of figures.
-_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary)
+_WITH_ENCODERS = (*COMPARISON_SECTIONS, answer, reference)
+# These take long and open no database, so they are computed beside the drawing of figures.
+_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary, run_table)
 
 Part = Block | Drawing | Callable[[], list[Block]]
 
 
 def write_report(results: StudyResults, out: Path) -> Path:
     """Writes a study's report under `out`, as `write_document` does."""
-    study = Study(results)
+    study = Study(labelled(results))
     modules: Sequence[ModuleType] = SECTIONS if results.search is None else SEARCH_SECTIONS
+    # A study that names a paper's claims is about that paper, so its figures come first.
+    named = [PAPERS[c.paper] for c in results.claims if c.named and c.paper in PAPERS]
+    first = {answer, leaderboard, reference}
+    first |= {module for paper in named for module in (*paper.opening_sections, *paper.sections)}
+    modules = sorted(modules, key=lambda module: module not in first)
     if study.runs.empty and study.with_encoders.encoders:
         modules = [module for module in modules if module in _WITH_ENCODERS]
     sections = ((module.TITLE, _blocks(module, study)) for module in modules)
-    document = compose(results.name, f"disbench report, revision {results.revision}", sections)
+    subtitle = f"disbench report, revision {results.revision}"
+    document = compose(results.name, subtitle, sections, results.report.width)
     return write_document(_about(document, study.with_encoders, [results.name]), out)
 
 
 def write_comparison(studies: Sequence[StudyResults], out: Path) -> Path:
     """Writes one report of several studies under `out`."""
-    study = Study(joined(studies), encoders=True)
+    study = Study(joined(list(map(labelled, studies))), encoders=True)
     sections = [
+        (answer.TITLE, _blocks(answer, study)),
         (differences.TITLE, differences.blocks(study, studies)),
         *((module.TITLE, _blocks(module, study)) for module in COMPARISON_SECTIONS),
     ]
-    document = compose(study.results.name, "disbench report, comparing studies", sections)
+    subtitle = "disbench report, comparing studies"
+    document = compose(study.results.name, subtitle, sections, study.results.report.width)
     return write_document(_about(document, study, [each.name for each in studies]), out)
 
 
@@ -106,25 +130,53 @@ def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
     stored: dict[str, str] = {}
     for column in ("dataset", "method"):
         stored |= dict(zip(runs[column], runs.get(f"stored_{column}", ()), strict=False))
-    return replace(document, studies=names, stored_names=stored, declarations=study.declarations)
+    slugs = {
+        facet.slug: earlier_slugs(facet, study.runs[study.runs["dataset"] == facet.dataset])
+        for facet in study.facets
+    }
+    return replace(
+        document,
+        studies=names,
+        stored_names=stored,
+        declarations=study.declarations,
+        earlier_slugs=slugs,
+    )
 
 
-def compose(title: str, subtitle: str, sections: Iterable[tuple[str, Iterable[Part]]]) -> Document:
+def compose(
+    title: str,
+    subtitle: str,
+    sections: Iterable[tuple[str, Iterable[Part]]],
+    width: float | None = None,
+) -> Document:
     """Draws the figures, and leaves out the sections that yield nothing."""
-    with report_style():
+    with report_style(width):
         listed = [(heading, list(parts)) for heading, parts in sections]
         tasks: list[Callable[[], Figure | list[Block]]] = [
             part for _, parts in listed for part in parts if callable(part)
         ]
         outcomes = iter(draw_all(tasks))
     taken: set[tuple[type, str]] = set()
-    drawn = []
+    drawn: list[tuple[str, list[Block]]] = []
+    unshown = []
     for heading, parts in listed:
         done = (next(outcomes) if callable(part) else part for part in parts)
-        blocks = [b for each in done for b in (each if isinstance(each, list) else [each])]
-        if blocks:
-            drawn.append(Section(heading, [_named(block, taken) for block in blocks]))
-    return Document(title, subtitle, drawn)
+        drawn.append((heading, []))
+        for block in (b for each in done for b in (each if isinstance(each, list) else [each])):
+            block = _named(block, taken)
+            if isinstance(block, Table) and not block.is_shown:
+                unshown.append(block)
+            elif isinstance(block, Note) and block.leads:
+                first = drawn[0][1]
+                first.insert(len(list(takewhile(_is_plain_note, first))), block)
+            else:
+                drawn[-1][1].append(block)
+    kept = [Section(heading, blocks) for heading, blocks in drawn if blocks]
+    return Document(title, subtitle, kept, width=width, unshown=unshown)
+
+
+def _is_plain_note(block: Block) -> bool:
+    return isinstance(block, Note) and not block.warning
 
 
 def write_document(document: Document, out: Path) -> Path:
@@ -132,22 +184,27 @@ def write_document(document: Document, out: Path) -> Path:
 
     Raises FileExistsError, with nothing written, rather than replace a file of the user's.
     """
+    write_files(out, render_files(document))
+    (out / "figures").mkdir(exist_ok=True)
+    return out / "index.html"
+
+
+def render_files(document: Document) -> dict[str, bytes]:
     files = {data.path: render_csv(data.frame) for data in document.blocks(Data)}
-    for table in document.blocks(Table):
-        files[f"tables/{table.name}.tex"] = render_latex(table)
-        if (path := f"tables/{table.name}.csv") not in files:
+    tables = {table.name: table for table in (*document.blocks(Table), *document.unshown)}
+    for name, own in with_earlier_names(tables, document.earlier_slugs).items():
+        table = replace(tables[own], name=name)
+        files[f"tables/{name}.tex"] = render_latex(table, document.width)
+        if (path := f"tables/{name}.csv") not in files:
             files[path] = render_csv(pd.DataFrame(list(table.rows), columns=list(table.header)))
-    for figure in document.blocks(Figure):
-        files[f"figures/{figure.name}.pdf"] = figure.pdf
-        files[f"figures/{figure.name}.png"] = figure.png
-        if figure.gif:
-            files[f"figures/{figure.name}.gif"] = figure.gif
+    figures = {figure.name: figure for figure in document.blocks(Figure)}
+    for name, own in with_earlier_names(figures, document.earlier_slugs).items():
+        formats = {"pdf": figures[own].pdf, "png": figures[own].png, "gif": figures[own].gif}
+        files |= {f"figures/{name}.{kind}": each for kind, each in formats.items() if each}
     files["queries.sql"] = render_queries(document)
     files["report.pdf"] = render_pdf(document)
     files["index.html"] = render_html(document)  # last, since it links to the others
-    write_files(out, files)
-    (out / "figures").mkdir(exist_ok=True)
-    return out / "index.html"
+    return files
 
 
 def _named(block: Block, taken: set[tuple[type, str]]) -> Block:

@@ -6,13 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from disbench.reports import run_facts
-from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
+from disbench.reports.content import Block, Data, Document, Drawing, Note, Source, Table
 from disbench.reports.figures import run_figures
 from disbench.reports.report import compose, write_document
 from disbench.storage.index.run_details import RunDetails, RunFiles
 
 
 def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:
+    return write_document(run_document(run, files), out)
+
+
+def run_document(run: RunDetails, files: RunFiles) -> Document:
     source = Source(run_ids=[run.run_id])
     settings = list(run_facts.setting_rows(run.settings))
     table = Table(
@@ -26,7 +30,7 @@ def write_run_page(run: RunDetails, files: RunFiles, out: Path) -> Path:
         ("Latents and factors", list(_matrices(files, run.run_id, source))),
         ("Settings", [table] if settings else []),
     ]
-    return write_document(compose(f"Run {run.run_id}", run_facts.headline(run), sections), out)
+    return compose(f"Run {run.run_id}", run_facts.headline(run), sections)
 
 
 def _scores(run: RunDetails, source: Source) -> Iterator[Block]:

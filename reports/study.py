@@ -19,14 +19,26 @@ from disbench.reports.facets import (
     Facet,
     belongs,
     divided,
+    slug_of,
     what_is_pooled,
     with_unique_slugs,
 )
 from disbench.reports.scores import long_table, wide_tables
 from disbench.storage.index.study_results import StudyResults
+from disbench.storage.text import name_order
 from disbench.storage.workspace.declarations import ScoreKind
 
 LOWER_MARK = "↓"
+# The most widely reported scores, which are kept when not all can be shown.
+HEADLINES = (
+    "beta_vae_score",
+    "factor_vae_score",
+    "mig",
+    "dci_disentanglement",
+    "modularity",
+    "sap",
+)
+MODEL_SCORES = ("reconstruction_loss", "kl", "elbo", "gaussian_tc")
 SUPERVISION_MARKS = {"pairs": " (weak sup.)", "labels": " (supervised)"}
 
 
@@ -58,6 +70,7 @@ class Study:
         self.tables = wide_tables(self.scores, runs.index, self.declarations)  # by representation
         self.scored_runs = runs.iloc[self.scores["run_id"].cat.codes.unique()]
 
+        self.datasets = sorted(runs["dataset"].unique(), key=name_order)
         self.methods = self.in_order(runs["method"])
         self.encoders = [name for name in self.methods if self.declarations.method(name).is_encoder]
         self.facets = with_unique_slugs(list(self._facets()))
@@ -67,8 +80,15 @@ class Study:
     @cached_property
     def with_encoders(self) -> "Study":
         """The whole study. An encoder is in every facet of its dataset whose axes it lacks."""
-        whole = len(self.runs) == len(self._given.runs)
-        return self if whole else Study(self._given, encoders=True)
+        if len(self.runs) == len(self._given.runs):
+            return self
+        whole = Study(self._given, encoders=True)
+        whole.without_encoders = self
+        return whole
+
+    @cached_property
+    def without_encoders(self) -> "Study":
+        return Study(self._given) if self.encoders else self
 
     def in_order(self, methods: pd.Series) -> list[str]:
         """The distinct names: by declared place, then by their words. Encoders come last."""
@@ -113,6 +133,19 @@ class Study:
 
     def score_label(self, name: str) -> str:
         return self.declarations.score(name).label
+
+    def dataset_label(self, name: str) -> str:
+        return self.results.report.labels.get(name, name)
+
+    def leading(self, scores: Sequence[str], limit: int) -> list[str]:
+        """Two of a user's own scores and the HEADLINES come first; the order is kept."""
+        own = [score for score in scores if self.is_own(score)]
+        ranked = dict.fromkeys([*own[:2], *HEADLINES, *own, *self.metrics, *MODEL_SCORES, *scores])
+        kept = [score for score in ranked if score in scores][:limit]
+        return [score for score in scores if score in kept]
+
+    def range(self, score: str) -> tuple[float | None, float | None]:
+        return self.declarations.score(score).range
 
     def of_kind(self, kind: ScoreKind, scores: Iterable[str]) -> list[str]:
         return [name for name in scores if self.declarations.score(name).kind == kind]
@@ -185,6 +218,15 @@ class Study:
         mark = SUPERVISION_MARKS.get(method.supervision or "", "")
         return method.label.removesuffix(mark) + mark
 
+    def is_oracle(self, method: str) -> bool:
+        """Whether it is an encoder that is given the factors, and so a ceiling and no rival."""
+        return method in self.encoders and self.declarations.method(method).supervision == "labels"
+
+    def is_reference(self, method: str) -> bool:
+        """Whether `compare` names it. An encoder is a method of its own for each setting."""
+        compare = self.results.compare
+        return compare is not None and method.partition(" (")[0] == compare.reference
+
     def colour(self, method: str) -> str:
         if method in self.encoders:
             return ENCODER_COLOUR
@@ -254,7 +296,8 @@ class Study:
 
     def _facets(self) -> Iterator[Facet]:
         limit = max(1, MAX_FACETS // max(1, self.runs["dataset"].nunique()))
-        for dataset, runs in self.runs.groupby("dataset"):
+        for dataset in self.datasets:
+            runs = self.runs[self.runs["dataset"] == dataset]
             scored = self.scored_runs[self.scored_runs["dataset"] == dataset]
             # Planned runs count too, so that a study keeps its facets as it progresses.
             for title, place, own in divided(runs, scored, self.axes, limit, self.encoders):
@@ -265,8 +308,8 @@ class Study:
         values, pooling = what_is_pooled(runs, self.trained(runs), self.axes)
         return Facet(
             dataset=dataset,
-            title=title,
-            slug=re.sub(r"[^a-z0-9_]+", "-", title.lower())[:100].strip("-") or "dataset",
+            title=self.dataset_label(dataset) + title.removeprefix(dataset),
+            slug=slug_of(title),
             axis_values=values | place,
             split=list(place),
             pooling=pooling,

@@ -14,6 +14,11 @@ def study_name(typed: str) -> str:
     return typed if STUDY_NAME.fullmatch(typed) else unicodedata.normalize("NFC", typed)
 
 
+def name_order(name: str) -> tuple[str, str]:
+    """Sorts as a reader would: "set2" before "set10", and "alpha" before "Beta"."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name.casefold()), name
+
+
 def storable(text: str) -> str:
     """Replace characters that a database refuses, since they would stop every later collection."""
     return text.encode(errors="replace").decode().replace("\0", "?")

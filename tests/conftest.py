@@ -53,6 +53,14 @@ def no_downloads():
         yield
 
 
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from support.programs import chromium
+
+    with chromium(tmp_path_factory.mktemp("profile")) as driver:
+        yield driver
+
+
 @pytest.fixture
 def workspace(tmp_path):
     from disbench.storage.workspace.folder import Workspace

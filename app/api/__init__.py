@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from disbench.api.data import OwnOptions, draw_dataset, import_any, list_datasets
     from disbench.api.running import choose_target, follow_to_end, submit
     from disbench.api.scores import score_file
+    from disbench.api.server import watch_server
     from disbench.api.sharing import export_bundle, import_bundle
+    from disbench.api.status_text import log_parts, status_notes
     from disbench.api.stored import (
         collect,
         export_to_tensorboard,
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     )
     from disbench.api.sweeps import cancel, retry
     from disbench.api.tidying import cleaning, deletion, finish_interrupted, renaming
+    from disbench.api.watcher import watching
     from disbench.api.waves import adding_seeds, largest_plan, plan_so_far
     from disbench.benchmark.components import Settings
     from disbench.benchmark.datasets.catalog import data_folder
@@ -49,7 +52,6 @@ if TYPE_CHECKING:
     from disbench.storage.exchange.importers.table import read_score_table
     from disbench.storage.index.sql import answering, read_schema
     from disbench.storage.workspace.folder import Workspace
-    from disbench.studies.dispatch.closing import log_paths
     from disbench.studies.dispatch.driver import Driver
     from disbench.studies.dispatch.estimate import estimate
     from disbench.studies.dispatch.slurm.cluster import Cluster

@@ -67,7 +67,9 @@ def export_bundle(
         verb = "search" if results.search else "run"
         commands.insert(0, f"disbench {verb} {_source(place, name)}")
     pictured = shown.pictured if pictures else ()
-    contents = Contents(extras, pictured, shown.excerpted, results.caveats, commands)
+    contents = Contents(
+        extras, pictured, shown.excerpted, results.caveats, results.report, commands
+    )
     del results, shown  # a large study's take a gigabyte
     try:
         written = write_bundle(place, name, path, contents)

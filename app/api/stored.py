@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from disbench.api.report_wishes import NO_WISHES, Wishes, read_wishes
 from disbench.interrupts import interruptible
 from disbench.lazy import lazy_import
 from disbench.storage.errors import StorageError
@@ -18,7 +19,6 @@ from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.closing import close_ended_jobs
 from disbench.studies.dispatch.status import Status, study_status
-from disbench.studies.planning import edits
 from disbench.studies.planning.study_file import name_in
 
 if TYPE_CHECKING:
@@ -72,13 +72,15 @@ def study_statuses(workspace: Workspace, name: str | None) -> list[Status]:
     return [status.with_pending(workspace) for status in statuses]
 
 
-def write_study_report(workspace: Workspace, name: str, out: Path | None = None) -> Path:
+def write_study_report(
+    workspace: Workspace, name: str, out: Path | None = None, wishes: Wishes = NO_WISHES
+) -> Path:
     _verify(workspace, [name])
     with reading(workspace) as db:
         results = study_results.load_results(workspace, db, name)
     out = (out or workspace.report(name)).expanduser().absolute()
     with _writing_to(out, "report"):
-        return report.write_report(results, out)
+        return report.write_report(wishes.applied_to(results), out)
 
 
 @interruptible
@@ -86,10 +88,12 @@ def write_report(
     *studies: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     workspace: str | os.PathLike[str] | None = None,
+    overrides: Sequence[str] = (),
 ) -> Path:
     """Write the report of a stored study, or one that compares several. Returns its index.html.
 
-    A study is given by its name or its file.
+    A study is given by its name or its file. `overrides` are as for `--set`, such as
+    "report.width=page", and may change the keys `report` and `compare`.
     """
     if not 1 <= len(studies) <= MAX_COMPARED:
         raise StorageError(f"a report takes 1 to {MAX_COMPARED} studies, not {len(studies):,}.")
@@ -103,14 +107,14 @@ def write_report(
             f"the study {repeated[0]} is given twice. To compare two versions of a study, run "
             "one of them under another name, as with --set name=NEW."
         )
-    for study, name in zip(given, names, strict=True):
-        edits.warn_if_edited(place, study, name)
+    wishes = [read_wishes(place, *each, overrides) for each in zip(given, names, strict=True)]
     if len(names) == 1:
-        return write_study_report(place, names[0], folder)
+        return write_study_report(place, names[0], folder, wishes[0])
 
     _verify(place, names)
     with reading(place) as db:
         results = [study_results.load_to_compare(place, db, name) for name in names]
+    results = [own.applied_to(each, results) for own, each in zip(wishes, results, strict=True)]
     stem = "+".join(names)  # no study's name has a "+", or starts with "_"
     if len(stem.encode()) > _MAX_FOLDER_BYTES:
         stem = f"{stem[:40]}+{digest(names)}"

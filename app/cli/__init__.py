@@ -41,6 +41,7 @@ for command in (
     running.submit,
     running.search,
     following.status,
+    following.watch,
     following.logs,
     following.cancel,
     following.retry,

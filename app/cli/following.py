@@ -1,26 +1,26 @@
-"""status, logs, cancel and retry: the commands that follow and repair a stored study."""
+"""status, watch, logs, cancel and retry: the commands that follow and repair a stored study."""
 
+import getpass
 import json
+import os
+import shlex
 import shutil
+import socket
 import sys
 import time
 from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
 
 import typer
-from rich.filesize import decimal
 
 from disbench import api
 from disbench.api.messages import (
     count,
     counts_line,
-    failure_lines,
-    percent,
     say,
     say_outcome,
-    time_left,
-    trials_line,
 )
-from disbench.cli.loss_table import alert_lines, loss_lines
+from disbench.cli.loss_table import loss_lines
 from disbench.cli.options import (
     ClusterOption,
     JsonOption,
@@ -92,67 +92,54 @@ def _table_rows(studies: int) -> int:
 
 
 def _status_text(status: "api.Status", workspace: "api.Workspace", table_rows: int) -> str:
-    progress, (losses, alerts) = status.progress(workspace), status.losses(workspace)
-    spent = f"{status.job_hours:,.2f} job-hours and {status.gpu_hours:,.2f} GPU-hours spent"
-    share = f"{percent(progress.share)}% of the work is done" if status.work_left else ""
-    jobs = f"{count(status.allocations, 'job')} open" if status.jobs else ""
-    notes = [
-        "; ".join(filter(None, [share, time_left(progress.seconds_left), jobs, spent])),
-        *_disk_lines(status),
-        *failure_lines(status),
-        *status.fallbacks,
-        *alert_lines(alerts),
-    ]
-    if status.search:
-        notes.insert(0, f"A search, at {trials_line(status.search)}")
-    if status.stopping:
-        notes.insert(0, f"{status.stopping.rule}: {status.stopping.describe()}")
-    if not status.is_over:
-        notes += [str(pending) for pending in status.pending if pending.is_notable]
-        commonest = list(status.setbacks.items())[:3]
-        notes += [f"{count(number, 'job')} ended early: {cause}" for cause, number in commonest]
-        sender = "`disbench search`" if status.search else "`disbench run` or `submit`"
-        idle = "" if status.jobs else f"No job is open. {sender} sends the rest."
-        notes += filter(None, [api.detached_note(workspace, status.study) or idle])
+    losses, alerts = status.losses(workspace)
+    detached = None if status.is_over else api.detached_note(workspace, status.study)
+    notes = api.status_notes(status, workspace, alerts, detached)
     if table_rows:
         notes += loss_lines(losses, table_rows)
     heading = f"{status.study}: {count(status.runs, 'run')}: {counts_line(status)}"
     return "\n  ".join([heading, *notes])
 
 
-def _disk_lines(status: "api.Status") -> list[str]:
-    if (disk := status.disk) is None:
-        return []
-    parts = {
-        "in checkpoints": disk.checkpoints,
-        "shared with other studies": disk.shared,
-        "in runs of earlier revisions": disk.orphans,
-    }
-    listed = ", ".join(f"{decimal(size)} {what}" for what, size in parts.items() if size)
-    return [f"{decimal(disk.total)} on disk" + (f" ({listed})" if listed else "")]
+def watch(
+    study: Annotated[
+        str | None, typer.Argument(metavar="[STUDY]", help="Default: every study in the workspace.")
+    ] = None,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="NUMBER", show_default=False, help="Default: a free one."
+        ),
+    ] = 0,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Follow a study in a browser, while it runs.
+
+    The page shows the progress, the queue, failures with their logs, and the curves and scores so
+    far. It only reads, and only this machine can reach it. Ctrl-C ends it.
+    """
+    os.nice(10)  # jobs on this machine come first
+    place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
+    with api.watching(place, name) as watcher, api.watch_server(watcher, port) as (server, address):
+        print(address + (f"studies/{quote(name)}/" if name else ""), flush=True)
+        port, login = urlsplit(address).port or 0, f"{getpass.getuser()}@{socket.gethostname()}"
+        say(
+            "Open that address in a browser. Whoever has it can read this workspace.\n"
+            "On another computer, first run this there, with the host that you log in to:\n"
+            f"  ssh -N -L {port}:127.0.0.1:{port} {shlex.quote(login)}"
+        )
+        server.serve_forever()
 
 
 def logs(run: RunArgument, workspace: WorkspaceOption = None) -> None:
     """Print the logs of a run's jobs, and any cause of failure."""
     place = api.Workspace.locate(workspace)
-    history = api.read_history(place, run)
-    row = history.run
-    strength = "" if row.strength is None else f" {row.strength:g}"
-    setting = f"{row.method}{strength} on {row.dataset}, seed {row.seed}"
-    print(f"Run {row.run_id}: {setting}: {row.status}")
-    for job in history.jobs:
-        paths = api.log_paths(place, job)
-        print(
-            f"\n== Job {job.job_id}: {': '.join(filter(None, [job.outcome or 'open', job.cause]))}"
-        )
-        for path in paths:
-            print(f"== {path}")
-            with path.open(errors="replace") as file:
+    for part in api.log_parts(place, api.read_history(place, run)):
+        if isinstance(part, str):
+            print(part)
+        else:
+            with part.open(errors="replace") as file:
                 shutil.copyfileobj(file, sys.stdout)
-        if not paths:
-            print("It has no log.")
-    for failure in history.failures:
-        print(f"\n== Failed in job {failure.job_id}: {failure.cause}\n{failure.detail}")
 
 
 def cancel(study: StudyArgument, workspace: WorkspaceOption = None) -> None:

@@ -40,13 +40,22 @@ def report(
             metavar="DIR", help="Where to write. Default: reports/<study> in the workspace."
         ),
     ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Replace a value under `report` or `compare`, such as report.width=page. You can "
+            "repeat it.",
+        ),
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's HTML and PDF report from what is stored so far.
 
     With several studies, it sets them side by side, and says where their metric settings differ.
     """
-    print(api.write_report(*studies, out=out, workspace=workspace))
+    print(api.write_report(*studies, out=out, workspace=workspace, overrides=overrides or ()))
 
 
 def show(

@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -18,8 +19,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PolyCollection, QuadMesh
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 from matplotlib.ticker import (
     EngFormatter,
     LogLocator,
@@ -34,6 +36,7 @@ from disbench.reports import labels
 from disbench.reports.content import EVERYTHING, Figure, Source
 from disbench.reports.doubts import is_constant
 from disbench.reports.figures.fonts import printable
+from disbench.reports.statistics.intervals import shown_ends
 
 WIDTH = 7.0  # inches: the text width of the PDF
 NARROW = 4.5  # for a single panel
@@ -44,7 +47,9 @@ INK = "#222222"
 # colour with the methods.
 SERIES_COLOURS = ["#4477AA", "#EE6677", "#228833", "#AA3377", "#777777", "#66CCEE", "#CCBB44"]
 MARKERS = "os^Dv<>P"
-INTERVALS = "Bars are 95% intervals over seeds. A point with only one seed has no bar."
+INTERVALS = "Bars are 95% intervals over seeds. With two seeds, a bar joins their values."
+_PAPER_HEIGHT = 8.0  # inches: a page of text, less a caption
+_CHARACTER_INCHES = 0.056  # at 7 points
 _WIDE_SPAN = 50  # the last step over the first
 
 _STYLE = {
@@ -55,7 +60,6 @@ _STYLE = {
     "axes.labelsize": 8,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
-    "figure.titlesize": 10,
     "figure.labelsize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -66,13 +70,34 @@ _STYLE = {
     "text.parse_math": False,  # "$" in a name is a dollar sign
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+_SMALL_TYPE = {  # for one of a paper's two columns
+    **dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize", "figure.labelsize"), 7),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6),
+}
+_paper_width: ContextVar[float | None] = ContextVar("paper_width", default=None)
 
 
 @contextmanager
-def report_style() -> Iterator[None]:
-    """Sets aside the user's matplotlib settings, and restores them afterwards."""
-    with matplotlib.style.context(["default", sns.axes_style("ticks"), _STYLE]):
-        yield
+def report_style(width: float | None = None) -> Iterator[None]:
+    """Sets aside the user's matplotlib settings. With `width`, every figure has those inches."""
+    before = _paper_width.set(width)
+    styles: list[Any] = ["default", sns.axes_style("ticks"), _STYLE, *[_SMALL_TYPE] * is_narrow()]
+    try:
+        with matplotlib.style.context(styles):
+            yield
+    finally:
+        _paper_width.reset(before)
+
+
+def is_narrow() -> bool:
+    """Whether figures must fit one of a paper's two columns."""
+    return (_paper_width.get() or WIDTH) < NARROW
+
+
+def columns_that_fit(columns: int, row_height: float) -> int:
+    """Fewer in a narrow figure, so that a panel is not much taller than wide."""
+    width = _paper_width.get()
+    return max(1, min(columns, int(width / (0.85 * row_height)))) if width else columns
 
 
 def fit(text: str, width: int, lines: int = 2) -> str:
@@ -87,11 +112,12 @@ def fit(text: str, width: int, lines: int = 2) -> str:
 
 
 def new_figure(title: str, height: float, width: float = WIDTH) -> matplotlib.figure.Figure:
-    """A figure with `height` inches below its title. pyplot and its backends stay out of it."""
-    title = fit(title, int(width * 10), lines=3)
-    figure = matplotlib.figure.Figure((width, height + 0.3 + 0.17 * title.count("\n")), dpi=DPI)
+    """A figure that suits these inches. pyplot and its backends stay out of it."""
+    if given := _paper_width.get():
+        width, height = given, min(height * (given / width) ** 0.3, _PAPER_HEIGHT)
+    figure = matplotlib.figure.Figure((width, height), dpi=1.5 * DPI if is_narrow() else DPI)
     FigureCanvasAgg(figure)
-    figure.suptitle(title)
+    figure.set_label(title)
     return figure
 
 
@@ -100,19 +126,34 @@ def panels(figure: matplotlib.figure.Figure, count: int, columns: int) -> list[A
     return [figure.add_subplot(grid[i]) for i in range(count)]
 
 
+def is_leftmost(ax: Axes) -> bool:
+    cell = ax.get_subplotspec()
+    return cell is None or cell.is_first_col()
+
+
 def panel_figure(
     title: str, count: int, columns: int, row_height: float, extra: float = 0, narrow: bool = False
 ) -> tuple[matplotlib.figure.Figure, list[Axes]]:
     """A figure and its panels. `extra` is the height for what they share, such as a legend."""
+    columns = columns_that_fit(columns, row_height)
     height = extra + row_height * math.ceil(count / columns)
     figure = new_figure(title, height, NARROW if narrow else WIDTH)
     return figure, panels(figure, count, columns)
 
 
 def legend_below(
-    figure: matplotlib.figure.FigureBase, marks: Iterable[Any], names: Iterable[str], **style: Any
+    figure: matplotlib.figure.Figure | matplotlib.figure.SubFigure,
+    marks: Iterable[Any],
+    names: Iterable[str],
+    **style: Any,
 ) -> None:
-    figure.legend(list(marks), list(names), loc="outside lower center", frameon=False, **style)
+    """With up to `ncols` columns, as many as fit."""
+    entries, style = (list(marks), list(names)), style | {"frameon": False}
+    for columns in range(style.pop("ncols", 1), 0, -1):
+        legend = figure.legend(*entries, loc="outside lower center", ncols=columns, **style)
+        if columns == 1 or legend.get_window_extent().width < 0.98 * figure.bbox.width:
+            break
+        legend.remove()
 
 
 def labelled_marks(figure: matplotlib.figure.Figure) -> dict[str, Any]:
@@ -130,14 +171,46 @@ def finish(
     canvas = FigureCanvasAgg(figure)  # first, so that texts are measured once
     axes = [axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)]
     _pin_labels(axis for axis in axes if not axis.label.get_text())
-    ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.05).execute(figure)  # once, for both formats
+    layout = ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.05)
+    if is_narrow():
+        _wrap_headings(figure)
+    layout.execute(figure)  # once, for both formats
+    if is_narrow() and _hide_crowded_numbers(figure):
+        caption += " At this width the cells have no room for their numbers."
     canvas.draw()
     pictures = any(ax.images for ax in figure.axes)
-    png = render_png(Image.fromarray(np.asarray(canvas.buffer_rgba())), DPI, lossless=pictures)
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
+    png = render_png(image, int(figure.dpi), lossless=pictures)
     pdf = io.BytesIO()
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    width, height = figure.get_size_inches()
-    return Figure(name, caption, pdf.getvalue(), png, (float(width), float(height)), source)
+    size = float(figure.get_figwidth()), float(figure.get_figheight())
+    return Figure(name, caption, pdf.getvalue(), png, size, source, title=str(figure.get_label()))
+
+
+def _wrap_headings(figure: matplotlib.figure.Figure) -> None:
+    """Titles and labels that were made for wider panels."""
+    for ax in figure.axes:
+        if (cell := ax.get_subplotspec()) is None:
+            continue
+        across = len(cell.colspan) / cell.get_gridspec().ncols
+        for text in (ax.title, ax.xaxis.label):
+            text.set_fontsize(min(7, float(text.get_fontsize())))
+            width = max(9, int(across * (figure.get_figwidth() - 0.3) / _CHARACTER_INCHES))
+            text.set_text("\n".join(fit(line, width, 3) for line in text.get_text().splitlines()))
+
+
+def _hide_crowded_numbers(figure: matplotlib.figure.Figure) -> bool:
+    """Those of the heat maps, if they do not fit their cells."""
+    maps = [ax for ax in figure.axes if any(isinstance(each, QuadMesh) for each in ax.collections)]
+    if is_crowded := any(_overlap(ax.texts) for ax in maps):
+        for text in (text for ax in maps for text in ax.texts):
+            text.set_visible(False)
+    return is_crowded
+
+
+def _overlap(texts: Iterable[Text]) -> bool:
+    boxes = [text.get_window_extent() for text in texts if text.get_text()]
+    return any(box.count_overlaps(boxes) > 1 for box in boxes)
 
 
 def _pin_labels(axes: Iterable[Axis]) -> None:
@@ -228,22 +301,14 @@ def _draw_violins(ax: Axes, samples: list[Sample], width: float) -> None:
     ax.autoscale_view()
 
 
-def in_setting_order(names: Iterable[str]) -> list[str]:
-    """Distinct labels such as "sparse, gamma = 0.9", with their numbers in order."""
-    return sorted(
-        set(names),
-        key=lambda name: [labels.setting_order(word) for word in name.replace(",", "").split()],
-    )
-
-
 def colours_of(names: Iterable[str]) -> dict[str, str]:
-    return dict(zip(in_setting_order(names), cycle(SERIES_COLOURS)))
+    return dict(zip(labels.in_setting_order(names), cycle(SERIES_COLOURS)))
 
 
 def reach(summary: pd.DataFrame, prefix: str = "") -> list[pd.Series]:
     """The lengths of error bars."""
-    mean, low, high = (summary[prefix + name] for name in ("mean", "low", "high"))
-    return [(mean - low).fillna(0), (high - mean).fillna(0)]
+    mean, (low, high) = summary[prefix + "mean"], shown_ends(summary, prefix)
+    return [(mean - low).fillna(0).clip(lower=0), (high - mean).fillna(0).clip(lower=0)]
 
 
 def draw_means(ax: Axes, x: pd.Series, summary: pd.DataFrame, **style: Any) -> None:
@@ -277,20 +342,29 @@ def draw_matrix(
         edgecolors="white",
         linewidth=0.8,
     )
+    is_tight = is_narrow() and len(columns) > 6
     scale = ax.figure.colorbar(
-        mesh, ax=ax, label=scale_label, fraction=0.04, pad=0.02, aspect=14, use_gridspec=False
+        mesh,
+        ax=ax,
+        label=scale_label,
+        fraction=0.04,
+        pad=0.02,
+        aspect=14,
+        use_gridspec=False,
+        location="top" if is_tight else "right",
     )
     scale.set_ticks([-1, -0.5, 0, 0.5, 1] if signed else [0, 0.5, 1])
     if percent:
         scale.formatter = PercentFormatter(xmax=1, decimals=0)
     for (row, column), value in np.ndenumerate(values):
+        text = labels.UNDEFINED if np.isnan(value) else cells[row][column]
         ax.text(
             column + 0.5,
             row + 0.5,
-            labels.UNDEFINED if np.isnan(value) else cells[row][column],
+            re.sub(r"\b0(?=\.)|(?<=^1)\.00", "", text) if is_tight else text,
             ha="center",
             va="center",
-            size=min(7, 104 / len(columns)),
+            size=6 if is_narrow() else min(7, 104 / len(columns)),
             color="white" if abs(value) > 0.65 else INK,
             in_layout=False,
         )

@@ -1,17 +1,21 @@
 """The section that shows whether each paper's claims hold in this study."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import get_args
 
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.reports.content import Block, Data, Note, Source, Table
+from disbench.reports.content import Block, Data, Drawing, Note, Source, Table
 from disbench.reports.papers import PAPERS
+from disbench.reports.papers.effects_figure import effects_figure, rows_of
 from disbench.reports.papers.judging import Judged, judge
 from disbench.reports.statistics.intervals import Estimate
-from disbench.reports.statistics.verdicts import Finding, counted
+from disbench.reports.statistics.verdicts import Finding, Verdict, counted
 from disbench.reports.study import Study
 
 TITLE = "The papers' claims"
@@ -40,7 +44,7 @@ _AFFECTED = (
 Numbered = Sequence[tuple[int, Judged]]
 
 
-def blocks(study: Study) -> Iterator[Block]:
+def blocks(study: Study) -> Iterator[Block | Drawing]:
     papers = [*PAPERS, *sorted({claim.paper for claim in study.results.claims} - set(PAPERS))]
     claims = sorted(study.results.claims, key=lambda claim: papers.index(claim.paper))
     judged = [each for claim in claims if (each := judge(study, claim))]
@@ -49,22 +53,42 @@ def blocks(study: Study) -> Iterator[Block]:
     judged.sort(key=lambda each: each.is_check)
     unscored = study.results.unscored and not study.results.imported
     provisional = bool(study.runs["status"].isin(_UNFINISHED).any() or unscored)
-    yield Note(f"{_RULES} {_STOPPING}" if study.results.stopping else _RULES)
+    yield from _tally_in_words(judged)
     if provisional:
         yield Note(
             "The verdicts are provisional, because some runs or scores are still missing.",
             warning=True,
         )
-    heading = "Provisional verdict" if provisional else "Verdict"
     numbered = list(enumerate(judged, 1))
+    if rows := rows_of([(number, each) for number, each in numbered if not each.is_check]):
+        yield partial(effects_figure, rows, _source(judged))
+    heading = "Provisional verdict" if provisional else "Verdict"
+    yield from (replace(each, folded=bool(rows)) for each in _details(study, numbered, heading))
+    yield Data("claims", _frame(judged, provisional), _source(judged))
+
+
+def _tally_in_words(judged: Sequence[Judged]) -> Iterator[Note]:
+    totals = Counter(each.verdict for each in judged if not each.is_check)
+    listed = [f"{totals[verdict]} {verdict}" for verdict in get_args(Verdict) if totals[verdict]]
+    failed = sum(each.verdict == "check failed" for each in judged)
+    sentences = [f"The papers' claims in this study: {labels.listing(listed)}."] if listed else []
+    sentences += [f"{labels.count(failed, 'check')} of training failed."] * bool(failed)
+    if sentences and any(each.claim.named for each in judged):  # the study is about them
+        yield Note(" ".join(sentences), leads=True)
+    if sentences:
+        scale = "A verdict holds at this study's scale, which need not be the paper's."
+        yield Note(" ".join([*sentences, scale]))
+
+
+def _details(study: Study, numbered: Numbered, heading: str) -> Iterator[Note | Table]:
+    yield Note(f"{_RULES} {_STOPPING}" if study.results.stopping else _RULES)
     yield from _verdict_tables(numbered, heading)
-    for paper in papers:
-        if own := [(number, each) for number, each in numbered if each.claim.paper == paper]:
-            yield _findings_table(own, heading)
+    for paper in dict.fromkeys(each.claim.paper for _, each in numbered):
+        own = [(number, each) for number, each in numbered if each.claim.paper == paper]
+        yield _findings_table(own, heading)
     if rows := [[str(number), _sentence(each.needs)] for number, each in numbered if each.needs]:
         caption = "What a fair test of each claim needs. The report checks this for every test."
         yield Table(caption, ["No.", "Needs"], _without_repeats(rows, 1), 2, "claim_needs")
-    yield Data("claims", _frame(judged, provisional), _source(judged))
 
 
 def _verdict_tables(numbered: Numbered, heading: str) -> Iterator[Table]:

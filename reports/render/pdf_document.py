@@ -65,7 +65,9 @@ class _Slot(platypus.Flowable):  # type: ignore[misc]
     def __init__(self, figure: Figure, form: str, label: str) -> None:
         super().__init__()
         self.figure, self.form, self.page, self.spaceAfter = figure, form, 0, 12
-        self.caption = _paragraph(figure.caption, CAPTION, lead=f"{label}.")
+        self.caption = _paragraph(
+            figure.caption, CAPTION, lead=f"{label}. {figure.title}".rstrip(". ") + "."
+        )
         self.below = self.caption.wrap(TEXT_WIDTH, A4[1])[1] + CAPTION.spaceBefore
         self.across, self.up = (side * inch for side in figure.size)
         tallest = min(MAX_FIGURE_HEIGHT, max(FRAME_HEIGHT - self.below, inch))
@@ -120,6 +122,8 @@ def render_pdf(document: Document) -> bytes:
     story = [
         _paragraph(document.title, TITLE),
         _paragraph(document.subtitle, ASIDE),
+    ]
+    contents = [
         _paragraph("", BODY, lead="Contents"),
         TableOfContents(levelStyles=[ENTRY], dotsMinLevel=0),
         _paragraph("queries.sql has the SQL for the rows behind each figure and table.", ASIDE),
@@ -129,6 +133,7 @@ def render_pdf(document: Document) -> bytes:
         story += [platypus.CondPageBreak(room), _paragraph(f"{number}. {section.title}", HEADING)]
         for block in section.blocks:
             story += _flowables(document, block, slots)
+        story += contents * (number == 1)  # the first section answers, so it comes before them
 
     for first, second in pairwise(story):
         if isinstance(first, _Slot) and isinstance(second, _Slot):
@@ -183,7 +188,7 @@ def _flowables(document: Document, block: Block, slots: dict[str, _Slot]) -> Ite
         yield _paragraph(block.shown_caption, CAPTION, lead=f"{document.label(block)}.")
         yield _table(block)
     elif isinstance(block, RunTable):
-        yield _paragraph("index.html has a sortable table of the runs.", BODY)
+        yield _paragraph("In index.html you can plot, filter and sort the runs.", BODY)
     else:
         yield _paragraph(f"Data: {block.path}", ASIDE)
 
@@ -200,13 +205,16 @@ def _table(table: Table) -> platypus.Table:
     styles = [WORDS if i < table.text_columns else NUMBERS for i in range(len(table.header))]
     header = [_paragraph("", s, lead=cell) for cell, s in zip(table.header, styles, strict=True)]
     widths = _column_widths(table)
-    rows = [
-        [  # plain text is several times quicker to set than a paragraph, but cannot wrap
-            fonts.printable(cell) if _width(cell, REGULAR) <= width else _paragraph(cell, style)
-            for cell, style, width in zip(row, styles, widths, strict=True)
-        ]
-        for row in table.shown_rows
-    ]
+    bold = {(y, x) for y, x in table.bold if y < len(table.rows)}
+
+    def cell(y: int, x: int) -> str | platypus.Paragraph:
+        """Plain text is several times quicker to set than a paragraph, but cannot wrap."""
+        text, is_bold = table.rows[y][x], (y, x) in bold
+        if _width(text, BOLD if is_bold else REGULAR) <= widths[x]:
+            return fonts.printable(text)
+        return _paragraph("", styles[x], lead=text) if is_bold else _paragraph(text, styles[x])
+
+    rows = [[cell(y, x) for x in range(len(widths))] for y in range(len(table.rows))]
     return platypus.Table(
         [header, *rows],
         colWidths=widths,
@@ -224,6 +232,10 @@ def _table(table: Table) -> platypus.Table:
             *((f"{side}PADDING", (0, 0), (-1, -1), CELL_PADDING) for side in ("LEFT", "RIGHT")),
             *((f"{side}PADDING", (0, 0), (-1, -1), 1.5) for side in ("TOP", "BOTTOM")),
             *verdicts,
+            *(
+                ("FONT", (x, y + 1), (x, y + 1), BOLD, WORDS.fontSize, WORDS.leading)
+                for y, x in bold
+            ),
         ],
     )
 
@@ -238,7 +250,10 @@ def _column_widths(table: Table) -> list[float]:
     widths = [
         max(
             [_width(word, BOLD) for word in name.split() or [""]]
-            + [_width(row[column], REGULAR) for row in table.shown_rows]
+            + [
+                _width(row[column], BOLD if (y, column) in table.bold else REGULAR)
+                for y, row in enumerate(table.shown_rows)
+            ]
         )
         for column, name in enumerate(table.header)
     ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.doubts import DOUBT_MARK, is_constant
 from disbench.reports.facets import Facet, shared_source
-from disbench.reports.labels import number_format, plus_minus
+from disbench.reports.labels import number_format
 from disbench.reports.statistics.comparisons import (
     MAX_SEEDS,
     Entry,
@@ -21,7 +21,13 @@ from disbench.reports.statistics.comparisons import (
     seeds_needed,
     with_roles,
 )
-from disbench.reports.statistics.intervals import NO_SPREAD, Estimate, seeds_of
+from disbench.reports.statistics.intervals import (
+    NO_SPREAD,
+    Estimate,
+    mean_cells,
+    mean_text,
+    seeds_of,
+)
 from disbench.reports.study import Study
 
 TITLE = "Comparing methods"
@@ -102,35 +108,41 @@ def _entries(study: Study, facet: Facet, runs: pd.DataFrame) -> Entries:
 
 
 def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:
-    for suffix, scores in labels.batches(_scores(study, facet), MAX_MEAN_COLUMNS):
-        rows = [[study.method_label(method)] for method in facet.methods]
-        reasons, sizes = set(), set()
-        for score in scores:
-            best = [found[method, score, "best"] for method in facet.methods]
-            spec = number_format(max(np.abs(entry.values).max(initial=0) for entry in best))
-            doubted = set(facet.runs.loc[study.doubted(score, facet.runs.index), "method"])
-            for method, entry, row in zip(facet.methods, best, rows, strict=True):
-                estimate, seeds = entry.estimate(study.results.stopping), len(set(entry.seeds))
-                after = DOUBT_MARK * (method in doubted)
-                if not math.isnan(entry.strength):
-                    after += f" at {study.strength_name(method)} = {entry.strength:g}"
-                number = plus_minus(estimate.value, estimate.high, spec) + after
-                row.append(labels.UNDEFINED if math.isnan(estimate.value) else number)
-                reasons.add(estimate.reason)
-                sizes.add(seeds)
-                key = [score, method, entry.strength, seeds]
-                record.append([*facet.place, *key, *astuple(estimate)])
+    cells, gaps, seeds = {}, {}, {}
+    for score in _scores(study, facet):
+        best = [found[method, score, "best"] for method in facet.methods]
+        spec = number_format(max(np.abs(entry.values).max(initial=0) for entry in best))
+        doubted = set(facet.runs.loc[study.doubted(score, facet.runs.index), "method"])
+        for method, entry in zip(facet.methods, best, strict=True):
+            estimate = entry.estimate(study.results.stopping).within(study.range(score))
+            values = entry.by_seed()
+            text = mean_text(
+                estimate, len(values), (min(values, default=0), max(values, default=0)), spec
+            )
+            if len(values):
+                text += DOUBT_MARK * (method in doubted)
+            if len(values) and not math.isnan(entry.strength):
+                text += f" at {study.strength_name(method)} = {entry.strength:g}"
+            cells[method, score], gaps[method, score] = text, estimate.reason
+            seeds[method, score] = len(values)
+            key = [score, method, entry.strength, len(values)]
+            record.append([*facet.place, *key, *astuple(estimate)])
+    for suffix, scores, is_shown in labels.table_parts(_scores(study, facet), MAX_MEAN_COLUMNS):
+        keys = list(product(facet.methods, scores))
+        reasons, sizes = {gaps[key] for key in keys}, {seeds[key] for key in keys}
+        forms = mean_cells(cells[key] for key in keys)
         yield Table(
             facet.caption(
-                "each method at its best strength. A cell gives the mean score ± half of its 95% "
-                "interval, and that strength. Among several strengths, it was chosen on other "
-                f"seeds than those scored.{_scored_seeds(sizes)}{_gaps(reasons)}"
+                "each method's mean at its best strength. Among several strengths, that was "
+                f"chosen on other seeds than those scored. {forms}".strip()
+                + f"{_scored_seeds(sizes)}{_gaps(reasons)}"
             ),
             ["Method", *(study.heading(score, facet) for score in scores)],
-            rows,
+            [[study.method_label(m), *(cells[m, s] for s in scores)] for m in facet.methods],
             text_columns=1,
             name=f"method_comparison-{facet.slug}{suffix}",
             source=facet.source(scores, facet.methods),
+            is_shown=is_shown,
         )
 
 
@@ -149,25 +161,28 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
         for first, second in combinations(facet.methods, 2)
         for strengths in ("best", "all")
     ]
-    for suffix, scores in labels.batches(_scores(study, facet), MAX_CHANCE_COLUMNS):
-        rows, reasons = [], set()
-        for first, second, strengths in contests:
-            cells = []
-            for score in scores:
-                a, b = found[first, score, strengths], found[second, score, strengths]
-                gap, sign = a.reason or b.reason, study.sign(score)
-                if (first, second) in overlapping:
-                    gap = "the two share runs"
-                chance = (
-                    Estimate(reason=gap)
-                    if gap
-                    else beats(sign * a.values, a.seeds, sign * b.values, b.seeds)
-                )
-                cells.append(_chance_cell(chance))
-                reasons.add(chance.reason)
-                record.append([*facet.place, score, first, second, strengths, *astuple(chance)])
-            if strengths == "all" or tuned[first] or tuned[second]:  # else both say the same
-                rows.append([*map(study.method_label, (first, second)), strengths, *cells])
+    chances = {}
+    for (first, second, strengths), score in product(contests, _scores(study, facet)):
+        a, b = found[first, score, strengths], found[second, score, strengths]
+        gap, sign = a.reason or b.reason, study.sign(score)
+        if (first, second) in overlapping:
+            gap = "the two share runs"
+        chance = (
+            Estimate(reason=gap)
+            if gap
+            else beats(sign * a.values, a.seeds, sign * b.values, b.seeds)
+        )
+        chances[(first, second, strengths), score] = chance
+        record.append([*facet.place, score, first, second, strengths, *astuple(chance)])
+    # Without a choice of strength, "best" and "all" say the same.
+    shown = [each for each in contests if each[2] == "all" or tuned[each[0]] or tuned[each[1]]]
+    for suffix, scores, is_shown in labels.table_parts(_scores(study, facet), MAX_CHANCE_COLUMNS):
+        reasons = {chances[key].reason for key in product(contests, scores)}
+        rows = [
+            [*map(study.method_label, each[:2]), each[2]]
+            + [_chance_cell(chances[each, score]) for score in scores]
+            for each in shown
+        ]
         yield Table(
             facet.caption(
                 "the probability, in percent, that a run of the first method beats a run of the "
@@ -180,6 +195,7 @@ def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> 
             text_columns=3,
             name=f"probability_of_beating-{facet.slug}{suffix}",
             source=facet.source(scores, facet.methods),
+            is_shown=is_shown,
         )
 
 

@@ -17,16 +17,6 @@ from disbench.reports.study import Study
 TITLE = "Score distributions"
 
 MAX_FULL_FACETS = 4  # with more, each gets only its leading scores
-# The most widely reported scores, which a figure keeps when it cannot show all.
-HEADLINES = (
-    "beta_vae_score",
-    "factor_vae_score",
-    "mig",
-    "dci_disentanglement",
-    "modularity",
-    "sap",
-)
-MODEL_SCORES = ("reconstruction_loss", "kl", "elbo", "gaussian_tc")
 MAX_PANELS = 12
 MAX_ROWS = 6
 MAX_METHODS = 6  # side by side, each with its strengths
@@ -90,7 +80,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
             trained = [method for method in trained if strengths[method] > 1]
             room = MAX_METHODS // 2
         rows = facet.metrics or list(facet.mean)
-        rows = _leading(study, facet, rows, MAX_ROWS) if brief else rows
+        rows = study.leading(rows, MAX_ROWS) if brief else rows
         for score_part, scores in labels.batches(rows, MAX_ROWS):
             for method_part, methods in labels.batches(trained, room):
                 suffix = score_part + method_part.replace("part", "methods")
@@ -98,18 +88,10 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
                 yield partial(_by_strength, study, facet, scores, methods, name)
 
 
-def _leading(study: Study, facet: Facet, scores: Sequence[str], limit: int) -> list[str]:
-    """Two of a user's own scores and the HEADLINES come first; the order is kept."""
-    own = [score for score in scores if study.is_own(score)]
-    ranked = dict.fromkeys([*own[:2], *HEADLINES, *own, *facet.metrics, *MODEL_SCORES, *scores])
-    kept = [score for score in ranked if score in scores][:limit]
-    return [score for score in scores if score in kept]
-
-
 def _panel_sets(study: Study, facet: Facet, brief: bool) -> list[tuple[str, str, Sequence[str]]]:
     """Each figure's subject, file name suffix and scores. Too many for one are split by kind."""
     if brief or len(facet.mean.columns) <= MAX_PANELS:
-        return [("Scores", "", _leading(study, facet, list(facet.mean), MAX_PANELS))]
+        return [("Scores", "", study.leading(list(facet.mean), MAX_PANELS))]
     kinds = {
         ("Disentanglement", ""): facet.metrics,
         ("Informativeness", ".informativeness"): study.of_kind("informativeness", facet.mean),
@@ -141,6 +123,7 @@ def _panels(
         )
         scope = f"at each strength of {study.method_label(method)}"
     columns = 3 if len(groups) <= 8 and len(scores) != 4 else 2 if len(groups) <= 20 else 1
+    columns = plotting.columns_that_fit(columns, 1.35 if len(groups) <= 8 else 2.7)
     title, narrow = f"{kind} by {by}: {facet.title}", len(scores) == 1 and len(groups) <= 8
     names = _distinct([label for label, _, _ in groups[::step]])
     extra = 0.8 + 0.05 * max(0, max(map(len, names)) - 18)
@@ -179,7 +162,7 @@ def _by_strength(
     # Method i owns the stretch from i to i + 1 of the x axis, and spreads its strengths over it.
     cells = []
     ticks: dict[float, str] = {}
-    step = 0.3
+    step, is_tight = 0.3, plotting.is_narrow() and len(methods) > 3
     for index, method in enumerate(methods):
         runs = facet.runs[facet.runs["method"] == method]
         groups = list(runs.groupby("strength", dropna=False))
@@ -188,7 +171,7 @@ def _by_strength(
         for rank, (strength, group) in enumerate(groups):
             position = index + 0.05 + own_step * (rank + 0.5)
             cells.append((position, study.colour(method), facet.mean.loc[group.index]))
-            if rank % math.ceil(len(groups) / MAX_TICKS) == 0:
+            if rank % math.ceil(len(groups) / (3 if is_tight else MAX_TICKS)) == 0:
                 ticks[position] = labels.strength_text(strength)
 
     title = f"Scores by strength: {facet.title}"
@@ -203,22 +186,24 @@ def _by_strength(
             ax.axvline(boundary, color="#bbbbbb", linewidth=0.5)
 
     centres = np.arange(len(methods)) + 0.5
-    room = 78 // len(methods)  # characters
+    room = (48 if plotting.is_narrow() else 78) // len(methods)  # characters
     top = axes[0].secondary_xaxis("top")
-    top.set_xticks(centres, [plotting.fit(study.method_label(m), room - 1, 3) for m in methods])
-    top.tick_params(length=0, labelsize=8)
+    names = [plotting.fit(study.method_label(m), 14 if is_tight else room - 1, 3) for m in methods]
+    top.set_xticks(centres, names, rotation=90 if is_tight else 0)
+    top.tick_params(length=0, labelsize="medium")
     crowded = max(map(len, ticks.values())) > step * room * 1.2
     axes[-1].set_xticks(list(ticks), list(ticks.values()), rotation=90 if crowded else 0)
     drop = 14 + (4.5 * max(map(len, ticks.values())) if crowded else 6)  # points
     for centre, method in zip(centres, methods, strict=True):
         axes[-1].annotate(
-            plotting.fit(study.strength_name(method), room),
+            plotting.fit(study.strength_name(method), room + 1),
             (centre / len(methods), 0),
-            (0, -drop),
+            (0, -drop - 7 * (is_tight and int(centre) % 2)),
             xycoords="axes fraction",
             textcoords="offset points",
             ha="center",
             va="top",
+            size=6 if is_tight else None,
         )
     figure.align_ylabels()
     caption = f"scores of the mean representation at each strength of each method. {MARKS}"

@@ -43,27 +43,29 @@ class _Example:
     sheets: dict[str, Sheet]
 
 
-def blocks(study: Study) -> Iterator[Block | Drawing]:
-    drawings: list[Drawing] = []
-    rows = []
-    gaps: list[Note] = []
+def chosen(study: Study) -> Iterator[tuple[str, str, pd.Series, dict[str, str]]]:
+    """For each dataset: the score that ranks its runs, their values, and each example's rank."""
     # A dataset's runs are ranked by the first of these that tells them apart.
     shipped = [name for name in study.metrics if not study.is_own(name)]
     own = filter(study.is_own, study.score_table("mean"))
     rankings = dict.fromkeys([*PREFERRED_SCORES, *shipped, "elbo", *study.metrics, *own])
-    for dataset, runs in study.runs.groupby("dataset"):
-        scored = {name: study.score(name).loc[runs.index].dropna() for name in rankings}
-        candidates = [(name, values) for name, values in scored.items() if len(values)]
-        if not candidates:
-            continue
-        score, values = min(candidates, key=lambda each: ranks_nothing(each[1]))
-        ranked = values.sort_values(ascending=study.sign(score) < 0, kind="stable")
-        middle = ranked.index.get_loc(study.middle_run(ranked.index))
-        places = {middle: "Median", len(ranked) - 1: "Worst", 0: "Best"}
-        examples = [
-            _example(study, places[place], ranked.index[place], ranked.iloc[place])
-            for place in sorted(places)
-        ]
+    for dataset in study.datasets:
+        is_here = study.runs["dataset"] == dataset
+        scored = {name: study.score(name)[is_here].dropna() for name in rankings}
+        if candidates := [(name, values) for name, values in scored.items() if len(values)]:
+            score, values = min(candidates, key=lambda each: ranks_nothing(each[1]))
+            ranked = values.sort_values(ascending=study.sign(score) < 0, kind="stable")
+            middle = ranked.index.get_loc(study.middle_run(ranked.index))
+            places = {middle: "Median", len(ranked) - 1: "Worst", 0: "Best"}
+            yield dataset, score, ranked, {ranked.index[at]: places[at] for at in sorted(places)}
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    drawings: list[Drawing] = []
+    rows = []
+    gaps: list[Note] = []
+    for dataset, score, ranked, ranks in chosen(study):
+        examples = [_example(study, rank, run_id, ranked[run_id]) for run_id, rank in ranks.items()]
         if not study.results.imported:
             gaps += _gaps(dataset, examples)
         if not any(each.curves is not None or each.sheets for each in examples):

@@ -21,7 +21,7 @@ SUPERVISION = {"pairs": "pairs of images that share some factors", "labels": "th
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    if study.results.description.strip():
+    if study.results.search and study.results.description.strip():  # else the first section has it
         yield Note(study.results.description)
     if study.runs.empty:
         yield Note("This study has no runs.", warning=True)
@@ -177,9 +177,17 @@ def _run_counts(study: Study) -> Iterator[Block]:
         .reindex(columns=STATUSES, fill_value=0)
     )
     totals = counts.groupby(["dataset", "method"]).sum()
+
+    def place(key: tuple[str, str]) -> tuple[int, int]:
+        return study.datasets.index(key[0]), study.methods.index(key[1])
+
     rows = [
-        [dataset, study.method_label(method), *(f"{n:,}" for n in totals.loc[dataset, method])]
-        for dataset, method in sorted(totals.index, key=lambda k: (k[0], study.methods.index(k[1])))
+        [
+            study.dataset_label(dataset),
+            study.method_label(method),
+            *(f"{n:,}" for n in totals.loc[dataset, method]),
+        ]
+        for dataset, method in sorted(totals.index, key=place)
     ]
     summed = f" The counts are summed over {', '.join(study.axes)}." if study.axes else ""
     header = ["Dataset", "Method", *STATUSES]

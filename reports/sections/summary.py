@@ -9,8 +9,14 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Note, Source, Table
 from disbench.reports.doubts import DOUBT_MARK
 from disbench.reports.facets import Facet
-from disbench.reports.labels import number_format, plus_minus
-from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
+from disbench.reports.labels import number_format
+from disbench.reports.statistics.intervals import (
+    Estimate,
+    mean_cells,
+    mean_text,
+    over_seeds_by,
+    seeds_of,
+)
 from disbench.reports.study import Study
 
 TITLE = "Summary of scores"
@@ -33,9 +39,9 @@ def blocks(study: Study) -> Iterator[Block]:
     summary = _long_summary(study)
     if study.facets:
         yield Note(
-            "Each cell gives the mean score ± half of its 95% interval. The interval is Student's "
-            "t interval over seeds, and runs that share a seed are averaged first. There is no "
-            "interval if there is only one seed, or if all seeds give the same value. If some "
+            "Each cell gives the mean score. Its interval is Student's t interval over seeds, and "
+            "runs that share a seed are averaged first. There is no interval if there is only one "
+            "seed, or if all seeds give the same value. If some "
             "done runs lack the score, a number in brackets says how many have it. A dash means "
             "that no run has it. Runs that are queued, running or cancelled count as planned. "
             "Scores are those of the mean representation, unless they are marked as sampled."
@@ -75,24 +81,25 @@ def _facet_tables(study: Study, facet: Facet, runs: pd.DataFrame) -> Iterator[Ta
         [*_setting(study, study.methods[position], strength), "/".join(map(str, numbers))]
         for (position, strength), *numbers in counts.itertuples()
     ]
-    kinds = {"disentanglement": metrics, "other": others}
-    if others and len(metrics + others) <= MAX_COLUMNS:
-        kinds = {"all": metrics + others}
+    cells = {  # by identity, since two scores may share a label
+        id(values): _cells(study, values.reindex(run_ids), setting, seeds, counts["done"])
+        for _, values in metrics + others
+    }
+    kinds = {"disentanglement": metrics, "other": others, "all": metrics + others}
+    is_one = bool(others) and len(metrics + others) <= MAX_COLUMNS
     for kind, columns in kinds.items():
-        parts = labels.batches(columns, MAX_COLUMNS)
-        for number, (suffix, part) in enumerate(parts, 1):
-            which = f" ({number} of {len(parts)})" if len(parts) > 1 else ""
-            cells = [
-                _cells(study, values.reindex(run_ids), setting, seeds, counts["done"])
-                for _, values in part
-            ]
+        is_shown = (kind == "all") == is_one
+        for suffix, part, shows in labels.table_parts(columns, MAX_COLUMNS, is_shown):
+            own = [cells[id(values)] for _, values in part]
+            forms = mean_cells(cell for column in own for cell in column)
             yield Table(
-                facet.caption(f"{kind} scores{which} by method and strength."),
+                facet.caption(f"{kind} scores by method and strength. {forms}".strip()),
                 ["Method", "Strength", COUNTS_HEADER, *(name for name, _ in part)],
-                [[*lead, *row] for lead, *row in zip(leading, *cells, strict=True)],
+                [[*lead, *row] for lead, *row in zip(leading, *own, strict=True)],
                 text_columns=2,
                 name=f"summary-{kind}-{facet.slug}{suffix}",
                 source=facet.source(str(values.name) for _, values in part),
+                is_shown=shows,
             )
 
 
@@ -108,16 +115,21 @@ def _cells(
 ) -> list[str]:
     """`setting` numbers the table's rows. It and `seeds` are in the order of `score`."""
     values = score.set_axis(setting.index)
-    table = over_seeds_by(values, [setting], seeds, study.results.stopping)
+    table = over_seeds_by(
+        values, [setting], seeds, study.results.stopping, study.range(str(score.name))
+    )
     spec = number_format(table["mean"].abs().max())
     present = values.notna().to_numpy()
     scored = np.bincount(setting[present], minlength=len(table)).tolist()
     doubted = present & study.doubted(str(score.name), score.index)
     marks = [DOUBT_MARK * bool(n) for n in np.bincount(setting[doubted], minlength=len(table))]
-    cells = zip(table["mean"], table["high"], marks, scored, done, strict=True)
+    texts = (
+        mean_text(Estimate(row.mean, row.low, row.high), row.seeds, (row.least, row.most), spec)
+        for row in table.itertuples()
+    )
     return [
-        plus_minus(mean, high, spec) + mark + f" ({n})" * (n < size) if n else labels.UNDEFINED
-        for mean, high, mark, n, size in cells
+        text + mark + f" ({n})" * (n < size) if n else labels.UNDEFINED
+        for text, mark, n, size in zip(texts, marks, scored, done, strict=True)
     ]
 
 
@@ -167,7 +179,8 @@ def _long_summary(study: Study) -> pd.DataFrame:
         own = undefined[
             (undefined["representation"] == representation) & (undefined["metric"] == metric)
         ]
-        table = over_seeds_by(values, [setting], seeds, study.results.stopping)
+        table = over_seeds_by(values, [setting], seeds, study.results.stopping, study.range(metric))
+        table = table.drop(columns=["least", "most"])
         table.insert(0, "runs", values.groupby(setting).count())
         stored = own["reason"].groupby(own["setting"]).first().reindex(table.index)
         gap = np.where(table.index.isin(own["setting"]), "the score is undefined", absent)

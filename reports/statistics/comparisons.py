@@ -35,10 +35,13 @@ class Entry:
     strength: float = math.nan  # if one was chosen
     reason: str = ""  # why there are none
 
+    def by_seed(self) -> Floats:
+        return _mean_by_seed(self.values, self.seeds)
+
     def estimate(self, stopping: Stopping | None = None) -> Estimate:
         if self.reason:
             return Estimate(reason=self.reason)
-        return over_seeds(_mean_by_seed(self.values, self.seeds), stopping)
+        return over_seeds(self.by_seed(), stopping)
 
 
 def with_roles(runs: pd.DataFrame) -> pd.DataFrame:

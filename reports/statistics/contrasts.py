@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 
 from disbench.reports import labels
 from disbench.reports.content import Note, Source
-from disbench.reports.statistics.intervals import Estimate, over_seeds, seeds_of, standard_error
+from disbench.reports.statistics.intervals import (
+    Estimate,
+    Range,
+    over_seeds,
+    over_seeds_by,
+    seeds_of,
+    standard_error,
+)
 from disbench.reports.statistics.sequential import critical_values
 from disbench.reports.statistics.verdicts import Finding, Verdict
 from disbench.reports.study import Study
@@ -197,14 +204,12 @@ def smallest(samples: Sequence[ArrayLike], study: Study | None) -> Estimate:
     return Estimate(value, min(estimate.low for estimate in estimates), high)
 
 
-def summarise(runs: pd.DataFrame, score: str, by: Sequence[str]) -> pd.DataFrame:
+def summarise(
+    runs: pd.DataFrame, score: str, by: Sequence[str], bounds: Range = (None, None)
+) -> pd.DataFrame:
     """The columns `by`, then the score's mean and interval over seeds, and the count of seeds."""
-    seeds = runs.groupby([*by, "seed"], dropna=False)[score].mean().reset_index()
-    rows = []
-    for key, group in seeds.groupby(list(by), dropna=False):
-        estimate = over_seeds(group[score])
-        rows.append([*key, estimate.value, estimate.low, estimate.high, group[score].count()])
-    return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "seeds"])
+    table = over_seeds_by(runs[score], [runs[name] for name in by], runs["seed"], bounds=bounds)
+    return table[["mean", "low", "high", "seeds", "least", "most"]].reset_index()
 
 
 def stacked(parts: Sequence[Part], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -36,27 +37,35 @@ class Comparison:
         return ", ".join(filter(None, [self.dataset, self.place]))
 
 
+_known: WeakKeyDictionary[Study, list[Comparison]] = WeakKeyDictionary()
+
+
 def comparisons(study: Study) -> list[Comparison]:
     """The planned runs fix how many there are, and so the correction that each takes."""
-    compare = study.results.compare
-    if compare is None:
+    asked = study.results.compare
+    if asked is None:
         return []
     study = study.with_encoders
-    pairs = list(_pairs(study, compare.reference))
-    tests = len(pairs) * len(compare.scores)
-    scored = {score: _scored(study, score) for score in compare.scores}
+    if study not in _known:
+        _known[study] = _comparisons(study, asked.scores)
+    return _known[study]
+
+
+def _comparisons(study: Study, scores: list[str]) -> list[Comparison]:
+    pairs = list(_pairs(study))
+    tests = len(pairs) * len(scores)
+    scored = {score: scored_runs(study, score) for score in scores}
     return [
-        _compare(study, place, [runs.loc[side] for side in sides], score, tests)
+        compare(study, place, [runs.loc[side] for side in sides], score, tests)
         for place, sides in pairs
         for score, runs in scored.items()
     ]
 
 
-def _pairs(study: Study, reference: str) -> Iterator[tuple[str, list[pd.Index]]]:
+def _pairs(study: Study) -> Iterator[tuple[str, list[pd.Index]]]:
     """The runs of the reference and of another method, at each value of the axes they share."""
-    # An encoder is a method of its own for each of its settings.
-    is_ours = (study.runs["method"] == reference) | (study.stored("stored_method") == reference)
-    for _, runs in study.runs.groupby("dataset"):
+    is_ours = study.runs["method"].isin(list(filter(study.is_reference, study.methods)))
+    for runs in (study.runs[study.runs["dataset"] == name] for name in study.datasets):
         ours, others = (
             [own[own["method"] == name] for name in study.in_order(own["method"])]
             for own in (runs[is_ours[runs.index]], runs[~is_ours[runs.index]])
@@ -81,7 +90,7 @@ def _by_values(runs: pd.DataFrame, axes: list[str]) -> dict[tuple[str, ...], pd.
     return {key: own.index for key, own in runs.groupby(axes)} if axes else {(): runs.index}
 
 
-def _scored(study: Study, score: str) -> pd.DataFrame:
+def scored_runs(study: Study, score: str) -> pd.DataFrame:
     """Every run with its `value`, signed so that more is better, and whether it is `spoiled`."""
     scores = study.scores
     is_undefined = (scores["metric"] == score) & scores["value"].isna()
@@ -91,13 +100,13 @@ def _scored(study: Study, score: str) -> pd.DataFrame:
     return study.runs.assign(value=values, spoiled=spoiled & values.isna())
 
 
-def _compare(
+def compare(
     study: Study, place: str, sides: list[pd.DataFrame], score: str, tests: int
 ) -> Comparison:
     worst = pd.concat(sides)["value"].min()
     sides = [runs.assign(filled=runs["value"].mask(runs["spoiled"], worst)) for runs in sides]
     (first, first_name, first_used), (second, second_name, second_used) = (
-        _best_setting(study, runs) for runs in sides
+        best_setting(study, runs) for runs in sides
     )
     found = Comparison(
         dataset=sides[0]["dataset"].iloc[0],
@@ -139,7 +148,7 @@ def _outcome(lead: Estimate) -> Outcome:
     return "better" if lead.low > 0 else "worse" if lead.high < 0 else "undecided"
 
 
-def _best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, set[int]]:
+def best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, set[int]]:
     """Its runs, its name, and the seeds that chose it, which must not be tested.
 
     Under a stopping rule the first wave chooses, so that the other settings need no more seeds.

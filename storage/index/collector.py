@@ -9,6 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from itertools import chain
 from pathlib import Path
 
@@ -41,6 +42,9 @@ from disbench.storage.workspace.received import finish_import
 from disbench.storage.workspace.results import find_damage
 
 _SPOT_CHECKS = 1000
+private_index: ContextVar[sa.URL | None] = ContextVar(
+    "private_index", default=None
+)  # see mirror.py
 _log = logging.getLogger(__name__)
 
 
@@ -206,7 +210,10 @@ def previewing(workspace: Workspace) -> Iterator[Connection]:
 def reading_as_collected(workspace: Workspace) -> Iterator[Connection]:
     """A read-only connection to the database as it is, which may be of an older format."""
     url = database_url(workspace)
-    if sqlite_file(url) and workspace.exists() and workspace.writable():
+    if own := private_index.get():
+        with connect(own, read_only=True) as db:
+            yield db
+    elif sqlite_file(url) and workspace.exists() and workspace.writable():
         with lease(workspace), connect(url, read_only=True) as db:
             yield db
     else:

@@ -56,6 +56,8 @@ class _Manifest(Result):
 class FileReader:
     """Reads files into the database, and commits nothing."""
 
+    leaves_notes = True  # in the workspace, which only the holder of the lease may do
+
     def __init__(self, workspace: Workspace, db: Connection) -> None:
         self.workspace = workspace
         self.db = db
@@ -83,7 +85,7 @@ class FileReader:
             self._read_results(sorted(published))
             self._read_scores([name for name in new if _SCORES in name])
             self._read_other_work([name for name in new if _SCORES not in name])
-        if not (decisions or published or new):
+        if self.leaves_notes and not (decisions or published or new):
             listing.found_nothing()
         if self.collected - before > _MANY_FILES and self.db.dialect.name == "postgresql":
             # Else it plans the next queries for the small tables that it last saw.

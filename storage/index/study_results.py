@@ -13,7 +13,7 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.run_details import RunFiles, StoredRunFiles
 from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
 from disbench.storage.workspace.declarations import Declarations
-from disbench.storage.workspace.definition import Caveat, Claim, Compare
+from disbench.storage.workspace.definition import Caveat, Claim, Compare, Presentation
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.frozen import doubt_of_frozen_weights
 from disbench.storage.workspace.last_launch import LastLaunch
@@ -80,7 +80,9 @@ class StudyResults:
     caveats: tuple[Caveat, ...] = ()
     origins: dict[str, Provenance] = field(default_factory=dict)  # by the runs' `origin`
     compare: Compare | None = None
+    report: Presentation = field(default_factory=Presentation)
     stopping: Stopping | None = None
+    peer_metrics: tuple[str, ...] = ()  # those that compare the seeds of a setting
     # Score → the metric that gives it, where their names differ. Only `load_to_compare` fills it.
     metric_of: dict[str, str] = field(default_factory=dict)
 
@@ -149,7 +151,9 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         caveats=tuple(caveats),
         origins=origins,
         compare=definition.compare,
+        report=(launched or definition).report,
         stopping=definition.stopping,
+        peer_metrics=tuple(each.name for each in definition.metrics if each.needs_peers),
     )
 
 

@@ -13,6 +13,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
+from disbench.storage.text import name_order
+
 ScoreKind = Literal["disentanglement", "informativeness", "diagnostic"]
 
 # disentanglement_lib calls its unified scores MATRIX.SUMMARY.
@@ -71,17 +73,17 @@ class Declarations(BaseModel, frozen=True):
     def ordered_scores(self, names: Iterable[str]) -> list[str]:
         """The distinct names: shipped scores by kind and place, then the rest alphabetically."""
 
-        def position(name: str) -> tuple[float, int, str]:
+        def position(name: str) -> tuple[float, int, tuple[str, str]]:
             score = self.score(name)
             if score.place is None:
-                return math.inf, 0, name
-            return get_args(ScoreKind).index(score.kind), score.place, name
+                return math.inf, 0, name_order(score.label)
+            return get_args(ScoreKind).index(score.kind), score.place, name_order(name)
 
-        return sorted(set(names), key=position)
+        return sorted(sorted(set(names)), key=position)
 
     def ordered_methods(self, names: Iterable[str]) -> list[str]:
         """The distinct names: shipped methods by place, then the rest alphabetically."""
-        return sorted(set(names), key=lambda name: (self.method(name).place or math.inf, name))
+        return sorted(set(names), key=lambda n: (self.method(n).place or math.inf, name_order(n)))
 
     def __or__(self, other: "Declarations") -> "Declarations":
         return Declarations(

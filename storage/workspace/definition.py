@@ -4,9 +4,9 @@ import functools
 import json
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from disbench.storage.text import FreeText
 from disbench.storage.workspace.declarations import Declarations
@@ -15,6 +15,7 @@ from disbench.storage.workspace.results import RunRow
 from disbench.storage.workspace.searches import SearchSummary
 from disbench.storage.workspace.stopping import Stopping
 
+MIN_INCHES, MAX_INCHES = 3, 14
 _LATER_KEYS = ("evaluate", "keep", "compare", "stopping")  # the first release had none of them
 
 
@@ -79,6 +80,13 @@ class Compare(BaseModel):
     scores: list[str]
 
 
+class Presentation(BaseModel):
+    """The study file's `report`. It changes no run, and makes no revision."""
+
+    labels: dict[FreeText, FreeText] = {}  # of methods, scores and datasets
+    width: Annotated[float, Field(ge=MIN_INCHES, le=MAX_INCHES)] | None = None  # of each figure
+
+
 class PluginUse(BaseModel):
     """A component that disbench does not ship."""
 
@@ -105,6 +113,7 @@ class Definition(BaseModel):
     declarations: Declarations = Declarations()
     claims: list[Claim] = []
     compare: Compare | None = None
+    report: Presentation = Presentation()
     stopping: Stopping | None = None  # if seeds are added until the contrasts are decided
     plugins: list[PluginUse] = []
     search: SearchSummary | None = None
@@ -114,7 +123,9 @@ class Definition(BaseModel):
     def digest(self, runs: Iterable[Member]) -> str:
         """A study that the first release stored, without declarations or caveats, keeps it."""
         unused = {key for key in _LATER_KEYS if not getattr(self, key)}
-        content = self.model_dump(mode="json", exclude={"declarations", "caveats", *unused})
+        content = self.model_dump(
+            mode="json", exclude={"declarations", "caveats", "report", *unused}
+        )
         # Nor does a claim that disbench has added since, or has reworded, make a study another.
         worded = _released_statements()
         content["claims"] = [

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from disbench.storage.errors import DamagedFile
-from disbench.storage.workspace.definition import Caveat
+from disbench.storage.workspace.definition import Caveat, Presentation
 from disbench.storage.workspace.files import read_json, write_json
 from disbench.storage.workspace.folder import Workspace
 
@@ -15,6 +15,7 @@ class LastLaunch(BaseModel):
 
     file: dict[str, str]  # a digest of what the study file says under each top-level key
     caveats: list[Caveat]  # newer than the revision's, if disbench was upgraded in between
+    report: Presentation = Presentation()
 
     def write(self, workspace: Workspace, study: str) -> None:
         if self != self.read(workspace, study):

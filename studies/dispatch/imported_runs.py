@@ -39,7 +39,7 @@ def with_imported_runs(plan: Plan, workspace: Workspace, db: Connection | None =
             "--set name=NEW; runs that the two have in common are still shared."
         )
     definition, members = merge(ours, Revised(study.definition, kept))
-    own = {key: getattr(plan.definition, key) for key in ("claims", "caveats")}
+    own = {key: getattr(plan.definition, key) for key in ("claims", "caveats", "report")}
     places = {run.run_id: place for place, run in enumerate(stored.members)}
     members.sort(key=lambda run: places.get(run.run_id, len(places)))
     _log.info(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Collection
 from typing import Any
 
 from disbench.benchmark.errors import InputError
@@ -19,7 +20,7 @@ def digests_by_key(study: StudyFile) -> dict[str, str]:
     return {
         key: digest(_in_one_spelling(value))
         for key, value in study
-        if key not in ("name", "plugins") and value != getattr(defaults, key)
+        if key not in ("name", "plugins", "report") and value != getattr(defaults, key)
     }
 
 
@@ -33,7 +34,7 @@ def _in_one_spelling(value: Any) -> Any:
     return repr(float(value) if isinstance(value, int | float) and abs(value) < 2**53 else value)
 
 
-def warn_if_edited(workspace: Workspace, study: str, name: str) -> None:
+def warn_if_edited(workspace: Workspace, study: str, name: str, but: Collection[str] = ()) -> None:
     """For commands that show the stored study `name`. `study` is what the user gave them."""
     if not (os.path.isfile(study) and (launched := LastLaunch.read(workspace, name))):  # noqa: PTH113
         return
@@ -43,7 +44,9 @@ def warn_if_edited(workspace: Workspace, study: str, name: str) -> None:
         _log.warning("This command uses the stored revision of %s. In %s: %s", name, study, error)
         return
     now, then = digests_by_key(content), launched.file
-    if keys := [key for key in StudyFile.model_fields if now.get(key) != then.get(key)]:
+    if keys := [
+        key for key in StudyFile.model_fields if key not in but and now.get(key) != then.get(key)
+    ]:
         _log.warning(
             "%s differs from the stored revision of %s, in %s. This command uses the stored "
             "revision. To bring it up to date: disbench %s %s",

@@ -26,6 +26,7 @@ from disbench.studies.planning.encodings import Encoding, warn_of_wide_codes, wi
 from disbench.studies.planning.evaluation import check_steps, evaluated_metrics, read_evaluation
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
+from disbench.studies.planning.presentation import presentation
 from disbench.studies.planning.resolver import Configuration, Resolver, Setting, without_excluded
 from disbench.studies.planning.seeds import first_wave
 from disbench.studies.planning.study_file import StudyFile
@@ -66,7 +67,9 @@ class Plan:
         return {w.sha256: w.path for each in self.encodings.values() for w in each.weights.values()}
 
     def last_launch(self) -> LastLaunch:
-        return LastLaunch(file=self.file, caveats=self.definition.caveats)
+        return LastLaunch(
+            file=self.file, caveats=self.definition.caveats, report=self.definition.report
+        )
 
     def warn_of_caveats(self) -> None:
         for caveat in self.definition.caveats:
@@ -165,6 +168,8 @@ def plan_settings(
         plugins=[use for kind in kinds if (use := describe_use(kind))],
         stack_sizes={key: _stack_sizes(setting) for key, setting in by_stack.items()},
     )
+    names = {name for run in runs for name in (run.dataset, run.method)}
+    definition.report = presentation(study.report, names, definition.declarations)
     files = {file.digest: file for kind in kinds if (file := origin(kind))}
     return Plan(study.name, definition, runs, stacks, encodings, files, digests_by_key(study))
 

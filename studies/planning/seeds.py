@@ -1,24 +1,19 @@
-"""The keys `compare` and `seeds: {until: decided}`, and the runs of a wave. This needs no torch."""
+"""The key `seeds: {until: decided}`, and the runs of a wave. This needs no torch."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from disbench.benchmark.components import Settings
-from disbench.benchmark.errors import InputError, unknown_name
-from disbench.storage.workspace.definition import Compare, Definition, Member
+from disbench.benchmark.errors import InputError
+from disbench.storage.workspace.definition import Definition, Member
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.results import run_id_of
 from disbench.storage.workspace.stopping import Stopping
-from disbench.studies.planning.study_file import OneOrSeveral, SeedRule, StudyFile
+from disbench.studies.planning.presentation import comparison
+from disbench.studies.planning.study_file import SeedRule, StudyFile
 
 if TYPE_CHECKING:
     from disbench.benchmark.scoring.metric import Metric
-
-
-class _Compare(Settings):
-    reference: str
-    metrics: OneOrSeveral[str] = ()
 
 
 @dataclass
@@ -65,7 +60,11 @@ def first_wave(
     study: StudyFile, definition: Definition, runs: list[Member], metrics: Sequence["Metric"]
 ) -> tuple[Definition, list[Member]]:
     """Adds `compare` and the stopping rule to a plan that has every seed that may be needed."""
-    compare = _comparison(study, definition, runs, metrics)
+    compare = None
+    if study.compare is not None:
+        scores = {name: metric.needs_peers for metric in metrics for name in metric.scores}
+        methods = {run.method for run in runs}
+        compare = comparison(study.compare, methods, scores, definition.declarations)
     definition = definition.model_copy(update={"compare": compare})
     if not isinstance(rule := study.seeds, SeedRule):
         return definition, runs
@@ -91,33 +90,3 @@ def first_wave(
     definition.stopping = stopping
     stopping.basis, stopping.waves = definition.digest(runs), [len(runs)]
     return definition, runs
-
-
-def _comparison(
-    study: StudyFile, definition: Definition, runs: list[Member], metrics: Sequence["Metric"]
-) -> Compare | None:
-    if study.compare is None:
-        return None
-    given, methods = _Compare.parse(study.compare, "compare"), {run.method for run in runs}
-    if given.reference not in methods:
-        raise InputError(f"compare.reference: {unknown_name('method', given.reference, methods)}")
-    if len(methods) == 1:
-        raise InputError(f"compare: {given.reference} is the study's only method. Add another.")
-    of_peers = [name for metric in metrics if metric.needs_peers for name in metric.scores]
-    declared = [name for metric in metrics if not metric.needs_peers for name in metric.scores]
-    usual = [s for s in declared if definition.declarations.score(s).kind == "disentanglement"]
-    scores = list(dict.fromkeys(given.metrics)) or usual
-    for name in scores:
-        if name in of_peers:
-            raise InputError(
-                f"compare.metrics: {name} compares the seeds of a setting with each other, so its "
-                "values are not independent and cannot be tested. Leave it out of `compare`."
-            )
-        if name not in declared:
-            raise InputError(
-                f"compare.metrics: {unknown_name('score', name, declared)} For another, add its "
-                "metric to the study's `metrics`."
-            )
-    if not scores:
-        raise InputError(f"compare.metrics is required: choose from {', '.join(declared)}.")
-    return Compare(reference=given.reference, scores=scores)

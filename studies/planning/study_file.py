@@ -103,6 +103,7 @@ class StudyFile(Settings):
     keep: OneOrSeveral[Kept] = ()
     claims: Entries | None = None
     compare: Annotated[dict[str, Any] | None, AS_TYPED] = None  # checked in seeds.py
+    report: Section = {}  # noqa: RUF012
     tie: Sequence[Sequence[str]] = ()
     exclude: OneOrSeveral[Section] = ()
     search: Annotated[dict[str, Any] | None, AS_TYPED] = None  # checked in studies/search/

@@ -40,7 +40,7 @@ def test_an_encoder_is_in_every_facet_whose_axes_it_lacks_and_never_pooled():
 def test_the_summary_shows_an_encoder_in_each_facet_and_counts_it_once():
     study = Study(BOTH).with_encoders
     shown = list(summary.blocks(study))
-    tables = [block for block in shown if isinstance(block, Table)]
+    tables = [block for block in shown if isinstance(block, Table) and block.is_shown]
     assert [table.rows[-1] for table in tables] == [["truth", "–", "1/0/0/0", "0.990", "0.990"]] * 2
     assert data(shown, "summary").query("metric == 'sap'")["runs"].sum() == 2 * len(BOTH.runs)
     assert "2 methods, 4 encoders" in words(overview.blocks(study))
@@ -76,8 +76,9 @@ def test_encoders_have_a_facet_before_any_method_has_scores():
 
 def test_a_study_of_encoders_alone_gets_a_report(tmp_path, unrendered):
     page = report.write_report(with_encoders(make_results(seeds=0), ENCODERS[:3]), tmp_path)
-    assert [path.name for path in tmp_path.glob("figures/*.png")] == [
-        "scores_by_method-sprites.png"
+    assert sorted(path.name for path in tmp_path.glob("figures/*.png")) == [
+        "leaderboard-sprites.png",
+        "scores_by_method-sprites.png",
     ]
     assert "Not shown" not in page.read_text() and "only one seed." not in page.read_text()
     assert pd.read_csv(tmp_path / "tables/runs.csv")["mig"].tolist() == [0.12, 0.11, 0.99]

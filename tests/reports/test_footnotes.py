@@ -28,7 +28,9 @@ def shown(section, results):
 
 
 def tables(section, results):
-    return [block for block in shown(section, results) if isinstance(block, Table)]
+    return [
+        block for block in shown(section, results) if isinstance(block, Table) and block.is_shown
+    ]
 
 
 def with_values(results, metric, value):

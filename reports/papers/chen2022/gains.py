@@ -35,7 +35,7 @@ def table(runs: pd.DataFrame) -> pd.DataFrame:
     for term, (_, sign) in TERMS.items():
         pairs = groupings.gains_over_single(runs, term)
         means = over_seeds_by(sign * pairs["gain"], [pairs[key] for key in _CELL], pairs["seed"])
-        frames[term] = means[["mean", "low", "high", "seeds"]]
+        frames[term] = means[["mean", "low", "high", "seeds", "least", "most"]]
     return pd.concat(frames, names=["term"]).reset_index()
 
 
@@ -67,7 +67,7 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
                 text.replace("-", "−"),
                 ha="center",
                 va="center",
-                size=min(7, 38 / mean.shape[1]),
+                size=6 if plotting.is_narrow() else min(7, 38 / mean.shape[1]),
                 weight="bold" if clear[row, column] else "normal",
                 color="white" if abs(value) > 0.6 * limit else plotting.INK,
                 in_layout=False,
@@ -78,10 +78,10 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
             np.arange(mean.shape[1])[::every] + 0.5, widths, size=min(7, 46 / len(widths))
         )
         ax.set_yticks(np.arange(len(mean)) + 0.5, [f"{size:g}" for size in mean.index])
-        ax.tick_params(length=0, labelleft=ax is axes[0])
+        ax.tick_params(length=0, labelleft=ax is axes[0] or plotting.is_narrow())
         ax.spines[:].set_visible(False)
         ax.set_title(title, size=8)
-        ax.set_xlabel("Width")
+        ax.set_xlabel("Width" if ax is axes[-1] or not plotting.is_narrow() else "")
     axes[0].set_ylabel("Group size")
 
 

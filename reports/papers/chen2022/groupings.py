@@ -10,6 +10,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.statistics.contrasts import Part, numbers, scored_runs, split, summarise
+from disbench.reports.statistics.intervals import Range
 from disbench.reports.study import Study
 
 GROUPED, UNGROUPED = "beta_stcvae", "beta_tc_vae"
@@ -142,7 +143,11 @@ def reference_levels(runs: pd.DataFrame) -> tuple[float, float]:
 
 
 def balanced_means(
-    frame: pd.DataFrame, score: str, by: Sequence[str], over: Sequence[str]
+    frame: pd.DataFrame,
+    score: str,
+    by: Sequence[str],
+    over: Sequence[str],
+    bounds: Range = (None, None),
 ) -> pd.DataFrame:
     """`summarise`, but each setting of `over` weighs the same however many seeds it has.
 
@@ -157,7 +162,8 @@ def balanced_means(
     took_part = cells.groupby([*by, "seed"], dropna=False)[score].transform("count") > 0
     covered = cells.assign(n=count).groupby(list(by), dropna=False)["n"].transform("min") > 0
     influence = mean + (cells[score] - mean).fillna(0) * seeds / count
-    return summarise(cells.assign(**{score: influence.where(covered & took_part)}), score, by)
+    cells[score] = influence.where(covered & took_part)
+    return summarise(cells, score, by, bounds)
 
 
 def gains_over_single(runs: pd.DataFrame, score: str) -> pd.DataFrame:

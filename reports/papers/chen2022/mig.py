@@ -31,7 +31,7 @@ MIG_LABELS = {"mig_groups": "MIG per group", "mig": "MIG per dimension"}
 def by_capacity(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
     # An arm at one width would move that width's mean alone.
     parts = [replace(part, runs=groupings.with_widths(part.runs, 2)) for part in parts]
-    means = [(part, _mig_means(part.runs)) for part in parts if len(part.runs)]
+    means = [(part, _mig_means(study, part.runs)) for part in parts if len(part.runs)]
     means = [(part, own) for part, own in means if own["mean"].notna().any()]
     if not means:
         yield Note(
@@ -50,7 +50,7 @@ def by_capacity(study: Study, parts: list[Part]) -> Iterator[Block | Drawing]:
         yield partial(_capacity_figure, study, rows, name + suffix, source)
 
 
-def _mig_means(runs: pd.DataFrame) -> pd.DataFrame:
+def _mig_means(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
     """Both lines average over the same groupings: each brings its own β-TCVAE run."""
     frames = {}
     for score in MIGS:
@@ -58,7 +58,11 @@ def _mig_means(runs: pd.DataFrame) -> pd.DataFrame:
         pairs = pairs[groupings.has_proper_groups(pairs)]
         for method, column in ((GROUPED, score), (UNGROUPED, "single")):
             frames[score, method] = groupings.balanced_means(
-                pairs, column, ["capacity", "width"], [*groupings.SERIES, "group_size"]
+                pairs,
+                column,
+                ["capacity", "width"],
+                [*groupings.SERIES, "group_size"],
+                study.range(score),
             )
     return pd.concat(frames, names=["metric", "method"]).reset_index(["metric", "method"])
 
@@ -71,7 +75,8 @@ def by_model(study: Study) -> Iterator[Block | Drawing]:
     name = "mig_by_model"
     frames = [
         pd.concat(
-            {score: summarise(part.runs, score, ["model"]) for score in MIGS}, names=["metric"]
+            {score: summarise(part.runs, score, ["model"], study.range(score)) for score in MIGS},
+            names=["metric"],
         ).reset_index("metric")
         for part in parts
     ]

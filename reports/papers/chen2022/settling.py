@@ -97,7 +97,9 @@ def _paths(by_step: dict[int, pd.DataFrame]) -> pd.DataFrame:
     for step, runs in by_step.items():
         won = groupings.winners(runs)
         won["width"] = won["capacity"].map(runs.groupby("capacity")["width"].first())
-        frames[step] = groupings.balanced_means(won, "coefficient", ["width"], ["latent_dim"])
+        frames[step] = groupings.balanced_means(
+            won, "coefficient", ["width"], ["latent_dim"], (0, 1)
+        )
     return pd.concat(frames, names=["step"]).reset_index("step")
 
 
@@ -106,8 +108,12 @@ def _figure(
 ) -> Figure:
     columns = dict(iter(path.groupby("width")))
     inches = plotting.WIDTH if len(columns) > 2 else plotting.NARROW
-    figure = plotting.new_figure(f"Best grouping by step: {part.title}", 3.5, inches)
-    grid = figure.subplots(2, len(columns), squeeze=False, sharex=True)
+    is_narrow = plotting.is_narrow()
+    height = 0.9 + 1.2 * len(columns) if is_narrow else 3.5
+    figure = plotting.new_figure(f"Best grouping by step: {part.title}", height, inches)
+    shape = (len(columns), 2) if is_narrow else (2, len(columns))
+    grid = figure.subplots(*shape, squeeze=False, sharex=True)
+    grid = grid.T if is_narrow else grid  # [coefficient and gain, widths]
     shown = {step: gains.of_one_latent_size(runs) for step, runs in by_step.items()}
     pairs = pd.concat(
         groupings.gains_over_single(runs, "elbo").assign(step=step) for step, runs in shown.items()
@@ -119,7 +125,7 @@ def _figure(
         top.axhline(chance, color="#555555", ls=":", lw=0.8, label="random winners")
         top.set_title(f"Width {width:g}", size=8)
         top.set(ylim=(0, 1.06), yticks=[0, 0.5, 1])
-        top.tick_params(labelleft=top is grid[0, 0])
+        top.tick_params(labelleft=is_narrow or top is grid[0, 0])
         _draw_gains(study, bottom, means[means["width"] == width], means["group_size"].unique())
         plotting.step_axis(bottom, points["step"])
         bottom.locator_params(axis="x", nbins=2 if len(columns) > 4 else 4)
@@ -127,9 +133,11 @@ def _figure(
     grid[1, 0].set_ylabel("ELBO gain over\nβ-TCVAE (nats)")
     marks = plotting.labelled_marks(figure)
     plotting.legend_below(figure, marks.values(), marks, ncols=min(6, 1 + len(columns) * 2))
+    first, second = ("Left", "Right") if is_narrow else ("Above", "Below")
     caption = (
-        f"{part.title}. Above: the mean over seeds of the grouping coefficient with the best ELBO, "
-        f"at each evaluation. {plotting.INTERVALS} Below: the mean gain of each grouping of "
+        f"{part.title}. {first}: the mean over seeds of the grouping coefficient with the best "
+        f"ELBO, at each evaluation. {plotting.INTERVALS} {second}: the mean gain of each "
+        "grouping of "
         f"{shown[max(shown)]['latent_dim'].iloc[0]:g} latents. Each of these panels has its own "
         f"scale. {_verdict(moves(by_step))}"
     )

@@ -32,7 +32,7 @@ def trajectory_of(runs: pd.DataFrame) -> Trajectory:
     won.insert(4, "width", won["capacity"].map(widths))
     won["equation_7"] = by_objective["coefficient"]
     points, second = (
-        groupings.balanced_means(won, each, ["strength", "capacity"], ["latent_dim"])
+        groupings.balanced_means(won, each, ["strength", "capacity"], ["latent_dim"], (0, 1))
         for each in ("coefficient", "equation_7")
     )
     points.insert(2, "width", points["capacity"].map(widths))

@@ -27,7 +27,7 @@ VERTEX_COLOUR = "#E69F00"
 GREY = "#666666"
 # Letter → (row, column): the largest groups or the smallest, the least width or the most.
 CORNERS = {"A": (0, 0), "B": (0, -1), "C": (-1, 0), "D": (-1, -1)}
-_LEGEND = {"ncols": 4, "fontsize": 7, "columnspacing": 1.5}
+_LEGEND = {"ncols": 4, "fontsize": 6.5, "columnspacing": 1, "handletextpad": 0.5}
 _LATENTS, _FRAMES = 4, 5  # of a traversal
 
 
@@ -61,19 +61,29 @@ def whole_story(
 ) -> Figure:
     """`part` and `path` have one β."""
     cells = gains.of_one_latent_size(gains.table(part.runs))
-    heights = [3.15, 0.75 + 0.2 * min(8, cells["group_size"].nunique())][: 1 + bool(len(cells))]
+    # In a paper's column, the traversals go below the trajectory, and the maps below each other.
+    is_narrow, maps = plotting.is_narrow(), len(gains.TERMS)
+    map_height = 0.75 + 0.2 * min(8, cells["group_size"].nunique())
+    heights = [4.6, 0.85 * maps * map_height] if is_narrow else [3.15, map_height]
+    heights = heights[: 1 + bool(len(cells))]
     figure = plotting.new_figure(f"Best grouping by width: {part.title}", sum(heights))
     rows = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
-    grid = rows[0].add_gridspec(2, 3, width_ratios=[1, 2.5, 1])
-    ax = rows[0].add_subplot(grid[:, 1] if regions else grid[:, :])
+    if is_narrow and regions:
+        grid = rows[0].add_gridspec(2, len(CORNERS), height_ratios=[4, 1])
+        middle, corners = grid[0, :], {letter: grid[1, at] for at, letter in enumerate(CORNERS)}
+    else:
+        grid = rows[0].add_gridspec(2, 3, width_ratios=[1, 2.5, 1])
+        middle = grid[:, 1] if regions else grid[:, :]
+        corners = {letter: grid[place] for letter, place in CORNERS.items()}
+    ax = rows[0].add_subplot(middle)
     _draw_trajectory(study, ax, path)
     marks, names = ax.get_legend_handles_labels()
     plotting.legend_below(rows[0], marks, names, **_LEGEND)
     for region in regions:
-        _draw_region(rows[0].add_subplot(grid[CORNERS[region.letter]]), ax, region)
+        _draw_region(rows[0].add_subplot(corners[region.letter]), ax, region)
     caption = [f"{part.title}. Above: {_about_trajectory(path)}", _about_regions(regions)]
     if len(cells):
-        gains.draw_maps(list(rows[1].subplots(1, len(gains.TERMS))), cells)
+        gains.draw_maps(list(rows[1].subplots(*(maps, 1) if is_narrow else (1, maps))), cells)
         caption.append(
             f"Below: how much higher the ELBO of each grouping of {cells['latent_dim'].iloc[0]:g} "
             "latents is than β-TCVAE's, in nats and on average over the seeds. That gain is the "
@@ -224,7 +234,7 @@ def _about_regions(regions: Sequence[Region]) -> str:
     if not regions:
         return "No traversals are shown, since the pictures of these runs are not stored."
     return (
-        "At the sides: traversals from the corners, each of the seed with the median ELBO. A row "
+        "A to D are traversals from the corners, each of the seed with the median ELBO. A row "
         f"moves one of the {_LATENTS} latents that vary most. The paper expects rows that differ "
         "too much in A, many features in one row in B, poor images in C, and rows that are nearly "
         "alike in D."

@@ -1,5 +1,6 @@
 """Total correlation of the mean and the sampled representation (Locatello et al., figure 1)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ LINES: dict[str, dict[str, Any]] = {
     "sampled": {"linestyle": "--", "marker": "s", "linewidth": 1.2, "markersize": 5},
 }
 SAMPLED_COLOUR = "#555555"
+LINEAR_BELOW = 1e-3  # nats. The two lines often lie a hundredfold apart, and TC may be 0
 
 
 def blocks(study: Study) -> Iterator[Block | Drawing]:
@@ -81,9 +83,9 @@ def _figure(
     plotting.legend_below(figure, marks, names, ncols=2, handlelength=3)
     caption = (
         "total correlation of a Gaussian fitted to the mean representation (solid) and to the "
-        "sampled one (dashed). Each marker is the mean over the runs at one strength. Where there "
-        "are several runs, the band or bar shows ± one standard deviation. Each panel has its own "
-        "scales. Strengths are spaced logarithmically if they are all positive."
+        "sampled one (dashed). Each marker is the mean over the runs at one strength, and "
+        "the band or bar spans their range. Each panel has its own scales. TC is on a "
+        f"logarithmic scale above {LINEAR_BELOW:g}, and so are strengths if they are all positive."
     )
     if "annealed_vae" in methods:
         caption += " AnnealedVAE's strength is a capacity, so larger values constrain it less."
@@ -103,22 +105,20 @@ def _draw_panel(ax: Axes, strengths: pd.Series, tc: pd.DataFrame, colour: str) -
 
     for representation, ink in (("sampled", SAMPLED_COLOUR), ("mean", colour)):
         if tc[representation].notna().any():
-            sns.lineplot(
-                x=x,
-                y=tc[representation].to_numpy(),
-                errorbar="sd",
-                color=ink,
-                err_style="band" if len(levels) > 1 else "bars",
-                err_kws={"linewidth": 0 if len(levels) > 1 else 1},
-                clip_on=False,
-                ax=ax,
-                **LINES[representation],
-            )
+            values = tc[representation].to_numpy()
+            style = {"color": ink, "clip_on": False, **LINES[representation]}
+            sns.lineplot(x=x, y=values, errorbar=None, ax=ax, **style)
+            ends = pd.Series(values).groupby(x).agg(["min", "max"]).dropna()
+            if len(ends) > 1:
+                ax.fill_between(
+                    ends.index, ends["min"], ends["max"], color=ink, alpha=0.2, linewidth=0
+                )
+            else:
+                ax.vlines(ends.index, ends["min"], ends["max"], ink, linewidth=1)
     if tc.isna().all(axis=None):
         plotting.mark_empty(ax)
     else:
-        ax.set_ylim(min(0.0, tc.min(axis=None)), max(ax.get_ylim()[1], 1e-3))
-        ax.locator_params(axis="y", nbins=4)
+        _log_scale(ax)
         ax.grid(axis="y")
 
     span = ticks[-1] - ticks[0] or 1.0
@@ -131,3 +131,16 @@ def _draw_panel(ax: Axes, strengths: pd.Series, tc: pd.DataFrame, colour: str) -
         if all(gap >= 0.5 for gap in gaps):
             shown = sorted([*shown, i])
     ax.set_xticks(ticks[shown], [names[i] for i in shown])
+
+
+def _log_scale(ax: Axes) -> None:
+    """From the power of ten below the marks to the one above them."""
+    least, most = ax.dataLim.intervaly
+    ax.set_yscale("symlog", linthresh=LINEAR_BELOW, linscale=0.4)
+    first, last = np.log10(np.maximum([least, most], LINEAR_BELOW))
+    powers = np.arange(np.floor(first), max(np.ceil(last), np.floor(first) + 1) + 1)
+    ticks = [*[0.0] * bool(least < LINEAR_BELOW), *10.0**powers]
+    shown = ticks[:: math.ceil(len(ticks) / 6)]
+    ax.set_yticks(shown, [f"{tick:g}" for tick in shown])
+    ax.set_ylim(min(least, ticks[0]), ticks[-1])
+    ax.minorticks_off()

@@ -49,7 +49,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "not. Stronger regularisation makes reconstructions worse, so compare the priors at equal "
         "reconstruction loss. Points that are higher and further left are better."
     )
-    points = [_points(part.runs) for part in parts]
+    points = [_points(study, part.runs) for part in parts]
     yield from left_out(len(parts), NAME)
     panels = [
         (part, panel)
@@ -63,13 +63,14 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield Data(NAME, stacked(parts, points), source_of(study, parts, [SCORE, LOSS]))
 
 
-def _points(runs: pd.DataFrame) -> pd.DataFrame:
+def _points(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
     """Both means of a point are over the same runs."""
     keys = ["label", "degrees", "alpha", "beta"]
     both = runs[[SCORE, LOSS]].notna().all(axis=1)
     runs = runs.assign(**{name: runs[name].where(both) for name in (SCORE, LOSS)})
     score, loss = (
-        summarise(runs, name, keys).set_index([*keys, "seeds"]) for name in (SCORE, LOSS)
+        summarise(runs, name, keys, study.range(name)).set_index([*keys, "seeds"])
+        for name in (SCORE, LOSS)
     )
     columns = {f"score_{name}": score[name].to_numpy() for name in score}
     columns |= {f"loss_{name}": loss[name].to_numpy() for name in loss}
@@ -98,7 +99,7 @@ def _panels(study: Study, part: Part, points: pd.DataFrame) -> Iterator[_Panel]:
 def _figure(
     panels: Sequence[_Panel], colours: Mapping[str, str], name: str, source: Source
 ) -> Figure:
-    series = plotting.in_setting_order(s for p in panels for s in p.points["series"])
+    series = labels.in_setting_order(s for p in panels for s in p.points["series"])
     title, legend = (
         "Disentanglement against reconstruction, by prior",
         0.17 * math.ceil(len(series) / 2),

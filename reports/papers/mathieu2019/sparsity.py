@@ -41,7 +41,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         "is not zero. The MMD measures the distance to a run's own prior. So compare MMDs only "
         "between lines of the same colour."
     )
-    frames = [_means(part.runs) for part in parts]
+    frames = [_means(study, part.runs) for part in parts]
     yield from left_out(len(parts), NAME)
     colours = plotting.colours_of(prior for frame in frames for prior in frame["prior"])
     shown = list(zip(parts, frames, strict=True))[:MAX_PARTS]
@@ -52,8 +52,9 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     yield Data(NAME, stacked(parts, frames), source_of(study, parts, list(SCORES)))
 
 
-def _means(runs: pd.DataFrame) -> pd.DataFrame:
-    frames = {score: summarise(runs, score, ["label", "beta", "alpha"]) for score in SCORES}
+def _means(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
+    keys = ["label", "beta", "alpha"]
+    frames = {score: summarise(runs, score, keys, study.range(score)) for score in SCORES}
     means = pd.concat(frames, names=["metric"]).reset_index("metric")
     return means.rename(columns={"label": "prior"})
 

@@ -124,7 +124,9 @@ def _figure(
     )
     figure, axes = plotting.panel_figure(title, len(panels), columns, 1.9, extra=0.4, narrow=narrow)
     for ax, runs in zip(axes, panels, strict=True):
-        _draw_panel(ax, study, runs, score, characters=30 * 3 // columns)
+        _draw_panel(
+            ax, study, runs, score, characters=20 if plotting.is_narrow() else 90 // columns
+        )
     figure.supxlabel("Noise correlation ρ, by method")
     figure.supylabel(plotting.fit(SCORES[score], 24))
     caption = (

@@ -86,7 +86,7 @@ def against_settings(
     )
     for number, ax in enumerate(axes):
         _mark_trials(ax, trials, index, _setting_axis(ax, trials, keys[number], min(3, len(keys))))
-        if number % 3 == 0:
+        if plotting.is_leftmost(ax):
             ax.set_ylabel(_axis_label(trials, index))
     caption = (
         f"{label} of each trial, against one setting at a time. A trend here need not be that "
@@ -107,7 +107,9 @@ def importances(trials: Trials) -> Figure:
         bars = ax.barh(range(len(keys)), [own.get(key, 0) for key in keys], 0.6, color=_BLUE)
         texts = [f"{own[key]:.2f}" if key in own else labels.UNDEFINED for key in keys]
         ax.bar_label(bars, texts, padding=2, size=7)
-        ax.set_yticks(range(len(keys)), [fit(key, 30, 1) * (number % 3 == 0) for key in keys])
+        ax.set_yticks(
+            range(len(keys)), [fit(key, 30, 1) * plotting.is_leftmost(ax) for key in keys]
+        )
         ax.set(xlim=(0, 1.15), xticks=[0, 0.5, 1], xlabel="Share", ylim=(len(keys) - 0.5, -0.5))
         ax.set_title(fit(trials.declarations.score(score).label, 26))
     complete = labels.count(int(trials.in_state("complete").sum()), "complete trial")

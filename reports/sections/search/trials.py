@@ -82,7 +82,7 @@ def on_fresh_seeds(study: Study, trial: Trial, score: str, representation: str) 
     runs = study.runs.reindex(sorted(trial.fresh_run_ids))
     by_seed = study.score(score, representation).reindex(runs.index).groupby(runs["seed"])
     means = by_seed.mean()[by_seed.count() == by_seed.size()]
-    estimate = over_seeds(means)
+    estimate = over_seeds(means).within(study.range(score))
     if score == "udr" and len(means):
         estimate = Estimate(estimate.value, reason=_COMPARES_SEEDS)
     return Fresh(estimate, len(means), by_seed.ngroups)

@@ -17,6 +17,7 @@ from disbench.reports.figures import plotting
 from disbench.reports.figures.plotting import fit
 from disbench.reports.sections.training.histories import Histories
 from disbench.reports.statistics.early_ranking import SETTLED, EarlyRanking
+from disbench.reports.statistics.intervals import shown_ends
 
 MAX_NAMED_STRENGTHS = 6  # in a legend
 MAX_MARKERS = 12  # on a line
@@ -31,7 +32,7 @@ def against_steps(
 ) -> Figure:
     """A row for each score's `mean_curves`, and a column for each method."""
     width = plotting.NARROW if len(methods) == 1 else plotting.WIDTH
-    height = 0.9 + 1.45 * len(curves)
+    height = (1.3 if plotting.is_narrow() else 0.9) + 1.45 * len(curves)
     figure = plotting.new_figure(f"Scores along training: {facet.title}", height, width)
     grid = figure.subplots(len(curves), len(methods), sharex=True, sharey="row", squeeze=False)
     shown = {score: own[own["method"].isin(methods)] for score, own in curves.items()}
@@ -43,7 +44,7 @@ def against_steps(
                 _draw_curve(ax, curve, colours[np.searchsorted(strengths, strength)])
             ax.locator_params(axis="y", nbins=4)
             ax.grid(axis="y")
-        _legend(axes[0], study, method, strengths, colours, columns=6 if width < 5 else 3)
+        _legend(axes[0], study, method, strengths, colours, 6 if len(methods) == 1 else 3)
     everything = pd.concat(shown.values())
     for ax in grid[-1]:
         plotting.step_axis(ax, everything["step"])
@@ -59,7 +60,8 @@ def against_steps(
     caption = (
         "scores against training steps, with a line for each strength. A line is the mean over "
         "seeds. Where the seeds differ, a band or bar gives its 95% interval, which may run off "
-        "the panel. Scores are those of the mean representation, unless marked as sampled."
+        "the panel. With two seeds, it joins their values. Scores are those of the mean "
+        "representation, unless marked as sampled."
     )
     if (everything["runs"] < everything["planned"]).any():
         caption += (
@@ -79,13 +81,13 @@ def early_rankings(
         title, len(rankings), 3, 1.7, extra=0.2, narrow=len(rankings) == 1
     )
     colour = plotting.SERIES_COLOURS[0]
-    for number, (ax, (score, ranking)) in enumerate(zip(axes, rankings.items(), strict=True)):
+    for ax, (score, ranking) in zip(axes, rankings.items(), strict=True):
         curve = ranking.correlations.rename(columns={"spearman": "mean"})
         _draw_stretch(ax, curve.assign(step=curve.index), colour, whole=True, alone=True)
         ax.axhline(SETTLED, color=plotting.INK, linewidth=0.6, linestyle=":")
         ax.set_title(f"{fit(_heading(study, facet, score), 24)}\n{ranking.runs:,} runs", size=8)
         ax.set_ylim(min(0, curve.min(axis=None)) - 0.05, 1.05)
-        ax.set_ylabel("Spearman's ρ" if number % 3 == 0 else "")
+        ax.set_ylabel("Spearman's ρ" if plotting.is_leftmost(ax) else "")
         plotting.step_axis(ax, [*curve.index, ranking.length])
         ax.set_xlim(right=ranking.length)
     caption = (
@@ -113,7 +115,7 @@ def _draw_curve(ax: Axes, curve: pd.DataFrame, colour: Any) -> None:
 
 def _draw_stretch(ax: Axes, points: pd.DataFrame, colour: Any, whole: bool, alone: bool) -> None:
     """`whole` if no run is lacking, and `alone` if the line has no other stretch."""
-    step, low, high = points["step"], points["low"], points["high"]
+    step, (low, high) = points["step"], shown_ends(points)
     few = len(points) <= MAX_MARKERS
     style: dict[str, Any] = {"markevery": None if few else [0, -1], "markersize": 3}
     style |= {"marker": "o" if few or not (whole and alone) else "", "markeredgewidth": 0.7}
@@ -132,16 +134,18 @@ def _legend(
     """Above the panel, with the method's name as its title."""
     count = min(len(strengths), MAX_NAMED_STRENGTHS)
     named = np.linspace(0, len(strengths) - 1, count).round().astype(int)
+    title = f"{study.method_label(method)}: {study.strength_name(method)}"
+    is_tight = plotting.is_narrow() and columns < MAX_NAMED_STRENGTHS
     ax.legend(
         [Line2D([], [], color=colours[index], linewidth=2) for index in named],
         [labels.strength_text(strengths[index]) for index in named],
-        title=fit(f"{study.method_label(method)}: {study.strength_name(method)}", 30),
+        title=fit(title, 15 if is_tight else 30),
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=columns,
+        ncols=2 if is_tight else columns,
         frameon=False,
-        fontsize=7,
-        handlelength=1.2,
+        fontsize=6 if is_tight else 7,
+        handlelength=0.6 if is_tight else 1.2,
         columnspacing=1,
         handletextpad=0.5,
     )

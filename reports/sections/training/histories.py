@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from disbench.reports.statistics.intervals import over_seeds_by, seeds_of
+from disbench.reports.statistics.intervals import Range, over_seeds_by, seeds_of
 from disbench.reports.study import Study
 from disbench.storage.workspace.stopping import Stopping
 
@@ -56,7 +56,10 @@ class Histories(Study):
 
 
 def mean_curves(
-    runs: pd.DataFrame, values: pd.DataFrame, stopping: Stopping | None = None
+    runs: pd.DataFrame,
+    values: pd.DataFrame,
+    stopping: Stopping | None = None,
+    bounds: Range = (None, None),
 ) -> pd.DataFrame:
     """A row per method, strength and step of `values`, which is [run, step] for the `runs`.
 
@@ -78,7 +81,7 @@ def mean_curves(
     )
     keys = [points["setting"], points["step"]]
     tags = points["tag"].groupby(keys)
-    curves = over_seeds_by(points["value"], keys, points["seed"], stopping)
+    curves = over_seeds_by(points["value"], keys, points["seed"], stopping, bounds)
     curves = curves.assign(runs=tags.size(), tag=tags.sum()).reset_index()
     example = np.unique(setting, return_index=True)[1][curves["setting"]]
     return curves.assign(

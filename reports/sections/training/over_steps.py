@@ -60,7 +60,7 @@ def _blocks(study: Histories) -> Iterator[Block | Drawing]:
         if not values:
             yield Note(f"{facet.title}: no run has a defined score yet.", source=facet.source())
         curves = {
-            score: mean_curves(planned, own, study.results.stopping)
+            score: mean_curves(planned, own, study.results.stopping, study.range(score))
             for score, own in values.items()
         }
         yield from _curve_figures(study, facet, curves)

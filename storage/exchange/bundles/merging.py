@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from disbench.storage.workspace.definition import Definition, Member
+from disbench.storage.workspace.definition import Definition, Member, Presentation
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.headings import HEADINGS, Cell, under_headings
 from disbench.storage.workspace.results import is_encoder_run, run_id_of
@@ -127,6 +127,7 @@ def merge(ours: Revised, theirs: Revised) -> Revised:
         "declarations": other.declarations | one.declarations,
         "claims": [claims[n] for n in _union(names[0], names[1])],
         "compare": one.compare or other.compare,
+        "report": other.report if one.report == Presentation() else one.report,
         "stopping": one.stopping or other.stopping,  # intervals stay valid for either's rule
         "plugins": [plugins[key] for key in sorted(plugins)],
         "stack_sizes": other.stack_sizes | one.stack_sizes,

@@ -170,6 +170,8 @@ def _wishes(definition: Definition) -> dict[str, Any]:
         wishes["evaluate"] = steps | {"metrics": listed(evaluate.metrics)}
     if compare := definition.compare:
         wishes["compare"] = {"reference": compare.reference, "metrics": compare.scores}
+    if report := definition.report.model_dump(exclude_defaults=True):
+        wishes["report"] = report
     if all(claim.named for claim in definition.claims):
         wishes["claims"] = [
             {each.name: {"margin": each.margin}} if each.margin else each.name

@@ -23,7 +23,7 @@ from disbench.storage.index.ingest import chunks
 from disbench.storage.index.members import stored_members
 from disbench.storage.index.run_details import StoredRunFiles
 from disbench.storage.index.study_view import IS_EVALUATION, VARIANT, Query, StudyView
-from disbench.storage.workspace.definition import Caveat, Member
+from disbench.storage.workspace.definition import Caveat, Member, Presentation
 from disbench.storage.workspace.files import digest, size_of, visible_names, write_parquet_parts
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.packs import EXCERPTS, Packs
@@ -40,6 +40,7 @@ class Contents:
     pictured: Collection[str]  # run ids
     excerpted: Collection[str]
     caveats: Sequence[Caveat]
+    report: Presentation
     commands: list[str]
 
 
@@ -79,7 +80,8 @@ def write_bundle(workspace: Workspace, name: str, out: Path, contents: Contents)
             write_table(draft / file, _gathered(set(run_ids).intersection(finished), read))
         lacking = {part: _write_extra(workspace, part, done, draft) for part in contents.extras}
 
-        definition = study.definition.model_copy(update={"caveats": list(contents.caveats)})
+        newer = {"caveats": list(contents.caveats), "report": contents.report}
+        definition = study.definition.model_copy(update=newer)
         frozen, data = definition.model_dump(mode="json"), recorded_data(workspace)
         fingerprints = {each.settings["dataset"].get("fingerprint") for each in members}
         manifest = layout.Manifest(

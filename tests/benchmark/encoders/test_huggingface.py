@@ -10,7 +10,7 @@ import torch
 from disbench.benchmark.encoders.huggingface import HuggingFace
 from disbench.benchmark.encoders.weights import weights_hash
 from disbench.benchmark.errors import InputError
-from support.studies import rows, run_inline, tiny_plan
+from support.studies import rows, run_inline
 
 transformers = pytest.importorskip("transformers")
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 4}

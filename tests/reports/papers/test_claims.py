@@ -1,4 +1,4 @@
-"""The section that opens a report, and the rules that give verdicts."""
+"""The section of the claims, and the rules that give verdicts."""
 
 import pkgutil
 from dataclasses import replace
@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 
 from disbench.reports import papers
+from disbench.reports.content import Table
+from disbench.reports.figures import plotting
 from disbench.reports.papers import PAPERS, claims
 from disbench.reports.papers.needs import NO_COLLAPSE, penalty_falls
 from disbench.reports.papers.paper import ClaimTest, Need, Paper, Scale
@@ -15,7 +17,7 @@ from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
 from disbench.storage.workspace.definition import Claim
 from disbench.studies.planning.claims import known_claims
-from support.reports import data, make_results, words
+from support.reports import data, drawn, make_results, words
 
 
 def finding(dataset, *numbers, reason=""):
@@ -37,6 +39,10 @@ def judges(monkeypatch):
 def section(*names, results=None, **fields):
     stored = [Claim(name=name, paper="p", statement=f"It {name}.", **fields) for name in names]
     return list(claims.blocks(Study(replace(results or make_results(), claims=tuple(stored)))))
+
+
+def tables(shown):
+    return [block for block in shown if isinstance(block, Table)]
 
 
 def test_every_claim_has_a_judge_and_every_judge_a_claim():
@@ -74,8 +80,10 @@ def test_the_overall_verdict():
 
 
 def test_tables_give_verdicts_effects_and_intervals(judges):
-    note, glance, details, _ = shown = section("holds", "silent", "fails", "open", margin=0.05)
-    assert "need not be the paper's" in note.text
+    shown = section("holds", "silent", "fails", "open", margin=0.05)
+    glance, details = tables(shown)
+    assert "1 supported, 1 contradicted and 1 inconclusive" in shown[0].text
+    assert glance.folded and details.folded
     assert [row[2:] for row in glance.rows] == [
         ["It holds.", "supported", "", "2 / 0 / 0"],
         ["It fails.", "contradicted", "", "0 / 1 / 0"],
@@ -88,6 +96,17 @@ def test_tables_give_verdicts_effects_and_intervals(judges):
         *("holds", "supported"),
         *(1234.5, 0.5, 2e8, False),
     ]
+
+
+def test_the_figure_has_a_row_for_each_effect_with_its_intervals(judges, monkeypatch):
+    monkeypatch.setattr(plotting, "finish", lambda figure, *_: figure)
+    (figure,) = drawn(filter(callable, section("fails", "open")))
+    words, bars = figure.axes[::2], figure.axes[1::2]
+    assert [ax.texts[0].get_text().partition(" (")[0] for ax in words] == [
+        "1. ✗ Contradicted: It fails.",
+        "2. ? Inconclusive: It open.",
+    ]
+    assert [ax.collections[0].get_segments()[0][:, 0].tolist() for ax in bars] == [[-3, -1], [1, 3]]
 
 
 def test_a_claim_without_findings_shows_only_if_the_study_names_it(judges):
@@ -105,7 +124,7 @@ def test_an_unfinished_study_has_provisional_verdicts(judges):
         shown = section("holds", results=results)
         assert "provisional" in words(shown)
         assert data(shown, "claims")["provisional"].all()
-        assert shown[2].rows[0][3] == "supported"
+        assert tables(shown)[0].rows[0][3] == "supported"
 
 
 def test_many_tests_without_an_interval_share_a_row(monkeypatch):
@@ -113,7 +132,7 @@ def test_many_tests_without_an_interval_share_a_row(monkeypatch):
     monkeypatch.setitem(
         PAPERS, "p", Paper("p", {"many": ClaimTest(lambda study, claim: found)}, [])
     )
-    _, verdicts, tests, _ = shown = section("many")
+    verdicts, tests = tables(shown := section("many"))
     assert verdicts.rows[0][-1] == "1 / 0 / 8"
     assert [row[2:5] for row in tests.rows] == [
         ["a", "β-VAE", "supported"],
@@ -137,7 +156,7 @@ def test_an_unmet_need_gives_its_reason_and_a_check_supports_nothing(monkeypatch
     }
     monkeypatch.setitem(PAPERS, "p", Paper("p", tests, []))
     shown = section("check", "half", "none", "guarded", results=make_results(datasets="ab"))
-    _, verdicts, checks, _, needs, _ = shown
+    verdicts, checks, _, needs = tables(shown)
     assert [row[3:5] for row in [*verdicts.rows, *checks.rows]] == [
         ["supported", "Not fair in 1 of 2 tests: β did nothing."],
         ["not tested", "No luck."],
@@ -163,7 +182,7 @@ def test_a_verdict_says_how_the_scale_departs_from_the_papers(monkeypatch):
             datasets={"f": DatasetDeclaration(source="dsprites", shape=(1, 32, 32))}
         ),
     )
-    assert section("holds", results=results)[1].rows[0][4] == (
+    assert tables(section("holds", results=results))[0].rows[0][4] == (
         "Scale: 32 pixels a side (paper: 64); network mlp (paper: locatello); "
         "3,000 steps (paper: 300,000)."
     )

@@ -1,16 +1,12 @@
 """The HTML page in headless Chromium, opened as a file."""
 
 import io
-import json
-import os
-import shutil
 from dataclasses import replace
 
 import matplotlib.figure
 import numpy as np
 import pytest
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -19,11 +15,10 @@ from disbench.reports.report import compose, write_document
 from disbench.reports.sections import run_table
 from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration
+from support.programs import find, texts, visiting
 from support.reports import make_results
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">'"
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1400,900"""
 
 
 def picture(kind):
@@ -70,45 +65,10 @@ def blank_pdf():
     return file.getvalue()
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        problem = pytest.fail if os.environ.get("DISBENCH_REQUIRE_SERVICES") else pytest.skip
-        problem("needs chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in [*FLAGS.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
-        options.add_argument(flag)
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
-
-
 @pytest.fixture
 def page(browser, address):
-    """Whatever a test does, the console stays silent and nothing but the page is fetched."""
-    browser.get("about:blank")
-    browser.get_log("browser"), browser.get_log("performance")
-    browser.get(address)
-    yield browser
-    assert browser.get_log("browser") == []
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    urls = {
-        e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"
-    }
-    assert {url for url in urls if not url.startswith("data:")} == {address}
-
-
-def find(page, selector):
-    return page.find_element(By.CSS_SELECTOR, selector)
-
-
-def texts(page, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
-    return page.execute_script(script, selector)
+    with visiting(browser, address):
+        yield browser
 
 
 def choose(page, selector, text):

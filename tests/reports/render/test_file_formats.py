@@ -1,18 +1,17 @@
 import io
-import shutil
-import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from pypdf import PdfReader
 
 from disbench.reports.content import Table
 from disbench.reports.figures.plotting import render_png
 from disbench.reports.render.csv_file import render_csv
 from disbench.reports.render.latex_file import escape, render_latex
 from disbench.storage.workspace.declarations import first_release
+from support.programs import compile_paper
 
 METHOD_LABELS = [method.label for method in first_release().methods.values()]
 
@@ -34,20 +33,20 @@ def test_text_stays_text_in_latex(text, latex):
 
 def test_a_latex_table_has_rules_alignment_and_minus_signs():
     table = Table("Scores.", ["Name", "ELBO"], [["[a]-1", "-1.5 ± 2e-03"], ["(b)", "–"]], 1)
-    assert render_latex(table).decode().splitlines()[3:-1] == [
-        r"\caption{Scores.}",
+    assert render_latex(replace(table, name="elbo", bold=[(1, 1)])).decode().splitlines()[3:-2] == [
+        r"\caption{Scores.}\label{tab:elbo}",
+        r"\sbox0{%",
         r"\begin{tabular}{lr}",
         r"\toprule",
         r"Name & ELBO \\",
         r"\midrule",
         r"{[}a{]}-1 & $-$1.5 $\pm$ 2e-03 \\",
-        r"{(}b) & {\textendash} \\",
+        r"{(}b) & \textbf{{\textendash}} \\",
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_pdflatex_sets_any_text(tmp_path):
     characters = [
         chr(code) for code in (*range(0x180), *range(0x370, 0x430), *range(0x2010, 0x2270))
@@ -57,15 +56,9 @@ def test_pdflatex_sets_any_text(tmp_path):
         Table("A_$%#}", ["[x]", "*"], [[cell, "-1 ± 2"] for cell in rows], 1)
         for rows in (cells, cells[-20:])
     ]
-    (tmp_path / "paper.tex").write_bytes(
-        b"\\documentclass{article}\\usepackage{booktabs,longtable}\\begin{document}\n"
-        + b"".join(map(render_latex, tables))
-        + b"\\end{document}\n"
-    )
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
-    assert done.returncode == 0, done.stdout[-1000:]
-    assert "missing" in PdfReader(tmp_path / "paper.pdf").pages[-1].extract_text()
+    body = b"".join(map(render_latex, tables)).decode()
+    paper, _ = compile_paper(tmp_path, body, packages="booktabs,longtable")
+    assert "missing" in paper.pages[-1].extract_text()
 
 
 def test_csv_keeps_numbers_and_disarms_formulas():

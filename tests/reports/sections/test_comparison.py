@@ -54,7 +54,7 @@ def test_summary_has_intervals_counts_and_reasons():
 
     frame = data(shown, "summary").query("representation == 'mean'")
     values = scores.loc[[2, 4], "value"]
-    low, high = t_interval(values)
+    low, high = np.clip(t_interval(values), 0, 1)
     first = frame.iloc[0][["runs", "mean", "std", "low", "high"]]
     assert list(first) == pytest.approx([2, values.mean(), values.std(), low, high])
     assert list(frame["reason"][:5]) == [
@@ -66,7 +66,12 @@ def test_summary_has_intervals_counts_and_reasons():
     ]
     assert list(frame.iloc[3][["done", "planned", "failed", "diverged"]]) == [0, 2, 1, 0]
     assert table(shown, "summary-disentanglement-a").rows == [
-        ["β-VAE", "beta 1", "3/0/0/0", f"{values.mean():.3f} ± {(high - low) / 2:.3f} (2)"],
+        [
+            "β-VAE",
+            "beta 1",
+            "3/0/0/0",
+            f"{values.mean():.3f} ({values.min():.3f} and {values.max():.3f}) (2)",
+        ],
         ["β-VAE", "beta 16", "3/0/0/0", "–"],
         ["FactorVAE", "gamma 10", "1/0/1/1", f"{scores.loc[12, 'value']:.3f}"],
         ["FactorVAE", "gamma 100", "0/2/1/0", "–"],
@@ -139,7 +144,7 @@ def test_the_tables_match_a_plain_calculation():
         own = rows[rows["method"] == row.method]
         best = own.query("seed % 2 == 1").groupby("strength")["value"].mean().idxmax()
         values = held_out[row.method] = own.query(f"seed % 2 == 0 and strength == {best}")["value"]
-        expected = (best, 4, values.mean(), *t_interval(values))
+        expected = (best, 4, values.mean(), *np.clip(t_interval(values), 0, 1))
         assert (row.strength, row.seeds, row.mean, row.low, row.high) == pytest.approx(expected)
     cell = f"{row.mean:.3f} ± {row.high - row.mean:.3f} at gamma = {best:g}"
     assert table(shown, "method_comparison-sprites").rows[1][:2] == ["FactorVAE", cell]

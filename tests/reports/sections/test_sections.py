@@ -262,7 +262,7 @@ def test_mixing_versions_of_a_dataset_is_a_warning():
 
 
 def test_a_run_table_past_its_limit_says_so_and_the_file_has_all(monkeypatch):
-    monkeypatch.setattr(run_table, "MAX_RUNS", 5)
+    monkeypatch.setattr(run_table, "MAX_CELLS", 50)
     results = make_results()
     warning, table, _ = shown = blocks(run_table, results)
     assert "first 5 of 12 runs" in warning.text

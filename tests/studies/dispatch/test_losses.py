@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from disbench.api.status_text import alert_lines
 from disbench.api.stored import study_statuses
 from disbench.cli import following
-from disbench.cli.loss_table import alert_lines, loss_lines
+from disbench.cli.loss_table import loss_lines
 from disbench.storage.workspace.files import read_parquet, write_parquet
 from disbench.storage.workspace.results import CURVES
 from disbench.storage.workspace.steps import live_curves_path

@@ -1,0 +1,129 @@
+"""The leaderboard: a table of methods by scores for each dataset, and all of them together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from disbench.reports import labels
+from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
+from disbench.reports.figures import plotting
+from disbench.reports.sections.leaders.aggregate import aggregate
+from disbench.reports.sections.leaders.dot_plot import Dot, dot_plot
+from disbench.reports.statistics.intervals import MIN_SHOWN_SEEDS, mean_cells, mean_text
+from disbench.reports.statistics.leaderboard import ALL_SETTINGS, Board, Cell, leaderboard
+from disbench.reports.statistics.reference import comparisons
+from disbench.reports.study import Study
+
+TITLE = "Leaderboard"
+
+MAX_OPEN_BOARDS = 2  # more are folded, below what they give together
+MARKS = {"better": "*", "worse": "‡"}  # beside the other method, by the reference's outcome
+_COLUMNS = ["dataset", "leaderboard", "metric", "method", "label", "setting", "seeds", "mean"]
+
+Outcomes = Mapping[tuple[str, frozenset[str]], str]  # by the score and the tested runs
+
+
+def blocks(study: Study) -> Iterator[Block | Drawing]:
+    found = leaderboard(study)
+    if not found.boards:
+        return
+    if together := aggregate(study, found):
+        yield from together.blocks()
+    outcomes = {(each.score, frozenset(each.runs)): each.outcome for each in comparisons(study)}
+    is_folded = bool(together) and len(found.boards) > MAX_OPEN_BOARDS
+    for board in found.boards:
+        yield _table(study, board, found.scores, outcomes, is_folded)
+        if together or board is not found.boards[0]:  # else the first section has it
+            yield partial(board_figure, study, board, found.scores, is_folded)
+    if not study.results.compare and set(study.metrics) - set(found.scores):
+        yield Note("The section “Summary of scores” has the other scores.")
+    rows = [
+        [
+            *(board.dataset, board.title, score, cell.method, label, cell.chosen, len(cell.values)),
+            *astuple(cell.estimate),
+        ]
+        for board in found.boards
+        for (label, score), cell in board.cells.items()
+    ]
+    frame = pd.DataFrame(rows, columns=[*_COLUMNS, "low", "high", "reason"])
+    yield Data("leaderboard", frame, Source(scores=found.scores))
+
+
+def _table(
+    study: Study, board: Board, scores: Sequence[str], outcomes: Outcomes, is_folded: bool
+) -> Table:
+    rows, bold, marks = [[label] for label in board.entries], [], set()
+    for column, score in enumerate(scores, 1):
+        cells = [board.cells[label, score] for label in board.entries]
+        spec = labels.number_format(max(np.abs(cell.values).max(initial=0) for cell in cells))
+        best = board.best(study, score)
+        for number, (row, cell) in enumerate(zip(rows, cells, strict=True)):
+            ends = cell.values.min(initial=np.inf), cell.values.max(initial=-np.inf)
+            marks.add(mark := _mark(study, cell, cells, score, outcomes))
+            row.append(mean_text(cell.estimate, len(cell.values), ends, spec) + mark)
+            bold += [(number, column)] * (row[0] in best)
+    sentences = [
+        f"{board.title}: each method's mean over seeds.",
+        mean_cells(cell for row in rows for cell in row[1:]),
+        "The best is in bold." * bool(bold),
+        *_how_scored(board),
+        *_key(study, marks),
+    ]
+    header = ["Method", *map(study.heading, scores)]
+    name, source = f"leaderboard-{board.slug}", Source([board.dataset], scores)
+    return Table(" ".join(filter(None, sentences)), header, rows, 1, name, source, bold, is_folded)
+
+
+def _mark(study: Study, cell: Cell, cells: Sequence[Cell], score: str, outcomes: Outcomes) -> str:
+    """Only a test of these very runs counts."""
+    ours = [each for each in cells if study.is_reference(each.method)]
+    if len(ours) != 1 or cell is ours[0]:
+        return ""
+    tested = frozenset([*ours[0].chosen_runs, *cell.chosen_runs])
+    return MARKS.get(outcomes.get((score, tested), ""), "") if (score, tested) in outcomes else "?"
+
+
+def _key(study: Study, marks: set[str]) -> Iterator[str]:
+    if compare := study.results.compare:
+        reference = study.method_label(compare.reference)
+        yield (
+            f"A method has * if it is worse than {reference}, and ‡ if it is better, by paired "
+            "tests that hold together at 95% (Bonferroni)."
+        )
+        if "?" in marks:
+            yield "With ?, the test used other settings. The report's table of tests has it."
+
+
+def _how_scored(board: Board) -> Iterator[str]:
+    cells = [cell for cell in board.cells.values() if len(cell.values)]
+    chosen = {cell.chosen for cell in cells} - {""}
+    if chosen - {ALL_SETTINGS}:
+        yield "A method with several settings is shown at its best, which other seeds chose."
+    if ALL_SETTINGS in chosen:
+        yield "Where no seed is free to choose a setting, the mean is over all settings."
+    if board.pooled:
+        yield f"Pooled over {', '.join(board.pooled)}."
+    seeds = {len(cell.values) for cell in cells}
+    yield f"Scored on {f'{min(seeds)} to ' * (len(seeds) > 1)}{labels.count(max(seeds), 'seed')}."
+
+
+def board_figure(study: Study, board: Board, scores: Sequence[str], folded: bool = False) -> Figure:
+    dots = {
+        key: Dot(cell.estimate, cell.values[: None if len(cell.values) < MIN_SHOWN_SEEDS else 0])
+        for key, cell in board.cells.items()
+        if len(cell.values)
+    }
+    sizes = {len(dot.values) for dot in dots.values()}
+    sentences = [
+        f"{board.title}: each method's mean over seeds.",
+        "Bars are 95% intervals." * (0 in sizes),
+        "Two seeds are too few for an interval, so small circles show them." * (2 in sizes),
+        *_how_scored(board),
+    ]
+    figure = dot_plot(study, f"Mean scores: {board.title}", board.entries, scores, dots)
+    name, caption = f"leaderboard-{board.slug}", " ".join(filter(None, sentences))
+    drawn = plotting.finish(figure, name, caption, Source([board.dataset], scores))
+    return replace(drawn, folded=folded)

@@ -1,0 +1,104 @@
+"""`disbench watch` as a process of its own, beside a sweep whose jobs the test carries out."""
+
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+import requests
+from selenium.webdriver.common.by import By
+
+from disbench.storage.workspace.lease import lease
+from disbench.studies.launch import launch
+from support.commands import command
+from support.programs import find, texts, until, visiting
+from support.studies import DISBENCH, Inline, all_files, do_job, run_inline, tiny_plan
+
+AWKWARD = "<img src=x onerror=alert(1)>"
+
+
+@contextmanager
+def watching(workspace, *arguments):
+    line = [*DISBENCH, "watch", *arguments, "--workspace", workspace.root]
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield server, server.stdout.readline().strip()
+        finally:
+            server.send_signal(signal.SIGINT)
+        said = server.stderr.read()
+    assert re.search(r"ssh -N -L (\d+):127.0.0.1:\1 \S+@", said) and "Traceback" not in said
+
+
+@pytest.mark.slow
+def test_it_needs_the_token_and_no_lease_and_changes_nothing(workspace):
+    run_inline(workspace)
+    run_inline(workspace, name="other", seeds=1)
+    before = all_files(workspace)
+    with lease(workspace), watching(workspace) as (server, address):
+        place = urlsplit(address)
+        listening = {each.laddr for each in psutil.Process(server.pid).net_connections()}
+        assert listening == {("127.0.0.1", place.port)}
+        for path in ("/", "/studies/tiny/", f"{place.path[:-2]}/studies/tiny/runs.json", "/é/"):
+            assert requests.get(f"http://{place.netloc}{path}").status_code == 403
+        assert requests.post(address).status_code == 405
+        assert re.findall(r'href="studies/(\w+)/"', requests.get(address).text) == ["other", "tiny"]
+        run_id = requests.get(f"{address}studies/tiny/runs.json").json()["columns"][0]["values"][0]
+        run = f"{address}studies/tiny/runs/{run_id}/"
+        assert requests.get(f"{run}figures/curves.pdf").content.startswith(b"%PDF")
+        assert requests.get(f"{run}..%2F..%2Fdisbench.json").status_code == 404
+        assert "Its studies: other, tiny" in requests.get(f"{address}studies/nothing/").text
+        assert "libtorch" not in str(psutil.Process(server.pid).memory_maps())
+        taken = subprocess.run(
+            [*DISBENCH, "watch", "--port", str(place.port), "--workspace", workspace.root],
+            capture_output=True,
+        )
+        assert b"cannot listen on port" in taken.stderr
+    assert all_files(workspace) == before
+
+
+def test_a_study_that_is_not_there_is_refused(workspace, monkeypatch):
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    run_inline(workspace)
+    said = command("watch", "tiyn", "--workspace", workspace.root, check=2).stderr
+    assert "Did you mean 'tiny'" in said
+
+
+@pytest.mark.slow
+def test_the_page_follows_a_sweep(workspace, browser, monkeypatch):
+    target = Inline(hold=True)
+    changes = {"methods": ["beta_vae", "dip_vae_i"], "report": {"labels": {"beta_vae": AWKWARD}}}
+    driver = launch(tiny_plan(**changes), workspace, target, True)
+    driver.advance()
+    with watching(workspace, "tiny") as (_, address), visiting(browser, address):
+        assert "queued" in find(browser, "#progress").text
+        assert target.held[0].job_id in texts(browser, "#queue td")
+        assert find(browser, ".about").text == "There is nothing to plot yet."
+        do_job(target.held[0])  # nothing collects it but the watcher
+        until(browser, lambda: "The plot shows 2 runs" in find(browser, ".about").text)
+        assert "2 done" in find(browser, "#progress").text
+        assert AWKWARD in texts(browser, ".table td")
+
+        def fail(*_, **__):
+            raise ValueError(AWKWARD)
+
+        monkeypatch.setattr(
+            "disbench.benchmark.metrics.dependence.gaussian_tc.GaussianTc.measure", fail
+        )
+        target.hold = False
+        for folder in target.held[1:]:
+            do_job(folder)
+        driver.run_to_end(lambda status: None)
+        until(browser, lambda: texts(browser, "#failures summary"))
+        find(browser, "#failures summary").click()
+        assert AWKWARD in find(browser, "#failures pre").text
+
+        find(browser, ".table td button").click()
+        find(browser, ".run .page").click()
+        until(browser, lambda: texts(browser, "#figure-curves"))
+        browser.find_element(By.LINK_TEXT, "The run's logs").click()
+        until(browser, lambda: "== Job" in find(browser, "body").text)
