@@ -12,7 +12,7 @@ import pandas as pd
 
 from disbench.reports.content import Block, Data, Document, Drawing, Figure, Note, Section, Table
 from disbench.reports.entries import labelled
-from disbench.reports.facets import earlier_slugs
+from disbench.reports.facets import earlier_slugs, slug_of
 from disbench.reports.figures.drawing_pool import draw_all
 from disbench.reports.figures.plotting import report_style
 from disbench.reports.footnotes import with_footnotes
@@ -38,17 +38,17 @@ from disbench.reports.sections import (
     stopping,
     summary,
 )
-from disbench.reports.sections.leaders import answer
-from disbench.reports.sections.leaders import tables as leaderboard
+from disbench.reports.sections.leaders import answer, tables
 from disbench.reports.sections.search import outcome
 from disbench.reports.sections.training import over_steps
+from disbench.reports.statistics.leaderboard import Leaderboard, leaderboard
 from disbench.reports.study import Study
 from disbench.storage.index.study_results import StudyResults
 
 # Each has a TITLE and a function `blocks(study)`.
 SECTIONS = (
     answer,
-    leaderboard,
+    tables,
     reference,
     *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
@@ -67,7 +67,7 @@ SECTIONS = (
 SEARCH_SECTIONS = (outcome, overview, example_runs, run_table, provenance)
 # Those of a report that compares studies, after `answer` and `differences`.
 COMPARISON_SECTIONS = (
-    leaderboard,
+    tables,
     distributions,
     run_table,
     comparison,
@@ -89,7 +89,7 @@ def write_report(results: StudyResults, out: Path) -> Path:
     modules: Sequence[ModuleType] = SECTIONS if results.search is None else SEARCH_SECTIONS
     # A study that names a paper's claims is about that paper, so its figures come first.
     named = [PAPERS[c.paper] for c in results.claims if c.named and c.paper in PAPERS]
-    first = {answer, leaderboard, reference}
+    first = {answer, tables, reference}
     first |= {module for paper in named for module in (*paper.opening_sections, *paper.sections)}
     modules = sorted(modules, key=lambda module: module not in first)
     if study.runs.empty and study.with_encoders.encoders:
@@ -134,6 +134,9 @@ def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
         facet.slug: earlier_slugs(facet, study.runs[study.runs["dataset"] == facet.dataset])
         for facet in study.facets
     }
+    found = leaderboard(study) if study.results.search is None else Leaderboard([], [])
+    for dataset in dict.fromkeys(board.dataset for board in found.boards):
+        slugs.setdefault(found.fullest(dataset).slug, []).append(slug_of(dataset))
     return replace(
         document,
         studies=names,

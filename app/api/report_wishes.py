@@ -32,6 +32,10 @@ class Wishes:
         stored: dict[str, Any] = {"report": results.report.model_dump(exclude_defaults=True)}
         if compare := results.compare:
             stored["compare"] = {"reference": compare.reference, "metrics": compare.scores}
+        if beside and any(each.strip().startswith("compare") for each in self.overrides):
+            raise InputError(
+                "--set compare: a report of several studies has no reference. Report on one study."
+            )
         wanted = stored | dict(self.written)
         for override in self.overrides:
             wanted = apply_override(wanted, override)

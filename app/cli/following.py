@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import socket
 import sys
 import time
@@ -119,6 +120,8 @@ def watch(
     far. It only reads, and only this machine can reach it. Ctrl-C ends it.
     """
     os.nice(10)  # jobs on this machine come first
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a lost login must remove its index too
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     place, name = api.Workspace.locate(workspace), study and api.stored_name(study)
     with api.watching(place, name) as watcher, api.watch_server(watcher, port) as (server, address):
         print(address + (f"studies/{quote(name)}/" if name else ""), flush=True)

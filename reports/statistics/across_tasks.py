@@ -1,9 +1,9 @@
-"""Scores over several tasks, as in Agarwal et al. 2021. Each function takes [seeds, tasks]."""
+"""Scores over several tasks, as in Agarwal et al. 2021. Each task weighs the same."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
 from disbench.reports.statistics.intervals import LEVEL, MIN_SHOWN_SEEDS, Estimate
 
@@ -11,36 +11,43 @@ RESAMPLES = 2000
 FEW_SEEDS = "too few seeds for an interval"
 
 
-def _resampled(scores: np.ndarray) -> np.ndarray:
-    """[resamples, seeds × tasks]: the stratified bootstrap draws each task's seeds on their own."""
-    seeds, tasks = scores.shape
-    rows = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds, tasks))
-    return np.asarray(scores[rows, np.arange(tasks)].reshape(RESAMPLES, -1))
+class Tasks:
+    """From a table [seeds, tasks] for each dataset, with NaN where a task lacks a seed."""
+
+    def __init__(self, tables: Sequence[pd.DataFrame]) -> None:
+        self._tables = [table.to_numpy(float) for table in tables]
+        self.fewest_seeds = int(min(table.count().min() for table in tables))
+        self.values = np.concatenate([table[~np.isnan(table)] for table in self._tables])
+
+    def _weights(self) -> np.ndarray:
+        """[samples, values]: the runs as they are, then the stratified bootstrap's samples.
+
+        The tasks of one dataset share their seeds' luck, so they share each draw of seeds.
+        """
+        random, parts = np.random.default_rng(0), []
+        resamples = RESAMPLES * (self.fewest_seeds >= MIN_SHOWN_SEEDS)
+        for table in self._tables:
+            seeds, present = len(table), ~np.isnan(table)
+            drawn = random.multinomial(seeds, np.full(seeds, 1 / seeds), resamples)
+            counts = np.vstack([np.ones(seeds), drawn])[:, :, None] * present
+            parts.append((counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))[:, present])
+        weights = np.hstack(parts)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def interquartile_mean(self) -> Estimate:
+        """The mean of the middle half of the runs. One on a quartile counts in part."""
+        order = np.argsort(self.values)
+        middle = self._weights()[:, order].cumsum(axis=1).clip(0.25, 0.75)
+        value, low, high = _with_ends(2 * np.diff(middle, prepend=0.25) @ self.values[order])
+        return Estimate(float(value), float(low), float(high), FEW_SEEDS * bool(np.isnan(low)))
+
+    def profile(self, thresholds: np.ndarray, sign: int = 1) -> np.ndarray:
+        """[3, thresholds]: the share of runs that beat each, and its interval's ends."""
+        return _with_ends(self._weights() @ (sign * self.values[:, None] > sign * thresholds))
 
 
-def _ends(statistics: np.ndarray) -> np.ndarray:
-    return np.asarray(np.quantile(statistics, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0))
-
-
-def interquartile_mean(scores: np.ndarray) -> Estimate:
-    """The mean of the middle half of all runs."""
-    value = float(stats.trim_mean(scores, 0.25, axis=None))
-    if len(scores) < MIN_SHOWN_SEEDS:
-        return Estimate(value, reason=FEW_SEEDS)
-    low, high = _ends(stats.trim_mean(_resampled(scores), 0.25, axis=1))
-    return Estimate(value, float(low), float(high))
-
-
-def profile(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """[3, thresholds]: the share of runs above each of these rising values, and its interval."""
-
-    def shares(samples: np.ndarray) -> np.ndarray:
-        width = len(thresholds) + 1
-        passed = np.searchsorted(thresholds, samples) + width * np.arange(len(samples))[:, None]
-        counts = np.bincount(passed.ravel(), minlength=width * len(samples)).reshape(-1, width)
-        return np.asarray(1 - counts.cumsum(axis=1)[:, :-1] / samples.shape[1])
-
-    share = shares(scores.reshape(1, -1))
-    if len(scores) < MIN_SHOWN_SEEDS:
-        return np.vstack([share, np.full((2, len(thresholds)), math.nan)])
-    return np.vstack([share, _ends(shares(_resampled(scores)))])
+def _with_ends(statistics: np.ndarray) -> np.ndarray:
+    ends = np.full((2, *statistics.shape[1:]), np.nan)
+    if len(statistics) > 1:
+        ends = np.quantile(statistics[1:], [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    return np.concatenate([statistics[:1], ends])

@@ -1,7 +1,8 @@
 """Methods by scores. Settings are chosen as for the tests of `compare`, on seeds of their own."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,8 @@ MAX_SCORES = 6
 MAX_SETTINGS = 16  # of a lone method, each with its own row
 ALL_SETTINGS = "all settings"
 
+Pooled = Mapping[str, Collection[str]]  # axis → the methods that share it
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -25,9 +28,10 @@ class Cell:
     runs: pd.DataFrame  # of all the entry's settings, as `reference.scored_runs` gives them
     chosen: str  # the setting, if there was a choice
     chosen_runs: pd.Index
-    values: np.ndarray  # one for each scored seed, in the seeds' order
+    values: pd.Series  # by scored seed
     estimate: Estimate
-    is_testable: bool  # not if its values are means over different runs
+    spoiled: int  # scored seeds that are left out, since a run diverged or has no defined score
+    is_testable: bool  # not if a test would choose other runs than these
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ class Board:
         }
         return sorted(means, key=lambda label: -means[label])
 
+    def unranked(self, study: Study, score: str) -> list[str]:
+        return [
+            label
+            for label, method in self.entries.items()
+            if self.cells[label, score].values.empty and not study.is_oracle(method)
+        ]
+
     def best(self, study: Study, score: str) -> list[str]:
         """Several if they tie, and none if there is no contest or all tie."""
         ranked = self.ranked(study, score)
@@ -64,27 +75,40 @@ class Leaderboard:
     scores: Sequence[str]
     boards: Sequence[Board]
 
-    @property
-    def tasks(self) -> str:
-        """What the boards stand for, such as "7 datasets"."""
-        axes = dict.fromkeys(axis for board in self.boards for axis in board.split)
-        names = ["the dataset"] * (len({board.dataset for board in self.boards}) > 1) + list(axes)
-        return f"{len(self.boards)} " + (
-            f"values of {labels.listing(names)}" if axes else "datasets"
-        )
+    def fullest(self, dataset: str | None = None) -> Board:
+        boards = (each for each in self.boards if dataset in (None, each.dataset))
+        return max(boards, key=lambda each: len(each.entries))
 
     def lead_holds(self, study: Study, board: Board, score: str) -> bool:
         """Whether the best entry beats each other one. It was picked by its mean, so the
         correction covers every pair of entries, for all boards and scores."""
         tests = len(self.scores) * sum(math.comb(len(each.entries), 2) for each in self.boards)
         first, *others = (board.cells[label, score] for label in board.ranked(study, score))
-        return all(
+        return not board.unranked(study, score) and all(
             first.is_testable
             and other.is_testable
             and reference.compare(study, "", [first.runs, other.runs], score, tests).outcome
             == "better"
             for other in others
         )
+
+
+def tasks_of(boards: Sequence[Board]) -> str:
+    """What the boards stand for, such as "7 datasets"."""
+    axes = list(dict.fromkeys(axis for board in boards for axis in board.split))
+    names = ["the dataset"] * (len({board.dataset for board in boards}) > 1) + axes
+    return f"{len(boards)} " + (f"values of {labels.listing(names)}" if axes else "datasets")
+
+
+def left_out(boards: Sequence[Board]) -> str:
+    """A sentence on the spoiled seeds, if there are any."""
+    totals: Counter[str] = Counter()
+    for board in boards:
+        for label in board.entries:
+            totals[label] += max(c.spoiled for (own, _), c in board.cells.items() if own == label)
+    if listed := [f"{number:,} of {label}" for label, number in totals.items() if number]:
+        return f"Runs that diverged or lack a defined score are left out: {labels.listing(listed)}."
+    return ""
 
 
 _known: WeakKeyDictionary[Study, Leaderboard] = WeakKeyDictionary()
@@ -112,7 +136,7 @@ def _scores(study: Study) -> list[str]:
     return study.leading(independent, MAX_SCORES)
 
 
-def _places(study: Study) -> Iterator[tuple[str, dict[str, str], list[str], pd.DataFrame]]:
+def _places(study: Study) -> Iterator[tuple[str, dict[str, str], Pooled, pd.DataFrame]]:
     """Each board's dataset, values of the axes, pooled axes and runs."""
     limit = max(1, MAX_FACETS // len(study.datasets))
     for dataset in study.datasets:
@@ -126,8 +150,16 @@ def _places(study: Study) -> Iterator[tuple[str, dict[str, str], list[str], pd.D
             place = dict(zip(split, values, strict=True))
             here = [(runs[axis] == value) | ~sharers[axis] for axis, value in place.items()]
             own = runs[np.all([np.ones(len(runs), bool), *here], axis=0)]
-            pooled = [a for a in shared if own.loc[sharers[a][own.index], a].nunique() > 1]
-            yield dataset, place, pooled, own
+            pooled = {}
+            for axis in (axis for axis in shared if axis not in split):
+                sharing = own[sharers[axis][own.index]]
+                if sharing[axis].nunique() > 1:  # means are fair only over the same values
+                    settings = sharing.groupby(["method", "strength"], dropna=False)[axis]
+                    common = set.intersection(*settings.unique().map(set))
+                    pooled[axis] = set(sharing["method"])
+                    own = own.drop(sharing.index[~sharing[axis].isin(common)])
+            if len(own):
+                yield dataset, place, pooled, own
 
 
 def _sharing(study: Study, runs: pd.DataFrame, axis: str) -> pd.Series:
@@ -138,10 +170,13 @@ def _sharing(study: Study, runs: pd.DataFrame, axis: str) -> pd.Series:
     if axis.startswith("dataset."):
         return pd.Series(runs[axis].nunique() > 1, runs.index)
     values = study.trained(runs).groupby("method")[axis].unique().map(set)
-    most: set[str] = max(values, key=len, default=set())
-    methods = [method for method, own in values.items() if own <= most]
-    is_shared = len(most) > 1 and not axis.startswith("method.")
-    return runs["method"].isin(methods if is_shared and len(methods) >= min(2, len(values)) else [])
+    sharers = (
+        [method for method, own in values.items() if own <= swept]
+        for swept in values
+        if len(swept) > 1 and not axis.startswith("method.")
+    )
+    methods: list[str] = max(sharers, key=len, default=[])
+    return runs["method"].isin(methods if len(methods) >= min(2, len(values)) else [])
 
 
 def _board(
@@ -149,7 +184,7 @@ def _board(
     scored: Mapping[str, pd.DataFrame],
     dataset: str,
     place: Mapping[str, str],
-    pooled: list[str],
+    pooled: Pooled,
     runs: pd.DataFrame,
 ) -> Board:
     entries = dict(_entries(study, runs, pooled))
@@ -163,11 +198,11 @@ def _board(
     methods = {label: members["method"].iloc[0] for label, members in entries.items()}
     title = ", ".join([study.dataset_label(dataset), *settings])
     slug = slug_of(", ".join([dataset, *settings]))
-    return Board(dataset, title, slug, list(place), pooled, methods, cells)
+    return Board(dataset, title, slug, list(place), list(pooled), methods, cells)
 
 
 def _entries(
-    study: Study, runs: pd.DataFrame, pooled: Sequence[str]
+    study: Study, runs: pd.DataFrame, pooled: Pooled
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """One for each method. A lone method has nothing to stand beside, so its settings do."""
     is_lone = study.trained(study.runs)["method"].nunique() == 1 and not study.results.compare
@@ -187,19 +222,30 @@ def _entries(
             yield study.method_label(method), own
 
 
-def _cell(study: Study, runs: pd.DataFrame, score: str, pooled: list[str], worst: float) -> Cell:
-    is_testable = not (pooled and runs["value"].isna().any())
-    if pooled:  # a row for each setting and seed
-        keys = ["strength", *(axis for axis in study.axes if axis not in pooled), "seed"]
-        means = runs.groupby(keys, dropna=False)["value"].transform("mean")
-        runs = runs.assign(value=means, spoiled=runs["spoiled"] & means.isna())
-        runs = runs.assign(**dict.fromkeys(pooled, "")).drop_duplicates(keys)
+def _cell(study: Study, runs: pd.DataFrame, score: str, pooled: Pooled, worst: float) -> Cell:
+    method, runs = runs["method"].iloc[0], runs.assign(seed=seeds_of(runs))
+    if axes := [axis for axis, methods in pooled.items() if method in methods]:
+        runs = _pooled(study, runs, axes)
     filled = runs.assign(filled=runs["value"].mask(runs["spoiled"], worst))
     best, chosen, used = reference.best_setting(study, filled)
+    is_testable = not (best["seed"].isin(used).all() or best["seed"].duplicated().any())
+    if not is_testable and study.results.stopping:  # no later wave has reached this method
+        best, chosen, used = reference.best_setting(study, filled, by_waves=False)
     if best.empty:  # no seed can choose
-        best, chosen, used, is_testable = runs, ALL_SETTINGS, set(), False
+        best, chosen, used = runs, ALL_SETTINGS, set()
     held_out = best[~best["seed"].isin(used)]
-    values = study.sign(score) * held_out["value"].groupby(seeds_of(held_out)).mean().dropna()
+    values = study.sign(score) * held_out["value"].groupby(held_out["seed"]).mean().dropna()
     estimate = over_seeds(values, study.results.stopping).within(study.range(score))
-    method = runs["method"].iloc[0]
-    return Cell(method, runs, chosen, best.index, values.to_numpy(), estimate, is_testable)
+    spoiled = int(held_out["spoiled"].sum())
+    return Cell(method, runs, chosen, best.index, values, estimate, spoiled, is_testable)
+
+
+def _pooled(study: Study, runs: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    """A row for each setting and seed. It has a value only if none of its runs lacks one."""
+    setting = ["strength", *(axis for axis in study.axes if axis not in axes)]
+    seeds = runs.groupby([*setting, "seed"], dropna=False)
+    planned = runs.assign(n=seeds["seed"].transform("size")).groupby(setting, dropna=False)["n"]
+    is_whole = seeds["value"].transform("count") == planned.transform("max")
+    means = seeds["value"].transform("mean").where(is_whole)
+    runs = runs.assign(value=means, spoiled=seeds["spoiled"].transform("any"))
+    return runs.assign(**dict.fromkeys(axes, "")).drop_duplicates([*setting, "seed"])

@@ -148,7 +148,9 @@ def _outcome(lead: Estimate) -> Outcome:
     return "better" if lead.low > 0 else "worse" if lead.high < 0 else "undecided"
 
 
-def best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, set[int]]:
+def best_setting(
+    study: Study, runs: pd.DataFrame, by_waves: bool = True
+) -> tuple[pd.DataFrame, str, set[int]]:
     """Its runs, its name, and the seeds that chose it, which must not be tested.
 
     Under a stopping rule the first wave chooses, so that the other settings need no more seeds.
@@ -157,7 +159,7 @@ def best_setting(study: Study, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, s
     if not axes:
         return runs, "", set()
     seeds, stopping = sorted(set(runs["seed"])), study.results.stopping
-    used = set(range(stopping.min) if stopping else seeds[1::2])
+    used = set(range(stopping.min) if stopping and by_waves else seeds[1::2])
     chooses = runs[runs["seed"].isin(used)]
     setting = runs.groupby(axes, dropna=False).ngroup()
     means = chooses["filled"].groupby(setting[chooses.index]).mean().dropna()

@@ -62,7 +62,8 @@ def presentation(
                 f"{MAX_LABEL_LENGTH} characters. If it holds a comma or a colon, put it in quotes."
             )
         labels[name] = " ".join(text.split())
-    shown = {name: declarations.method(name).label for name in sorted(names)} | labels
+    shown = {name: declarations.score(name).label for name in declarations.scores}
+    shown |= {name: declarations.method(name).label for name in sorted(names)} | labels
     for name, label in labels.items():
         if same := [other for other in shown if other != name and shown[other] == label]:
             raise InputError(

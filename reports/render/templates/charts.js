@@ -3,6 +3,7 @@
 // Vega-Lite gets numbers alone. Names go in as titles and lists, and never into an expression.
 const MAX_POINTS = 15000;
 const MAX_LINES = 400;
+const MAX_STEPS = 100;
 const BINS = 40;
 const PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999999"];
 const SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right"];
@@ -71,7 +72,9 @@ class Plot {
       const [least, most] = extent(values);
       return values.map((value) => Math.floor(((value - least) / (most - least || 1)) * BINS));
     };
-    const xs = this.x?.role === "score" ? binner(this.xs) : this.xs;
+    // Unfinished runs are thinned to steps of their own, so their points are binned too.
+    const isBinned = this.isCurves ? new Set(this.xs).size > MAX_STEPS : this.x.role === "score";
+    const xs = isBinned ? binner(this.xs) : this.xs;
     const ys = this.isCurves ? [] : binner(this.isLog ? this.ys.map(Math.log) : this.ys);
     const groups = new Map();
     this.rows.forEach((_, at) => {
@@ -88,10 +91,11 @@ class Plot {
   describe() {
     const lacking = this.isCurves ? "no such curve on this page" : "no such value";
     const sentences = [`The plot shows ${counted(this.shown, "run")}.`];
-    if (this.missing) sentences.push(`It leaves out ${this.missing.toLocaleString("en")} with ${lacking}${this.isLog ? ", or none above 0" : ""}.`);
+    if (this.missing) sentences.push(`It leaves out ${this.missing.toLocaleString("en")} with ${lacking}.`);
+    if (this.isLog) sentences.push("Values of 0 or less count as missing.");
     if (this.isAggregated) {
       const how = this.isCurves
-        ? "A line is the mean of all runs of its colour and panel that have reached a step."
+        ? "A line is the mean of the runs of its colour and panel that have a point at that step, or near it."
         : "A mark stands for the runs near it, and its area shows how many.";
       const limit = (this.isCurves ? MAX_LINES : MAX_POINTS).toLocaleString("en");
       sentences.push(`They are aggregated. ${how} Filter them to ${limit} to see each.`);

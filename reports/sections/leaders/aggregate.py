@@ -1,7 +1,7 @@
 """The boards taken together: interquartile means and performance profiles."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property, partial
 from itertools import cycle
@@ -13,9 +13,9 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Source, Table
 from disbench.reports.figures import plotting
 from disbench.reports.sections.leaders.dot_plot import Dot, dot_plot
-from disbench.reports.statistics import across_tasks
+from disbench.reports.statistics.across_tasks import Tasks
 from disbench.reports.statistics.intervals import MIN_SHOWN_SEEDS, Estimate
-from disbench.reports.statistics.leaderboard import Leaderboard
+from disbench.reports.statistics.leaderboard import Board, Leaderboard, left_out, tasks_of
 from disbench.reports.study import Study
 
 NAME = "interquartile_means"
@@ -29,21 +29,21 @@ class Aggregate:
     study: Study
     tasks: str  # such as "7 datasets"
     entries: Mapping[str, str]  # label → method
-    scores: Mapping[str, Mapping[str, np.ndarray]]  # score → label → [seeds, tasks]
+    scores: Mapping[str, Mapping[str, Tasks]]  # by score and label
     source: Source
-    has_gaps: bool
+    gaps: str  # sentences on what is left out
 
     @cached_property
     def means(self) -> dict[tuple[str, str], Estimate]:
         return {
-            (label, score): across_tasks.interquartile_mean(matrix)
+            (label, score): tasks.interquartile_mean()
             for score, own in self.scores.items()
-            for label, matrix in own.items()
+            for label, tasks in own.items()
         }
 
     def _intervals(self, marks: str) -> str:
-        seeds = [len(matrix) for own in self.scores.values() for matrix in own.values()]
-        text = " A method that lacks one of them is left out." * self.has_gaps
+        seeds = [tasks.fewest_seeds for own in self.scores.values() for tasks in own.values()]
+        text = self.gaps
         if max(seeds) >= MIN_SHOWN_SEEDS:
             text += f" {marks} 95% intervals of a stratified bootstrap"
             is_rough = any(MIN_SHOWN_SEEDS <= each < _TRUSTED_SEEDS for each in seeds)
@@ -57,7 +57,7 @@ class Aggregate:
     def figure(self) -> Figure:
         dots = {
             (label, score): Dot(
-                mean, self.scores[score][label].ravel()[: None if mean.reason else 0]
+                mean, self.scores[score][label].values[: None if mean.reason else 0]
             )
             for (label, score), mean in self.means.items()
         }
@@ -91,10 +91,16 @@ class Aggregate:
         header = ["Method", *map(self.study.heading, self.scores)]
         yield Table(caption, header, rows, 1, NAME, self.source, bold)
         records = [
-            [score, self.entries[label], label, len(self.scores[score][label]), *astuple(mean)]
+            [
+                score,
+                self.entries[label],
+                label,
+                self.scores[score][label].fewest_seeds,
+                *astuple(mean),
+            ]
             for (label, score), mean in self.means.items()
         ]
-        columns = ["metric", "method", "label", "seeds", "iqm", "low", "high", "reason"]
+        columns = ["metric", "method", "label", "fewest_seeds", "iqm", "low", "high", "reason"]
         yield Data(NAME, pd.DataFrame(records, columns=columns), self.source)
         yield partial(self._profiles)
 
@@ -110,12 +116,12 @@ class Aggregate:
         marks = {}
         for ax, (score, own) in zip(axes, self.scores.items(), strict=True):
             sign = study.sign(score)
-            values = np.concatenate([sign * matrix.ravel() for matrix in own.values()])
+            values = np.concatenate([tasks.values for tasks in own.values()])
             margin = 0.02 * (np.ptp(values) or 1)
             thresholds = np.linspace(values.min() - margin, values.max() + margin, _THRESHOLDS)
-            for label, matrix in own.items():
-                share, low, high = across_tasks.profile(sign * matrix, thresholds)
-                x, colour = sign * thresholds, colours[label]
+            for label, tasks in own.items():
+                share, low, high = tasks.profile(thresholds, sign)
+                x, colour = thresholds, colours[label]
                 (marks[label],) = ax.plot(x, share, dashes[label], color=colour, linewidth=1.1)
                 ax.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
             ax.set(xlabel=plotting.fit(study.heading(score), 24), ylim=(-0.03, 1.03))
@@ -133,23 +139,36 @@ class Aggregate:
 
 
 def aggregate(study: Study, found: Leaderboard) -> Aggregate | None:
-    """Of the scores that have one scale on all boards, as a loss has not."""
-    boards = found.boards
-    if len(boards) < 2:
-        return None
-    entries = {k: v for k, v in boards[0].entries.items() if all(k in b.entries for b in boards)}
+    """Of the entries that are on every board with a contest. None if that leaves no contest."""
+    boards = [each for each in found.boards if len(each.entries) > 1] or found.boards
+    everyone = {label: method for board in boards for label, method in board.entries.items()}
+    entries = {k: v for k, v in everyone.items() if all(k in each.entries for each in boards)}
     scores = {}
-    for score in found.scores:
-        columns = {k: [board.cells[k, score].values for board in boards] for k in entries}
-        # Every task counts the same, so each gives as many seeds as the one with the fewest.
-        fewest = {label: min(map(len, own)) for label, own in columns.items()}
-        matrices = {k: np.stack([v[:n] for v in columns[k]], 1) for k, n in fewest.items() if n}
-        is_share = all(np.all((each >= 0) & (each <= 1)) for each in matrices.values())
-        if matrices and (is_share or study.declarations.score(score).kind == "disentanglement"):
-            scores[score] = matrices
+    for score in found.scores if len(boards) > 1 else ():
+        whole = [k for k in entries if all(len(each.cells[k, score].values) for each in boards)]
+        own = {label: _tasks(boards, label, score) for label in whole}
+        if len(own) >= min(2, len(everyone)) and _has_one_scale(study, score, own):
+            scores[score] = own
     if not scores:
         return None
-    datasets = sorted({board.dataset for board in boards})
-    everyone = {label for board in boards for label in board.entries}
-    has_gaps = any(own.keys() != everyone for own in scores.values())
-    return Aggregate(study, found.tasks, entries, scores, Source(datasets, list(scores)), has_gaps)
+    has_gaps = any(own.keys() != everyone.keys() for own in scores.values())
+    gaps = "A method that lacks one of them is left out. " * has_gaps + left_out(boards)
+    source = Source(sorted({board.dataset for board in boards}), list(scores))
+    return Aggregate(study, tasks_of(boards), entries, scores, source, gaps.strip())
+
+
+def _tasks(boards: Sequence[Board], label: str, score: str) -> Tasks:
+    by_dataset: dict[str, list[pd.Series]] = {}
+    for board in boards:
+        by_dataset.setdefault(board.dataset, []).append(board.cells[label, score].values)
+    return Tasks([pd.concat(columns, axis="columns", sort=True) for columns in by_dataset.values()])
+
+
+def _has_one_scale(study: Study, score: str, own: Mapping[str, Tasks]) -> bool:
+    """A loss has not. A user's score that declares no range must lie between 0 and 1."""
+    declared = study.declarations.score(score)
+    if None not in declared.range:
+        return True
+    if study.is_own(score):
+        return all(0 <= each.values.min() <= each.values.max() <= 1 for each in own.values())
+    return declared.kind == "disentanglement"

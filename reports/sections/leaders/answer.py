@@ -10,7 +10,7 @@ from disbench.reports.labels import count, listing
 from disbench.reports.sections.leaders.aggregate import aggregate
 from disbench.reports.sections.leaders.tables import board_figure
 from disbench.reports.sections.overview import LOST, PENDING
-from disbench.reports.statistics.leaderboard import Board, Leaderboard, leaderboard
+from disbench.reports.statistics.leaderboard import Board, Leaderboard, leaderboard, tasks_of
 from disbench.reports.statistics.reference import comparisons
 from disbench.reports.study import Study
 
@@ -31,7 +31,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     if together := aggregate(study, found):
         yield partial(together.figure)
     elif found.boards:
-        yield partial(board_figure, study, found.boards[0], found.scores)
+        yield partial(board_figure, study, found.fullest(), found.scores)
 
 
 def _extent(study: Study) -> str:
@@ -64,13 +64,15 @@ def _leads(study: Study, found: Leaderboard) -> Iterator[str]:
 
     leaders = sorted(won, key=lambda label: -len(won[label]))
     if len(found.boards) > 1:
-        scores = count(len(found.scores), "score")
-        yield f"With {scores} and {found.tasks}, there are {len(contests):,} rankings."
+        scores, rankings = count(len(found.scores), "score"), count(len(contests), "ranking")
+        yield f"{scores} and {tasks_of(found.boards)} give {rankings}."
     yield f"{leaders[0]} has the best mean {where(won[leaders[0]])}."
     yield from (f"{label} has it {where(won[label])}." for label in leaders[1:MAX_NAMED])
     if rest := leaders[MAX_NAMED:]:
         yield f"{count(len(rest), 'other')} {'leads' if len(rest) == 1 else 'lead'} elsewhere."
 
+    if unranked := dict.fromkeys(k for b, s in contests for k in b.unranked(study, s)):
+        yield f"Some rankings lack {_some(list(unranked))}, for want of scored seeds."
     sure = {k: [each for each in won[k] if found.lead_holds(study, *each)] for k in leaders}
     held = [f"{label} {where(wins)}" for label, wins in sure.items() if wins]
     leads, holding = (sum(map(len, each.values())) for each in (won, sure))
@@ -86,11 +88,13 @@ def _leads(study: Study, found: Leaderboard) -> Iterator[str]:
 def _reference(study: Study) -> Iterator[str]:
     outcomes = Counter(each.outcome for each in comparisons(study))
     if outcomes and (compare := study.results.compare):
-        left = outcomes.total() - outcomes["better"] - outcomes["worse"]
+        rest = [
+            f"{outcomes[each]:,} {each}" for each in ("undecided", "not tested") if outcomes[each]
+        ]
         yield (
             f"Of {count(outcomes.total(), 'test')} against the other methods, "
             f"{study.method_label(compare.reference)} wins {outcomes['better']:,} and loses "
-            f"{outcomes['worse']:,}" + (f", with {left:,} undecided." if left else ".")
+            f"{outcomes['worse']:,}" + (f", with {listing(rest)}." if rest else ".")
         )
 
 

@@ -47,7 +47,7 @@ def dot_plot(
                 ax.hlines(row, dot.estimate.low, dot.estimate.high, colour, linewidth=1.4)
             ax.plot(dot.estimate.value, row, "o", color=colour, markersize=4.5)
         ax.set_title(
-            plotting.fit(study.heading(score), 14 if columns > 4 else 18, 3), size="medium"
+            plotting.fit(study.heading(score), 15 if columns > 4 else 18, 3), size="medium"
         )
         ax.set_yticks(range(len(names)), names if number % columns == 0 else [""] * len(names))
         ax.set_ylim(len(names) - 0.5, -0.5)

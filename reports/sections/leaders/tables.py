@@ -13,7 +13,7 @@ from disbench.reports.figures import plotting
 from disbench.reports.sections.leaders.aggregate import aggregate
 from disbench.reports.sections.leaders.dot_plot import Dot, dot_plot
 from disbench.reports.statistics.intervals import MIN_SHOWN_SEEDS, mean_cells, mean_text
-from disbench.reports.statistics.leaderboard import ALL_SETTINGS, Board, Cell, leaderboard
+from disbench.reports.statistics.leaderboard import ALL_SETTINGS, Board, Cell, leaderboard, left_out
 from disbench.reports.statistics.reference import comparisons
 from disbench.reports.study import Study
 
@@ -36,7 +36,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     is_folded = bool(together) and len(found.boards) > MAX_OPEN_BOARDS
     for board in found.boards:
         yield _table(study, board, found.scores, outcomes, is_folded)
-        if together or board is not found.boards[0]:  # else the first section has it
+        if together or board is not found.fullest():  # else the first section has it
             yield partial(board_figure, study, board, found.scores, is_folded)
     if not study.results.compare and set(study.metrics) - set(found.scores):
         yield Note("The section “Summary of scores” has the other scores.")
@@ -58,11 +58,13 @@ def _table(
     rows, bold, marks = [[label] for label in board.entries], [], set()
     for column, score in enumerate(scores, 1):
         cells = [board.cells[label, score] for label in board.entries]
-        spec = labels.number_format(max(np.abs(cell.values).max(initial=0) for cell in cells))
+        spec = labels.number_format(
+            max(np.abs(cell.values.to_numpy()).max(initial=0) for cell in cells)
+        )
         best = board.best(study, score)
         for number, (row, cell) in enumerate(zip(rows, cells, strict=True)):
-            ends = cell.values.min(initial=np.inf), cell.values.max(initial=-np.inf)
-            marks.add(mark := _mark(study, cell, cells, score, outcomes))
+            ends = cell.values.min(), cell.values.max()
+            marks.add(mark := _mark(study, board, cell, score, outcomes))
             row.append(mean_text(cell.estimate, len(cell.values), ends, spec) + mark)
             bold += [(number, column)] * (row[0] in best)
     sentences = [
@@ -77,11 +79,13 @@ def _table(
     return Table(" ".join(filter(None, sentences)), header, rows, 1, name, source, bold, is_folded)
 
 
-def _mark(study: Study, cell: Cell, cells: Sequence[Cell], score: str, outcomes: Outcomes) -> str:
+def _mark(study: Study, board: Board, cell: Cell, score: str, outcomes: Outcomes) -> str:
     """Only a test of these very runs counts."""
-    ours = [each for each in cells if study.is_reference(each.method)]
-    if len(ours) != 1 or cell is ours[0]:
+    ours = [board.cells[k, score] for k, v in board.entries.items() if study.is_reference(v)]
+    if not study.results.compare or study.is_reference(cell.method):
         return ""
+    if len(ours) != 1 or board.pooled:
+        return "?"
     tested = frozenset([*ours[0].chosen_runs, *cell.chosen_runs])
     return MARKS.get(outcomes.get((score, tested), ""), "") if (score, tested) in outcomes else "?"
 
@@ -94,7 +98,7 @@ def _key(study: Study, marks: set[str]) -> Iterator[str]:
             "tests that hold together at 95% (Bonferroni)."
         )
         if "?" in marks:
-            yield "With ?, the test used other settings. The report's table of tests has it."
+            yield "With ?, no single test is of these runs: see the report's table of tests."
 
 
 def _how_scored(board: Board) -> Iterator[str]:
@@ -105,14 +109,18 @@ def _how_scored(board: Board) -> Iterator[str]:
     if ALL_SETTINGS in chosen:
         yield "Where no seed is free to choose a setting, the mean is over all settings."
     if board.pooled:
-        yield f"Pooled over {', '.join(board.pooled)}."
+        yield f"Pooled over the values of {labels.listing(board.pooled)} that the rows share."
+    yield left_out([board])
     seeds = {len(cell.values) for cell in cells}
     yield f"Scored on {f'{min(seeds)} to ' * (len(seeds) > 1)}{labels.count(max(seeds), 'seed')}."
 
 
 def board_figure(study: Study, board: Board, scores: Sequence[str], folded: bool = False) -> Figure:
     dots = {
-        key: Dot(cell.estimate, cell.values[: None if len(cell.values) < MIN_SHOWN_SEEDS else 0])
+        key: Dot(
+            cell.estimate,
+            cell.values.to_numpy()[: None if len(cell.values) < MIN_SHOWN_SEEDS else 0],
+        )
         for key, cell in board.cells.items()
         if len(cell.values)
     }

@@ -63,6 +63,7 @@ def test_it_needs_the_token_and_no_lease_and_changes_nothing(workspace):
 
 def test_a_study_that_is_not_there_is_refused(workspace, monkeypatch):
     monkeypatch.setattr("os.nice", lambda _: 0)
+    monkeypatch.setattr("signal.getsignal", lambda _: signal.SIG_IGN)
     run_inline(workspace)
     said = command("watch", "tiyn", "--workspace", workspace.root, check=2).stderr
     assert "Did you mean 'tiny'" in said

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from disbench.reports.content import Table
 from disbench.reports.sections.leaders import answer, tables
-from disbench.reports.statistics import across_tasks
-from disbench.reports.statistics.intervals import Estimate, mean_text, over_seeds
+from disbench.reports.statistics.across_tasks import FEW_SEEDS, Tasks
+from disbench.reports.statistics.intervals import mean_text, over_seeds
 from disbench.reports.statistics.leaderboard import leaderboard
 from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import (
@@ -18,6 +19,7 @@ from disbench.storage.workspace.declarations import (
     ScoreDeclaration,
 )
 from disbench.storage.workspace.definition import Compare
+from disbench.storage.workspace.stopping import Stopping
 from support.reports import blocks, data, make_results, with_encoders, words
 
 METHODS = ("beta_vae", "factor_vae", "beta_tc_vae")
@@ -88,6 +90,10 @@ def test_diverged_runs_earn_no_sure_lead():
     kept = results.scores[~results.scores["run_id"].isin(lost["run_id"])]
     text = words(blocks(answer, replace(results, scores=kept)))
     assert "that lead could be chance" in text and "3 diverged" in text
+    assert (
+        "left out: 3 of FactorVAE"
+        in boards(replace(results, scores=kept))["leaderboard-sprites"].caption
+    )
 
 
 def test_bold_follows_the_direction_and_marks_follow_the_tests():
@@ -128,7 +134,7 @@ def test_a_shared_axis_splits_the_boards_and_a_methods_own_is_tuned():
 def test_a_lone_method_has_a_row_for_each_setting_and_says_what_it_pools():
     results = make_results(methods=METHODS[:1], seeds=1, axes={"model.width": range(1, 33)})
     (table,) = boards(results).values()
-    assert "Pooled over model.width" in table.caption
+    assert "Pooled over the values of model.width" in table.caption
     rows = results.scores.query("metric == 'mig' and representation == 'mean'").merge(results.runs)
     means = rows.groupby("strength")["value"].mean().items()
     assert [row[:2] for row in table.rows] == [
@@ -136,22 +142,69 @@ def test_a_lone_method_has_a_row_for_each_setting_and_says_what_it_pools():
     ]
 
 
+def without(results, query):
+    return replace(results, runs=results.runs.drop(results.runs.query(query).index))
+
+
+def test_methods_are_pooled_over_the_values_that_all_have():
+    results = planted([0.3, 0.35, 0.1], datasets="abcdefg", axes={"width": [64, 128]})
+    is_wide = results.scores["run_id"].isin(results.runs.query("width == 128")["run_id"])
+    results.scores.loc[is_wide, "value"] += 0.3
+    results = without(results, "method == 'factor_vae' and width == 128")
+    table = boards(replace(results, compare=Compare(reference="beta_vae", scores=["mig"])))
+    cells = [row[1] for row in table["leaderboard-a"].rows]
+    assert [float(cell[:5]) for cell in cells] == pytest.approx([0.3, 0.35, 0.1], abs=0.015)
+    assert [cell.endswith("?") for cell in cells] == [False, True, True]
+    assert table["leaderboard-a"].bold == [(1, 1)]
+
+
+def test_a_seed_that_lacks_a_pooled_run_has_no_value():
+    results = planted([0.3, 0.35, 0.1], datasets="abcdefg", axes={"width": [64, 128]})
+    waiting = results.runs.query("method == 'beta_vae' and width == 128 and seed > 3")["run_id"]
+    results = replace(results, scores=results.scores[~results.scores["run_id"].isin(waiting)])
+    frame = data(blocks(tables, results), "leaderboard")
+    assert frame.groupby("method")["seeds"].max()[["beta_vae", "factor_vae"]].tolist() == [4, 6]
+
+
+def test_no_lead_holds_while_a_rival_has_no_score():
+    results = planted([0.2, 0.5, 0.3], scores=("mig",))
+    waiting = results.runs.query("method == 'factor_vae'")["run_id"]
+    results = replace(results, scores=results.scores[~results.scores["run_id"].isin(waiting)])
+    text = words(blocks(answer, results))
+    assert "lack FactorVAE" in text and "beyond chance" not in text
+
+
+def test_a_method_that_no_later_wave_reached_is_still_ranked():
+    results = planted([0.2, 0.5, 0.3], strengths=2)
+    results = replace(results, stopping=Stopping(min=6, max=20, most_runs=120))
+    assert "FactorVAE has the best mean" in words(blocks(answer, results))
+
+
+def test_an_ablation_of_one_method_hides_no_other():
+    results = planted([0.2, 0.5, 0.3], axes={"width": [64, 128]})
+    found = boards(without(results, "method != 'beta_tc_vae' and width == 128"))
+    assert list(found) == ["leaderboard-sprites-width-64", "leaderboard-sprites-width-128"]
+
+
 def test_the_interquartile_mean_and_the_profile_match_their_definitions():
     scores = np.random.default_rng(0).random((8, 5)).round(1)
-    assert across_tasks.interquartile_mean(scores).value == pytest.approx(
-        np.sort(scores, axis=None)[10:30].mean()
-    )
+    tasks = Tasks([pd.DataFrame(column) for column in scores.T])
+    assert tasks.interquartile_mean().value == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
     thresholds = np.array([-1, 0.3, 0.5, 1])
-    share, low, high = across_tasks.profile(scores, thresholds)
-    assert share == pytest.approx([(scores > each).mean() for each in thresholds])
-    assert np.all((low <= share) & (share <= high))
-    assert across_tasks.interquartile_mean(scores[:2]).reason == across_tasks.FEW_SEEDS
+    assert tasks.profile(thresholds)[0] == pytest.approx([(scores > t).mean() for t in thresholds])
+    assert tasks.profile(thresholds, -1)[0] == pytest.approx(
+        [(scores < t).mean() for t in thresholds]
+    )
+    uneven = Tasks([pd.DataFrame([0.2] * 9), pd.DataFrame([0.6])]).interquartile_mean()
+    assert (uneven.value, uneven.reason) == (pytest.approx(0.4), FEW_SEEDS)
 
 
-def test_the_bootstrap_keeps_tasks_apart_and_covers_the_true_mean():
-    fixed = np.tile([0.1, 0.4, 0.6, 0.9], (5, 1))
-    assert across_tasks.interquartile_mean(fixed) == Estimate(0.5, 0.5, 0.5)
-    random = np.random.default_rng(0)
-    samples = (random.normal([0.4, 0.5, 0.6], 0.1, (20, 3)) for _ in range(100))
-    covered = sum(e.low < 0.5 < e.high for e in map(across_tasks.interquartile_mean, samples))
+@pytest.mark.parametrize("share_seeds", [False, True])
+def test_the_bootstrap_covers_the_true_mean(share_seeds):
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(100):
+        scores = np.array([0.4, 0.5, 0.6]) + random.normal(0, 0.1, (20, 1 if share_seeds else 3))
+        tables = [scores] if share_seeds else scores.T
+        found = Tasks(list(map(pd.DataFrame, tables))).interquartile_mean()
+        covered += found.low < 0.5 < found.high
     assert 88 <= covered <= 99
