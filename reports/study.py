@@ -51,6 +51,7 @@ class Study:
     def __init__(self, results: StudyResults, encoders: bool = False) -> None:
         self._given = results
         self._settings: dict[tuple[str, str], pd.Series] = {}
+        self._stored: dict[str, pd.Series] = {}
         results = with_named_encoders(results) if encoders else without_encoders(results)
         self.results = results
         self.declarations = results.declarations
@@ -106,6 +107,11 @@ class Study:
 
     def stored(self, column: str) -> pd.Series:
         """Every run's value in a further column of `results.runs`. A missing one is empty."""
+        if column not in self._stored:
+            self._stored[column] = self._read_stored(column)
+        return self._stored[column].copy()
+
+    def _read_stored(self, column: str) -> pd.Series:
         runs = self.results.runs
         is_there = column in runs and column not in self.axes  # an imported axis has any name
         values = runs[column].to_numpy(object, na_value="") if is_there else ""

@@ -19,7 +19,8 @@ from disbench.reports.study import Study, without_repeated_kl
 TITLE = "Explore the runs"
 
 MAX_CELLS = 8_000_000  # each takes 5.3 bytes of the page
-MAX_RUNS_WITH_CURVES = 13_000
+MAX_RUNS_WITH_CURVES = 13_000  # each is a file to read
+SAMPLE_WITH_CURVES = 2000  # in a larger study
 MAX_CURVE_POINTS = 300_000  # of one loss term, in all runs together
 MAX_PICTURED_RUNS = 200  # a larger study has the traversals of its example runs alone
 MAX_PICTURE_BYTES = 4_000_000
@@ -50,7 +51,8 @@ def explorer(study: Study, with_pictures: bool = True) -> Iterator[Note | RunTab
         runs = runs.iloc[:limit]
     begun = runs[runs["status"] != "planned"]
     # A planned run has curves if it was interrupted.
-    traced = runs if len(runs) <= MAX_RUNS_WITH_CURVES else _first_seeds(begun)
+    traced = runs if len(runs) <= MAX_RUNS_WITH_CURVES else begun
+    traced = traced if len(traced) <= MAX_RUNS_WITH_CURVES else _first_seeds(begun)
     curves = [*_losses(study, runs, traced), *_evaluations(study, runs, traced)]
     if curves and len(traced) < len(begun):
         yield Note(f"The page holds the curves of the first seeds only: {len(traced):,} runs.")
@@ -78,7 +80,7 @@ def _in_order(study: Study) -> pd.DataFrame:
 
 
 def _first_seeds(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs.loc[seeds_of(runs).sort_values(kind="stable").index[:MAX_RUNS_WITH_CURVES]]
+    return runs.loc[seeds_of(runs).sort_values(kind="stable").index[:SAMPLE_WITH_CURVES]]
 
 
 def _run_ids(study: Study, runs: pd.DataFrame) -> pd.Series:
