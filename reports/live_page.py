@@ -67,7 +67,7 @@ class _Remembering(RunFiles):
 
 def explorer(results: StudyResults, kept: KeptCurves) -> Explorer:
     results = replace(labelled(results), files=_Remembering(results, kept))
-    blocks = list(run_table.explorer(Study(results, encoders=True), with_pictures=False))
+    blocks = list(run_table.live_explorer(Study(results, encoders=True)))
     (table,) = (block for block in blocks if isinstance(block, RunTable))
     return Explorer(table, [block for block in blocks if isinstance(block, Note)])
 

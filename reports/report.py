@@ -78,7 +78,7 @@ COMPARISON_SECTIONS = (
 # These show encoders beside the methods. The others see the trained runs alone.
 _WITH_ENCODERS = (*COMPARISON_SECTIONS, answer, reference)
 # These take long and open no database, so they are computed beside the drawing of figures.
-_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary, run_table)
+_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary)
 
 Part = Block | Drawing | Callable[[], list[Block]]
 
@@ -118,7 +118,9 @@ def _blocks(module: ModuleType, study: Study) -> Iterable[Part]:
     blocks: Iterable[Block | Drawing] = module.blocks(study)
     if module is not over_steps:  # which explains its own scores
         blocks = with_footnotes(study, blocks)
-    return [partial(_finished, blocks)] if module in _DEFERRED else blocks
+    # The explorer reads many files. But a large study's would be too large to send back.
+    reads_much = module is run_table and len(study.runs) <= run_table.MAX_RUNS_WITH_CURVES
+    return [partial(_finished, blocks)] if module in _DEFERRED or reads_much else blocks
 
 
 def _finished(blocks: Iterable[Block | Drawing]) -> list[Block]:

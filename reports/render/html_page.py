@@ -40,8 +40,8 @@ def render_template(name: str, scripts: list[str], **values: Any) -> bytes:
     folder = files("disbench.reports.render") / "templates"
     texts = [(folder / each).read_text("utf-8") for each in scripts]
     digests = [hashlib.sha256(text.encode()).digest() for text in texts]
-    page = _environment().get_template(name).render(scripts=texts, digests=digests, **values)
-    return page.encode(errors="backslashreplace")
+    parts = _environment().get_template(name).generate(scripts=texts, digests=digests, **values)
+    return b"".join(part.encode(errors="backslashreplace") for part in parts)
 
 
 @cache

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from pylatexenc.latexencode import unicode_to_latex
 
@@ -79,6 +80,7 @@ def escape(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 .,-]|-(?=-)", lambda found: _character(found[0]), words)
 
 
+@cache
 def _character(character: str) -> str:
     if not _PLAIN_TEX.match(character):
         return str(unicode_to_latex(ascii(character)[1:-1]))

@@ -29,8 +29,8 @@ MAX_PICTURE_BYTES = 4_000_000
 def blocks(study: Study) -> Iterator[Block]:
     if study.runs.empty:
         return
-    yield from explorer(study)
     runs = _in_order(study)
+    yield from _explorer(study, runs, with_pictures=True)
     mean, sampled = (study.score_table(each).reindex(runs.index) for each in ("mean", "sampled"))
     further = {name: study.stored(name)[runs.index] for name in ("study", "origin")}
     further = {name: values for name, values in further.items() if values.ne("").any()}
@@ -39,8 +39,11 @@ def blocks(study: Study) -> Iterator[Block]:
     yield Data("runs", everything.reset_index(drop=True))
 
 
-def explorer(study: Study, with_pictures: bool = True) -> Iterator[Note | RunTable]:
-    runs = _in_order(study)
+def live_explorer(study: Study) -> Iterator[Note | RunTable]:
+    return _explorer(study, _in_order(study), with_pictures=False)
+
+
+def _explorer(study: Study, runs: pd.DataFrame, with_pictures: bool) -> Iterator[Note | RunTable]:
     columns = [*_settings(study, runs), *_scores(study, runs)]
     if len(runs) > (limit := MAX_CELLS // len(columns)):
         yield Note(
@@ -105,8 +108,14 @@ def _settings(study: Study, runs: pd.DataFrame) -> Iterator[Column]:
 
 
 def _scores(study: Study, runs: pd.DataFrame) -> Iterator[Column]:
-    mean, sampled = (study.score_table(each).reindex(runs.index) for each in ("mean", "sampled"))
-    for name in without_repeated_kl(mean):
+    rows = study.runs.index.get_indexer(runs.index)
+    names = list(without_repeated_kl(study.score_table("mean")))
+    with np.errstate(over="ignore"):  # the page holds float32, and so needs half the memory here
+        mean, sampled = (
+            study.score_table(each).astype("float32").reset_index(drop=True).take(rows)
+            for each in ("mean", "sampled")
+        )
+    for name in names:
         yield Column(
             f"mean:{name}", study.heading(name), "score", mean[name], name, study.sign(name)
         )

@@ -1,6 +1,7 @@
 """Scores over several tasks, as in Agarwal et al. 2021. Each task weighs the same."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,10 @@ class Tasks:
 
         The tasks of one dataset share their seeds' luck, so they share each draw of seeds.
         """
-        random, parts = np.random.default_rng(0), []
-        resamples = RESAMPLES * (self.fewest_seeds >= MIN_SHOWN_SEEDS)
-        for table in self._tables:
-            seeds, present = len(table), ~np.isnan(table)
-            drawn = random.multinomial(seeds, np.full(seeds, 1 / seeds), resamples)
-            counts = np.vstack([np.ones(seeds), drawn])[:, :, None] * present
+        samples, parts = 1 + RESAMPLES * (self.fewest_seeds >= MIN_SHOWN_SEEDS), []
+        for number, table in enumerate(self._tables):
+            present = ~np.isnan(table)
+            counts = _draws(len(table), number)[:samples, :, None] * present
             parts.append((counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))[:, present])
         weights = np.hstack(parts)
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
@@ -44,6 +43,13 @@ class Tasks:
     def profile(self, thresholds: np.ndarray, sign: int = 1) -> np.ndarray:
         """[3, thresholds]: the share of runs that beat each, and its interval's ends."""
         return _with_ends(self._weights() @ (sign * self.values[:, None] > sign * thresholds))
+
+
+@lru_cache(maxsize=64)
+def _draws(seeds: int, dataset: int) -> np.ndarray:
+    """[samples, seeds]: how often each is drawn. The first sample has each once."""
+    drawn = np.random.default_rng(dataset).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
+    return np.vstack([np.ones(seeds), drawn]).astype(np.int32)
 
 
 def _with_ends(statistics: np.ndarray) -> np.ndarray:

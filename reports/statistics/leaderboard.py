@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,7 +25,6 @@ Pooled = Mapping[str, Collection[str]]  # axis → the methods that share it
 @dataclass(frozen=True)
 class Cell:
     method: str
-    runs: pd.DataFrame  # of all the entry's settings, as `reference.scored_runs` gives them
     chosen: str  # the setting, if there was a choice
     chosen_runs: pd.Index
     values: pd.Series  # by scored seed
@@ -45,6 +44,7 @@ class Board:
     pooled: Sequence[str]  # the others
     entries: Mapping[str, str]  # label → method
     cells: Mapping[tuple[str, str], Cell]  # by label and score
+    sure_leads: Collection[str] = ()  # the scores in which the best entry beats each other one
 
     def ranked(self, study: Study, score: str) -> list[str]:
         """The entries that have the score, best first. The true factors do not compete."""
@@ -79,19 +79,6 @@ class Leaderboard:
         boards = (each for each in self.boards if dataset in (None, each.dataset))
         return max(boards, key=lambda each: len(each.entries))
 
-    def lead_holds(self, study: Study, board: Board, score: str) -> bool:
-        """Whether the best entry beats each other one. It was picked by its mean, so the
-        correction covers every pair of entries, for all boards and scores."""
-        tests = len(self.scores) * sum(math.comb(len(each.entries), 2) for each in self.boards)
-        first, *others = (board.cells[label, score] for label in board.ranked(study, score))
-        return not board.unranked(study, score) and all(
-            first.is_testable
-            and other.is_testable
-            and reference.compare(study, "", [first.runs, other.runs], score, tests).outcome
-            == "better"
-            for other in others
-        )
-
 
 def tasks_of(boards: Sequence[Board]) -> str:
     """What the boards stand for, such as "7 datasets"."""
@@ -117,7 +104,11 @@ _known: WeakKeyDictionary[Study, Leaderboard] = WeakKeyDictionary()
 def leaderboard(study: Study) -> Leaderboard:
     if study not in _known:
         scored = {score: reference.scored_runs(study, score) for score in _scores(study)}
-        boards = (_board(study, scored, *place) for place in (_places(study) if scored else ()))
+        places = list(_places(study)) if scored else []
+        # A leader is picked by its mean, so the correction covers every pair of entries.
+        sizes = (len(dict(_entries(study, runs, pooled))) for _, _, pooled, runs in places)
+        tests = len(scored) * sum(math.comb(size, 2) for size in sizes)
+        boards = (_board(study, scored, tests, *place) for place in places)
         kept = [each for each in boards if any(len(cell.values) for cell in each.cells.values())]
         _known[study] = Leaderboard(list(scored), kept)
     return _known[study]
@@ -182,23 +173,36 @@ def _sharing(study: Study, runs: pd.DataFrame, axis: str) -> pd.Series:
 def _board(
     study: Study,
     scored: Mapping[str, pd.DataFrame],
+    tests: int,
     dataset: str,
     place: Mapping[str, str],
     pooled: Pooled,
     runs: pd.DataFrame,
 ) -> Board:
     entries = dict(_entries(study, runs, pooled))
-    cells = {}
+    cells, sides = {}, {}
     for score, everything in scored.items():
         own = everything.loc[runs.index]
         worst = own["value"].min()
         for label, members in entries.items():
-            cells[label, score] = _cell(study, own.loc[members.index], score, pooled, worst)
+            side = sides[label, score] = _pooled(study, own.loc[members.index], pooled)
+            cells[label, score] = _cell(study, side, score, worst)
     settings = [f"{axis} = {value}" if value else f"no {axis}" for axis, value in place.items()]
     methods = {label: members["method"].iloc[0] for label, members in entries.items()}
     title = ", ".join([study.dataset_label(dataset), *settings])
     slug = slug_of(", ".join([dataset, *settings]))
-    return Board(dataset, title, slug, list(place), list(pooled), methods, cells)
+    board = Board(dataset, title, slug, list(place), list(pooled), methods, cells)
+
+    def is_sure(score: str) -> bool:
+        ranked = [(label, score) for label in board.ranked(study, score)]
+        if len(ranked) < 2 or board.unranked(study, score):
+            return False
+        pairs = ([sides[ranked[0]], sides[other]] for other in ranked[1:])
+        return all(cells[each].is_testable for each in ranked) and all(
+            reference.compare(study, "", pair, score, tests).outcome == "better" for pair in pairs
+        )
+
+    return replace(board, sure_leads=list(filter(is_sure, scored)))
 
 
 def _entries(
@@ -222,10 +226,7 @@ def _entries(
             yield study.method_label(method), own
 
 
-def _cell(study: Study, runs: pd.DataFrame, score: str, pooled: Pooled, worst: float) -> Cell:
-    method, runs = runs["method"].iloc[0], runs.assign(seed=seeds_of(runs))
-    if axes := [axis for axis, methods in pooled.items() if method in methods]:
-        runs = _pooled(study, runs, axes)
+def _cell(study: Study, runs: pd.DataFrame, score: str, worst: float) -> Cell:
     filled = runs.assign(filled=runs["value"].mask(runs["spoiled"], worst))
     best, chosen, used = reference.best_setting(study, filled)
     is_testable = not (best["seed"].isin(used).all() or best["seed"].duplicated().any())
@@ -237,11 +238,15 @@ def _cell(study: Study, runs: pd.DataFrame, score: str, pooled: Pooled, worst: f
     values = study.sign(score) * held_out["value"].groupby(held_out["seed"]).mean().dropna()
     estimate = over_seeds(values, study.results.stopping).within(study.range(score))
     spoiled = int(held_out["spoiled"].sum())
-    return Cell(method, runs, chosen, best.index, values, estimate, spoiled, is_testable)
+    method = runs["method"].iloc[0]
+    return Cell(method, chosen, best.index, values, estimate, spoiled, is_testable)
 
 
-def _pooled(study: Study, runs: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+def _pooled(study: Study, runs: pd.DataFrame, pooled: Pooled) -> pd.DataFrame:
     """A row for each setting and seed. It has a value only if none of its runs lacks one."""
+    runs = runs.assign(seed=seeds_of(runs))
+    if not (axes := [axis for axis, own in pooled.items() if runs["method"].iloc[0] in own]):
+        return runs
     setting = ["strength", *(axis for axis in study.axes if axis not in axes)]
     seeds = runs.groupby([*setting, "seed"], dropna=False)
     planned = runs.assign(n=seeds["seed"].transform("size")).groupby(setting, dropna=False)["n"]

@@ -73,7 +73,7 @@ def _leads(study: Study, found: Leaderboard) -> Iterator[str]:
 
     if unranked := dict.fromkeys(k for b, s in contests for k in b.unranked(study, s)):
         yield f"Some rankings lack {_some(list(unranked))}, for want of scored seeds."
-    sure = {k: [each for each in won[k] if found.lead_holds(study, *each)] for k in leaders}
+    sure = {k: [(b, score) for b, score in won[k] if score in b.sure_leads] for k in leaders}
     held = [f"{label} {where(wins)}" for label, wins in sure.items() if wins]
     leads, holding = (sum(map(len, each.values())) for each in (won, sure))
     if not held:

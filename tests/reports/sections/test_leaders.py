@@ -78,8 +78,7 @@ def test_among_equal_methods_a_lead_seldom_holds():
     held = 0
     for seed in range(30):
         study = Study(planted([0.5] * 3, seed=seed, scores=("mig",)))
-        found = leaderboard(study)
-        held += found.lead_holds(study, found.boards[0], "mig")
+        held += len(leaderboard(study).boards[0].sure_leads)
     assert held <= 1
 
 
