@@ -78,7 +78,7 @@ COMPARISON_SECTIONS = (
 # These show encoders beside the methods. The others see the trained runs alone.
 _WITH_ENCODERS = (*COMPARISON_SECTIONS, answer, reference)
 # These take long and open no database, so they are computed beside the drawing of figures.
-_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary)
+_DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary, run_table)
 
 Part = Block | Drawing | Callable[[], list[Block]]
 
@@ -118,9 +118,14 @@ def _blocks(module: ModuleType, study: Study) -> Iterable[Part]:
     blocks: Iterable[Block | Drawing] = module.blocks(study)
     if module is not over_steps:  # which explains its own scores
         blocks = with_footnotes(study, blocks)
-    # The explorer reads many files. But a large study's would be too large to send back.
-    reads_much = module is run_table and len(study.runs) <= run_table.MAX_RUNS_WITH_CURVES
-    return [partial(_finished, blocks)] if module in _DEFERRED or reads_much else blocks
+    # The explorer reads many files. But a large study's takes too much memory beside the workers.
+    if module is run_table and len(study.runs) > run_table.MAX_RUNS_WITH_CURVES:
+        return [_Late(_finished, blocks)]
+    return [partial(_finished, blocks)] if module in _DEFERRED else blocks
+
+
+class _Late(partial[list[Block]]):
+    """Made in this process, once the figures are drawn."""
 
 
 def _finished(blocks: Iterable[Block | Drawing]) -> list[Block]:
@@ -160,7 +165,8 @@ def compose(
         tasks: list[Callable[[], Figure | list[Block]]] = [
             part for _, parts in listed for part in parts if callable(part)
         ]
-        outcomes = iter(draw_all(tasks))
+        early = iter(draw_all([task for task in tasks if not isinstance(task, _Late)]))
+        outcomes = iter([task() if isinstance(task, _Late) else next(early) for task in tasks])
     taken: set[tuple[type, str]] = set()
     drawn: list[tuple[str, list[Block]]] = []
     unshown = []

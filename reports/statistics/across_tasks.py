@@ -1,7 +1,7 @@
 """Scores over several tasks, as in Agarwal et al. 2021. Each task weighs the same."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from disbench.reports.statistics.intervals import LEVEL, MIN_SHOWN_SEEDS, Estimate
 
 RESAMPLES = 2000
+_WEIGHTS_AT_ONCE = 50_000  # these stay in a core's cache
 FEW_SEEDS = "too few seeds for an interval"
 
 
@@ -20,29 +21,35 @@ class Tasks:
         self.fewest_seeds = int(min(table.count().min() for table in tables))
         self.values = np.concatenate([table[~np.isnan(table)] for table in self._tables])
 
-    def _weights(self) -> np.ndarray:
-        """[samples, values]: the runs as they are, then the stratified bootstrap's samples.
+    def _weights(self) -> Iterator[np.ndarray]:
+        """[samples, values] in parts: the runs as they are, then the stratified bootstrap's.
 
         The tasks of one dataset share their seeds' luck, so they share each draw of seeds.
         """
-        samples, parts = 1 + RESAMPLES * (self.fewest_seeds >= MIN_SHOWN_SEEDS), []
+        samples = 1 + RESAMPLES * (self.fewest_seeds >= MIN_SHOWN_SEEDS)
+        parts = []
         for number, table in enumerate(self._tables):
-            present = ~np.isnan(table)
-            counts = _draws(len(table), number)[:samples, :, None] * present
-            parts.append((counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))[:, present])
-        weights = np.hstack(parts)
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+            present, draws = ~np.isnan(table), _draws(len(table), number)[:samples]
+            seeds, tasks = np.nonzero(present)
+            parts.append((draws, seeds, 1 / np.maximum(1, draws @ present.astype(float)), tasks))
+        step = 1 + _WEIGHTS_AT_ONCE // len(self.values)
+        for some in (slice(start, start + step) for start in range(0, samples, step)):
+            weights = np.hstack([d[some, s] * shares[some, t] for d, s, shares, t in parts])
+            yield weights / weights.sum(axis=1, keepdims=True)
 
+    @cached_property
     def interquartile_mean(self) -> Estimate:
         """The mean of the middle half of the runs. One on a quartile counts in part."""
         order = np.argsort(self.values)
-        middle = self._weights()[:, order].cumsum(axis=1).clip(0.25, 0.75)
-        value, low, high = _with_ends(2 * np.diff(middle, prepend=0.25) @ self.values[order])
+        middles = (each[:, order].cumsum(axis=1).clip(0.25, 0.75) for each in self._weights())
+        means = [2 * np.diff(each, prepend=0.25) @ self.values[order] for each in middles]
+        value, low, high = _with_ends(np.concatenate(means))
         return Estimate(float(value), float(low), float(high), FEW_SEEDS * bool(np.isnan(low)))
 
     def profile(self, thresholds: np.ndarray, sign: int = 1) -> np.ndarray:
         """[3, thresholds]: the share of runs that beat each, and its interval's ends."""
-        return _with_ends(self._weights() @ (sign * self.values[:, None] > sign * thresholds))
+        beats = (sign * self.values[:, None] > sign * thresholds).astype(float)
+        return _with_ends(np.concatenate([each @ beats for each in self._weights()]))
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.facets import MAX_FACETS, axes_that_fit, slug_of
 from disbench.reports.statistics import reference
+from disbench.reports.statistics.across_tasks import Tasks
 from disbench.reports.statistics.intervals import Estimate, over_seeds, seeds_of
 from disbench.reports.study import Study
 
@@ -74,6 +75,22 @@ class Board:
 class Leaderboard:
     scores: Sequence[str]
     boards: Sequence[Board]
+    _tasks: dict[tuple[str, str], Tasks] = field(default_factory=dict)
+
+    @property
+    def contested(self) -> Sequence[Board]:
+        """Those with several entries, if there are any."""
+        return [each for each in self.boards if len(each.entries) > 1] or self.boards
+
+    def tasks(self, label: str, score: str) -> Tasks:
+        """An entry's values on the contested boards."""
+        if (label, score) not in self._tasks:
+            columns: dict[str, list[pd.Series]] = {}
+            for board in self.contested:
+                columns.setdefault(board.dataset, []).append(board.cells[label, score].values)
+            tables = [pd.concat(own, axis="columns", sort=True) for own in columns.values()]
+            self._tasks[label, score] = Tasks(tables)
+        return self._tasks[label, score]
 
     def fullest(self, dataset: str | None = None) -> Board:
         boards = (each for each in self.boards if dataset in (None, each.dataset))

@@ -1,7 +1,7 @@
 """The boards taken together: interquartile means and performance profiles."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property, partial
 from itertools import cycle
@@ -15,7 +15,7 @@ from disbench.reports.figures import plotting
 from disbench.reports.sections.leaders.dot_plot import Dot, dot_plot
 from disbench.reports.statistics.across_tasks import Tasks
 from disbench.reports.statistics.intervals import MIN_SHOWN_SEEDS, Estimate
-from disbench.reports.statistics.leaderboard import Board, Leaderboard, left_out, tasks_of
+from disbench.reports.statistics.leaderboard import Leaderboard, left_out, tasks_of
 from disbench.reports.study import Study
 
 NAME = "interquartile_means"
@@ -36,7 +36,7 @@ class Aggregate:
     @cached_property
     def means(self) -> dict[tuple[str, str], Estimate]:
         return {
-            (label, score): tasks.interquartile_mean()
+            (label, score): tasks.interquartile_mean
             for score, own in self.scores.items()
             for label, tasks in own.items()
         }
@@ -140,13 +140,13 @@ class Aggregate:
 
 def aggregate(study: Study, found: Leaderboard) -> Aggregate | None:
     """Of the entries that are on every board with a contest. None if that leaves no contest."""
-    boards = [each for each in found.boards if len(each.entries) > 1] or found.boards
+    boards = found.contested
     everyone = {label: method for board in boards for label, method in board.entries.items()}
     entries = {k: v for k, v in everyone.items() if all(k in each.entries for each in boards)}
     scores = {}
     for score in found.scores if len(boards) > 1 else ():
         whole = [k for k in entries if all(len(each.cells[k, score].values) for each in boards)]
-        own = {label: _tasks(boards, label, score) for label in whole}
+        own = {label: found.tasks(label, score) for label in whole}
         if len(own) >= min(2, len(everyone)) and _has_one_scale(study, score, own):
             scores[score] = own
     if not scores:
@@ -155,13 +155,6 @@ def aggregate(study: Study, found: Leaderboard) -> Aggregate | None:
     gaps = "A method that lacks one of them is left out. " * has_gaps + left_out(boards)
     source = Source(sorted({board.dataset for board in boards}), list(scores))
     return Aggregate(study, tasks_of(boards), entries, scores, source, gaps.strip())
-
-
-def _tasks(boards: Sequence[Board], label: str, score: str) -> Tasks:
-    by_dataset: dict[str, list[pd.Series]] = {}
-    for board in boards:
-        by_dataset.setdefault(board.dataset, []).append(board.cells[label, score].values)
-    return Tasks([pd.concat(columns, axis="columns", sort=True) for columns in by_dataset.values()])
 
 
 def _has_one_scale(study: Study, score: str, own: Mapping[str, Tasks]) -> bool:

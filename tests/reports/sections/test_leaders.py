@@ -188,13 +188,13 @@ def test_an_ablation_of_one_method_hides_no_other():
 def test_the_interquartile_mean_and_the_profile_match_their_definitions():
     scores = np.random.default_rng(0).random((8, 5)).round(1)
     tasks = Tasks([pd.DataFrame(column) for column in scores.T])
-    assert tasks.interquartile_mean().value == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
+    assert tasks.interquartile_mean.value == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
     thresholds = np.array([-1, 0.3, 0.5, 1])
     assert tasks.profile(thresholds)[0] == pytest.approx([(scores > t).mean() for t in thresholds])
     assert tasks.profile(thresholds, -1)[0] == pytest.approx(
         [(scores < t).mean() for t in thresholds]
     )
-    uneven = Tasks([pd.DataFrame([0.2] * 9), pd.DataFrame([0.6])]).interquartile_mean()
+    uneven = Tasks([pd.DataFrame([0.2] * 9), pd.DataFrame([0.6])]).interquartile_mean
     assert (uneven.value, uneven.reason) == (pytest.approx(0.4), FEW_SEEDS)
 
 
@@ -204,6 +204,6 @@ def test_the_bootstrap_covers_the_true_mean(share_seeds):
     for _ in range(100):
         scores = np.array([0.4, 0.5, 0.6]) + random.normal(0, 0.1, (20, 1 if share_seeds else 3))
         tables = [scores] if share_seeds else scores.T
-        found = Tasks(list(map(pd.DataFrame, tables))).interquartile_mean()
+        found = Tasks(list(map(pd.DataFrame, tables))).interquartile_mean
         covered += found.low < 0.5 < found.high
     assert 88 <= covered <= 99
