@@ -81,5 +81,5 @@ def test_a_study_of_encoders_alone_gets_a_report(tmp_path, unrendered):
         "scores_by_method-sprites.png",
     ]
     assert "Not shown" not in page.read_text() and "only one seed." not in page.read_text()
-    assert pd.read_csv(tmp_path / "tables/runs.csv")["mig"].tolist() == [0.12, 0.11, 0.99]
+    assert pd.read_csv(tmp_path / "tables/runs.csv")["mig"].tolist() == [0.11, 0.12, 0.99]
     assert "method IN ('pca', 'truth')" in (tmp_path / "queries.sql").read_text()
