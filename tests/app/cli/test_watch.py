@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -13,7 +14,6 @@ from selenium.webdriver.common.by import By
 
 from disbench.storage.workspace.lease import lease
 from disbench.studies.launch import launch
-from support.commands import command
 from support.programs import find, texts, until, visiting
 from support.studies import DISBENCH, Inline, all_files, do_job, run_inline, tiny_plan
 
@@ -53,20 +53,23 @@ def test_it_needs_the_token_and_no_lease_and_changes_nothing(workspace):
         assert requests.get(f"{run}..%2F..%2Fdisbench.json").status_code == 404
         assert "Its studies: other, tiny" in requests.get(f"{address}studies/nothing/").text
         assert "libtorch" not in str(psutil.Process(server.pid).memory_maps())
-        taken = subprocess.run(
-            [*DISBENCH, "watch", "--port", str(place.port), "--workspace", workspace.root],
-            capture_output=True,
-        )
-        assert b"cannot listen on port" in taken.stderr
     assert all_files(workspace) == before
 
 
-def test_a_study_that_is_not_there_is_refused(workspace, monkeypatch):
-    monkeypatch.setattr("os.nice", lambda _: 0)
-    monkeypatch.setattr("signal.getsignal", lambda _: signal.SIG_IGN)
+def refusal(workspace, *arguments):
+    line = [*DISBENCH, "watch", *arguments, "--workspace", workspace.root]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    return done.stderr
+
+
+@pytest.mark.slow
+def test_an_unknown_study_and_a_taken_port_are_refused(workspace):
     run_inline(workspace)
-    said = command("watch", "tiyn", "--workspace", workspace.root, check=2).stderr
-    assert "Did you mean 'tiny'" in said
+    assert "Did you mean 'tiny'" in refusal(workspace, "tiyn")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        assert "cannot listen on port" in refusal(workspace, "--port", port)
 
 
 @pytest.mark.slow
