@@ -73,6 +73,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def scored_on(seeds: set[int]) -> str:
+    """A sentence, from the numbers of seeds behind a table's cells. Empty if none has any."""
+    if not (seeds := seeds - {0}):
+        return ""
+    fewest = f"{min(seeds)} to " if len(seeds) > 1 else ""
+    return f"Scored on {fewest}{count(max(seeds), 'seed')}."
+
+
 def listing(names: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

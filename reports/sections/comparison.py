@@ -135,7 +135,8 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
             facet.caption(
                 "each method's mean at its best strength. Among several strengths, that was "
                 f"chosen on other seeds than those scored. {forms}".strip()
-                + f"{_scored_seeds(sizes)}{_gaps(reasons)}"
+                + f" {labels.scored_on(sizes)}".rstrip()
+                + _gaps(reasons)
             ),
             ["Method", *(study.heading(score, facet) for score in scores)],
             [[study.method_label(m), *(cells[m, s] for s in scores)] for m in facet.methods],
@@ -144,13 +145,6 @@ def _mean_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> It
             source=facet.source(scores, facet.methods),
             is_shown=is_shown,
         )
-
-
-def _scored_seeds(sizes: set[int]) -> str:
-    if not (sizes := sizes - {0}):
-        return ""
-    fewest = f"{min(sizes)} to " if len(sizes) > 1 else ""
-    return f" Scored on {fewest}{labels.count(max(sizes), 'seed')}."
 
 
 def _chance_tables(study: Study, facet: Facet, found: Entries, record: Rows) -> Iterator[Table]:

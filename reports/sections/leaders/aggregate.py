@@ -121,9 +121,11 @@ class Aggregate:
             thresholds = np.linspace(values.min() - margin, values.max() + margin, _THRESHOLDS)
             for label, tasks in own.items():
                 share, low, high = tasks.profile(thresholds, sign)
-                x, colour = thresholds, colours[label]
-                (marks[label],) = ax.plot(x, share, dashes[label], color=colour, linewidth=1.1)
-                ax.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
+                colour = colours[label]
+                (marks[label],) = ax.plot(
+                    thresholds, share, dashes[label], color=colour, linewidth=1.1
+                )
+                ax.fill_between(thresholds, low, high, color=colour, alpha=0.13, linewidth=0)
             ax.set(xlabel=plotting.fit(study.heading(score), 24), ylim=(-0.03, 1.03))
             ax.locator_params(nbins=4)
             ax.grid(axis="y")

@@ -111,8 +111,7 @@ def _how_scored(board: Board) -> Iterator[str]:
     if board.pooled:
         yield f"Pooled over the values of {labels.listing(board.pooled)} that the rows share."
     yield left_out([board])
-    seeds = {len(cell.values) for cell in cells}
-    yield f"Scored on {f'{min(seeds)} to ' * (len(seeds) > 1)}{labels.count(max(seeds), 'seed')}."
+    yield labels.scored_on({len(cell.values) for cell in cells})
 
 
 def board_figure(study: Study, board: Board, scores: Sequence[str], folded: bool = False) -> Figure:
