@@ -1,6 +1,7 @@
 import gc
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import time
@@ -11,6 +12,16 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 gc.set_threshold(50_000)  # imports make a million objects that live for ever
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests see this machine's GPU")
+
+
+def pytest_configure(config):
+    """Most tests expect the jobs, and the rounding, of a machine without a GPU."""
+    if shutil.which("nvidia-smi") and not config.getoption("gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def pytest_collection_finish():

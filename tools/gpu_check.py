@@ -33,7 +33,7 @@ def tests(on_gpu: bool) -> Part:
     files = [f"tests/benchmark/{name}.py" for name in [*names.split(), "datasets/test_devices"]]
     chosen = f"(cuda and not test_a_gpu) or (test_a_gpu and not trace and ({_MAIN_CASES}))"
     chosen = chosen if on_gpu else "test_each_shipped_network and cpu"
-    options = ["-q", "-p", "no:cacheprovider", "--tb=short", "-k", chosen]
+    options = ["--gpu", "-q", "-p", "no:cacheprovider", "--tb=short", "-k", chosen]
     return Part("Tests", [sys.executable, "-m", "pytest", *options, *files], 150)
 
 

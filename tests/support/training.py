@@ -22,7 +22,7 @@ SMALL_METHOD = {
     "noise_dim": 5,
 }
 SMALL_MODEL = {"latent_dim": 4, "width": 24, "channels": 4}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and --gpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 

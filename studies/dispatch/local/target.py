@@ -73,7 +73,7 @@ def _is_running(workspace: Workspace, job: OpenJob) -> bool:
 
 
 class ThisMachine(Target):
-    """Runs one job on each GPU, and jobs without a GPU on the cores that are left."""
+    """Runs a job, or several, on each GPU, and jobs without a GPU on the cores that are left."""
 
     scheduler = LocalScheduler
 
@@ -82,7 +82,8 @@ class ThisMachine(Target):
         self.gpus = usable_gpus()
         self.checkpoint_seconds = _checkpoint_seconds()
         self.way = _way(self.device)
-        self._stack_limit = _stack_limit()
+        self._stack_limit = _count("DISBENCH_STACK_SIZE", 4096)
+        self._jobs_per_gpu = _count("DISBENCH_JOBS_PER_GPU", 64) or 1
         self._sent: list[Any] = []
         # A submitit job that lives until Python shuts down prints a traceback from its __del__.
         weakref.finalize(self, self._sent.clear)
@@ -94,7 +95,7 @@ class ThisMachine(Target):
     def placement(self, workspace: Workspace) -> Placement:
         if not self.gpus:
             return Placement("training_job", cores=self.cores)
-        spare = max(1, self.cores - len(self.gpus))
+        spare = max(1, self.cores - len(self.gpus) * self._jobs_per_gpu)
         return Placement("cpu_jobs", cores=self.cores, spare_cores=spare)
 
     def host(self, cpu_only: bool = False) -> str:
@@ -125,7 +126,8 @@ class ThisMachine(Target):
     def threads(self, workload: int, cpu_only: bool = False) -> int:
         if cpu_only:  # table metrics use one
             return 1
-        return min(_MAX_THREADS, max(1, self.cores // (len(self.gpus) or max(1, workload))))
+        jobs = len(self.gpus) * self._jobs_per_gpu or max(1, workload)
+        return min(_MAX_THREADS, max(1, self.cores // jobs))
 
     def waves(
         self, workspace: Workspace, open_jobs: Sequence[OpenJob], job_plans: Sequence[JobPlan]
@@ -134,8 +136,9 @@ class ThisMachine(Target):
         here = [job for job in open_jobs if job.host.partition("/")[0] == machine]
         specs = filter(None, (JobFolder(workspace, job.job_id).read_spec() for job in here))
         taken = [spec.resources for spec in specs]
-        busy = {each.gpu for each in taken if each.gpu is not None}
-        free = [gpu for gpu in self.gpus if gpu not in busy]
+        busy = [each.gpu for each in taken if each.gpu is not None]
+        turns = range(self._jobs_per_gpu)  # each GPU gets a job before any gets another
+        free = [gpu for turn in turns for gpu in self.gpus if busy.count(gpu) <= turn]
         on_gpus = [
             (job_plan, self._resources(job_plan.threads, gpu))
             for job_plan, gpu in zip((b for b in job_plans if not b.cpu_only), free, strict=False)
@@ -195,13 +198,13 @@ def _way(device: str) -> dict[str, Any]:
     return way
 
 
-def _stack_limit() -> int | None:
-    if not (given := os.environ.get("DISBENCH_STACK_SIZE")):
+def _count(variable: str, most: int) -> int | None:
+    if not (given := os.environ.get(variable)):
         return None
     with suppress(ValueError):
-        if 1 <= int(given) <= 4096:
+        if 1 <= int(given) <= most:
             return int(given)
-    raise InputError(f"DISBENCH_STACK_SIZE is {given!r}, but should be a number from 1 to 4096.")
+    raise InputError(f"{variable} is {given!r}, but should be a number from 1 to {most}.")
 
 
 def _checkpoint_seconds() -> float:
