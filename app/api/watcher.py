@@ -1,6 +1,5 @@
 """What `disbench watch` shows of a workspace. It reads a private index, and imports no torch."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from disbench.storage.index.run_details import load_run
 from disbench.storage.index.run_history import run_history
 from disbench.storage.index.study_results import load_results
 from disbench.storage.index.study_view import StudyView, study_names
+from disbench.storage.workspace.files import tail_of
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import now
@@ -157,9 +157,7 @@ class Watcher:
 
 def _tail(path: Path, limit: int) -> str:
     try:
-        with path.open("rb") as file:
-            skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
-            return "…" * bool(skipped) + file.read(limit).decode(errors="replace")
+        return tail_of(path, limit)
     except OSError as error:
         return f"It cannot be read: {error.strerror}."
 

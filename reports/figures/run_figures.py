@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from disbench.reports.content import Figure, Source
-from disbench.reports.figures import fonts, plotting
+from disbench.reports.figures import charts, fonts, plotting
 from disbench.reports.figures.plotting import fit, with_palette
 from disbench.storage.workspace.arrays import Sheet
 
@@ -85,11 +85,11 @@ def _against_steps(title: str, table: pd.DataFrame) -> matplotlib.figure.Figure:
     names = [name for name in table if name != "step"]
     figure, axes = plotting.panel_figure(title, len(names), 3, 1.6, extra=0.2)
     for ax, name in zip(axes, names, strict=True):
-        draw_curve(ax, table[["step", name]].dropna(), name, plotting.INK)
-        plotting.step_axis(ax, table["step"])
+        draw_curve(ax, table[["step", name]].dropna(), name, charts.INK)
+        charts.step_axis(ax, table["step"])
         ax.set_ylabel(fit(name, 22))
         if table[name].isna().all():
-            plotting.mark_empty(ax)
+            charts.mark_empty(ax)
     return figure
 
 
@@ -139,10 +139,10 @@ def animation(traversals: Mapping[str, Sheet], and_back: bool = True) -> bytes:
     for step in range(count):
         for row, (name, sheet) in enumerate(traversals.items()):
             top = step * size[1] + row * (_TILE + _LABEL + _GAP)
-            pen.text((0, top + _LABEL + _TILE // 2), name, plotting.INK, font, anchor="lm")
+            pen.text((0, top + _LABEL + _TILE // 2), name, charts.INK, font, anchor="lm")
             for column, label in enumerate(sheet.row_labels):
                 x = left + column * (_TILE + _GAP)
-                pen.text((x, top), fit(label, 9, lines=1), plotting.INK, font)
+                pen.text((x, top), fit(label, 9, lines=1), charts.INK, font)
                 film.paste(_enlarged(sheet.tiles[column, step]), (x, top + _LABEL))
     film = with_palette(film)
     frames = [film.crop((0, i * size[1], size[0], (i + 1) * size[1])) for i in range(count)]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from disbench.reports.content import VERDICT_MARKS, Figure, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.judging import Judged
 from disbench.reports.statistics.verdicts import Finding
 
@@ -77,7 +77,7 @@ def _text(row: Row, above: Row | None) -> str:
 
 
 def _draw(ax: Axes, tests: Sequence[Finding], margin: float | None) -> None:
-    ax.axvline(0, color=plotting.INK, linewidth=0.6)
+    ax.axvline(0, color=charts.INK, linewidth=0.6)
     for row, finding in enumerate(tests):
         (colour, marker), estimate = STYLES[finding.verdict], finding.estimate
         ax.plot(estimate.value, row, color=colour, marker=marker, markersize=3.5)
@@ -89,7 +89,7 @@ def _draw(ax: Axes, tests: Sequence[Finding], margin: float | None) -> None:
     low, high = ends.clip(left, right).T
     ax.hlines(range(len(tests)), low, high, colours, linewidth=1)
     for x in (-margin, margin) if margin else ():
-        ax.axvline(x, color=plotting.INK, linewidth=0.6, linestyle=":")
+        ax.axvline(x, color=charts.INK, linewidth=0.6, linestyle=":")
     ax.set(xlim=(left, right), ylim=(len(tests) - 0.3, -0.7), yticks=[])
     ax.spines["left"].set_visible(False)
     ax.locator_params(axis="x", nbins=3)

@@ -10,8 +10,8 @@ from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.doubts import ranks_nothing
 from disbench.reports.facets import Facet
-from disbench.reports.figures import plotting
-from disbench.reports.figures.plotting import Sample
+from disbench.reports.figures import charts, plotting
+from disbench.reports.figures.charts import Sample
 from disbench.reports.study import Study
 
 TITLE = "Score distributions"
@@ -22,7 +22,7 @@ MAX_ROWS = 6
 MAX_METHODS = 6  # side by side, each with its strengths
 MAX_TICKS = 7  # per method
 MARKS = (
-    f"Each point is a run. Where there are {plotting.MIN_VIOLIN_RUNS} or more runs and they "
+    f"Each point is a run. Where there are {charts.MIN_VIOLIN_RUNS} or more runs and they "
     "differ, a violin spans their range instead. Bars mark the medians."
 )
 
@@ -134,7 +134,7 @@ def _panels(
             Sample(position, study.colour(method), runs[scores[index]])
             for position, (_, method, runs) in enumerate(groups)
         ]
-        plotting.draw_distributions(ax, samples, width=0.8)
+        charts.draw_distributions(ax, samples, width=0.8)
         ax.set_title(plotting.fit(study.heading(scores[index], facet), 22))
         ax.set_xlim(-0.6, len(groups) - 0.4)
         ax.set_xticks(range(0, len(groups), step), names, rotation=90 if crowded else 0)
@@ -178,7 +178,7 @@ def _by_strength(
     figure, axes = plotting.panel_figure(title, len(scores), 1, 1.1, extra=1.0)
     for ax, score in zip(axes, scores, strict=True):
         samples = [Sample(position, colour, values[score]) for position, colour, values in cells]
-        plotting.draw_distributions(ax, samples, width=0.85 * step)
+        charts.draw_distributions(ax, samples, width=0.85 * step)
         ax.set_ylabel(plotting.fit(study.heading(score, facet), 16))
         ax.set_xlim(0, len(methods))
         ax.set_xticks([])

@@ -13,7 +13,7 @@ from disbench.reports import labels
 from disbench.reports.colours import FURTHER_COLOURS
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.doubts import DOUBT_MARK, ranks_nothing
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.figures.plotting import fit, render_png
 from disbench.reports.figures.run_figures import animation, draw_curve, draw_sheet
 from disbench.reports.study import LOWER_MARK, Study
@@ -182,7 +182,7 @@ def _draw_curves(axes: Sequence[Axes], examples: Sequence[_Example]) -> None:
         for term in terms:
             colours.setdefault(term, FURTHER_COLOURS[(1 + len(colours)) % len(FURTHER_COLOURS)])
             draw_curve(ax, each.curves, term, colours[term])
-        plotting.step_axis(ax, each.curves["step"])
+        charts.step_axis(ax, each.curves["step"])
         values = each.curves[terms].to_numpy()
         if values.size and 0 < 30 * values.min() < values.max():
             ax.set_yscale("log")

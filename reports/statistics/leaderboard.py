@@ -21,6 +21,7 @@ MAX_SETTINGS = 16  # of a lone method, each with its own row
 ALL_SETTINGS = "all settings"
 
 Pooled = Mapping[str, Collection[str]]  # axis → the methods that share it
+Entries = Mapping[str, pd.DataFrame]  # label → runs
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,7 @@ def leaderboard(study: Study) -> Leaderboard:
         scored = {score: reference.scored_runs(study, score) for score in _scores(study)}
         places = list(_places(study)) if scored else []
         # A leader is picked by its mean, so the correction covers every pair of entries.
-        sizes = (len(dict(_entries(study, runs, pooled))) for _, _, pooled, runs in places)
-        tests = len(scored) * sum(math.comb(size, 2) for size in sizes)
+        tests = len(scored) * sum(math.comb(len(entries), 2) for *_, entries in places)
         boards = (_board(study, scored, tests, *place) for place in places)
         kept = [each for each in boards if any(len(cell.values) for cell in each.cells.values())]
         _known[study] = Leaderboard(list(scored), kept)
@@ -144,8 +144,8 @@ def _scores(study: Study) -> list[str]:
     return study.leading(independent, MAX_SCORES)
 
 
-def _places(study: Study) -> Iterator[tuple[str, dict[str, str], Pooled, pd.DataFrame]]:
-    """Each board's dataset, values of the axes, pooled axes and runs."""
+def _places(study: Study) -> Iterator[tuple[str, dict[str, str], Pooled, Entries]]:
+    """Each board's dataset, values of the axes, pooled axes and entries."""
     limit = max(1, MAX_FACETS // len(study.datasets))
     for dataset in study.datasets:
         runs = study.runs[study.runs["dataset"] == dataset]
@@ -167,7 +167,7 @@ def _places(study: Study) -> Iterator[tuple[str, dict[str, str], Pooled, pd.Data
                     pooled[axis] = set(sharing["method"])
                     own = own.drop(sharing.index[~sharing[axis].isin(common)])
             if len(own):
-                yield dataset, place, pooled, own
+                yield dataset, place, pooled, dict(_entries(study, own, pooled))
 
 
 def _sharing(study: Study, runs: pd.DataFrame, axis: str) -> pd.Series:
@@ -194,12 +194,11 @@ def _board(
     dataset: str,
     place: Mapping[str, str],
     pooled: Pooled,
-    runs: pd.DataFrame,
+    entries: Entries,
 ) -> Board:
-    entries = dict(_entries(study, runs, pooled))
     cells, sides = {}, {}
     for score, everything in scored.items():
-        own = everything.loc[runs.index]
+        own = everything.loc[np.concatenate([runs.index for runs in entries.values()])]
         worst = own["value"].min()
         for label, members in entries.items():
             side = sides[label, score] = _pooled(study, own.loc[members.index], pooled)

@@ -53,6 +53,13 @@ def visible_names(folder: Path) -> list[str]:
         return []
 
 
+def tail_of(path: Path, limit: int) -> str:
+    """The text of a log's last `limit` bytes. It starts with "…" if there is more."""
+    with path.open("rb") as file:
+        skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
+        return "…" * bool(skipped) + file.read(limit).decode(errors="replace").replace("\0", "")
+
+
 def size_of(path: Path) -> int:
     """The bytes of a file, or of all files in a folder. No link is followed."""
     with suppress(OSError):  # what is gone has none

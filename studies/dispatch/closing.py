@@ -5,7 +5,6 @@ Its log and submitit's pickles are in jobs/<submission>/.
 """
 
 import logging
-import os
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from sqlalchemy import Connection
 from disbench.storage.index import schema as t
 from disbench.storage.index.collector import Index
 from disbench.storage.index.study_view import Row
-from disbench.storage.workspace.files import is_there
+from disbench.storage.workspace.files import is_there, tail_of
 from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.job_folder import JobFolder
 from disbench.storage.workspace.records import ClosedJob, Closure, Failure
@@ -223,8 +222,6 @@ def log_paths(workspace: Workspace, job: OpenJob) -> list[Path]:
 
 def log_tail(workspace: Workspace, job: OpenJob, of_allocation: bool = False) -> str:
     try:
-        with log_paths(workspace, job)[0 if of_allocation else -1].open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            return file.read().decode(errors="replace").replace("\0", "")
+        return tail_of(log_paths(workspace, job)[0 if of_allocation else -1], _TAIL_BYTES)
     except (OSError, IndexError):
         return ""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.chen2022 import groupings
 from disbench.reports.papers.chen2022.groupings import UNGROUPED
 from disbench.reports.statistics.contrasts import MAX_PARTS, Part, source_of, stacked
@@ -25,7 +25,7 @@ TERMS = {
     "reconstruction_loss": ("= gain in reconstruction", -1),
     "kl": ("+ gain in KL", -1),
 }
-MAX_ARMS = len(plotting.SERIES_COLOURS)
+MAX_ARMS = len(charts.SERIES_COLOURS)
 _CELL = ["latent_dim", "width", "group_size", "coefficient"]
 
 
@@ -69,7 +69,7 @@ def draw_maps(axes: Sequence[Axes], gains: pd.DataFrame) -> None:
                 va="center",
                 size=6 if plotting.is_narrow() else min(7, 38 / mean.shape[1]),
                 weight="bold" if clear[row, column] else "normal",
-                color="white" if abs(value) > 0.6 * limit else plotting.INK,
+                color="white" if abs(value) > 0.6 * limit else charts.INK,
                 in_layout=False,
             )
         every = math.ceil(mean.shape[1] / 8)
@@ -117,12 +117,12 @@ def _arms_figure(study: Study, rows: pd.DataFrame, name: str, source: Source) ->
     offsets = np.linspace(-0.2, 0.2, len(arms) + 2)[1:-1]
     for ax, (term, (title, _)) in zip(axes, TERMS.items(), strict=True):
         ax.axhline(0, color=study.colour(UNGROUPED), ls="--", lw=0.8)
-        styles = zip(plotting.SERIES_COLOURS, cycle(plotting.MARKERS), offsets, strict=False)
+        styles = zip(charts.SERIES_COLOURS, cycle(charts.MARKERS), offsets, strict=False)
         for (arm, own), (colour, marker, offset) in zip(arms.items(), styles, strict=True):
             line = own[own["term"] == term]
             x = sizes.searchsorted(line["group_size"]) + offset
             label = plotting.fit(arm, 100, lines=1)
-            plotting.draw_means(ax, x, line, color=colour, marker=marker, label=label)
+            charts.draw_means(ax, x, line, color=colour, marker=marker, label=label)
         ax.set_xticks(range(len(sizes)), [f"{size:g}" for size in sizes])
         ax.set_title(title, size=8)
         ax.set_xlabel("Group size")
@@ -132,6 +132,6 @@ def _arms_figure(study: Study, rows: pd.DataFrame, name: str, source: Source) ->
     caption = (
         f"{place}: how much higher the ELBO of each grouping of {first['latent_dim']:g} latents is "
         "than that of β-TCVAE with the same settings and seed. The gain is the sum of what is "
-        f"saved in reconstruction loss and in KL. {plotting.INTERVALS}"
+        f"saved in reconstruction loss and in KL. {charts.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.chen2022 import groupings
 from disbench.reports.papers.chen2022.groupings import GROUPED, MIGS, UNGROUPED
 from disbench.reports.papers.chen2022.trajectory_figure import capacity_axis
@@ -103,9 +103,9 @@ def _capacity_figure(
             for method, marker in ((GROUPED, "o"), (UNGROUPED, "s")):
                 line = own[own["method"] == method]
                 style = {"color": study.colour(method), "label": study.method_label(method)}
-                plotting.draw_means(ax, line["capacity"], line, marker=marker, **style)
+                charts.draw_means(ax, line["capacity"], line, marker=marker, **style)
             if own["mean"].isna().all():
-                plotting.mark_empty(ax)
+                charts.mark_empty(ax)
             ax.set_title(plotting.fit(title, 44), size=8)
             ax.set_ylabel(label)
             capacity_axis(ax, own)
@@ -116,7 +116,7 @@ def _capacity_figure(
         "above one. Coefficient 1 is left out, because the gap is distorted when there are only "
         "two groups. So is a strength that has only one width. Each latent size has the same "
         "weight in both lines. A point is missing until each of its settings has a score. "
-        f"{plotting.INTERVALS} {_BY_GROUP}"
+        f"{charts.INTERVALS} {_BY_GROUP}"
     )
     return plotting.finish(figure, name, caption, source)
 
@@ -129,10 +129,10 @@ def _model_figure(study: Study, parts: Sequence[Part], name: str, source: Source
         names = [model.replace(" in groups of ", "/").replace(" latents", "") for model in models]
         for (score, label), ax in zip(MIG_LABELS.items(), axes, strict=False):
             samples = [
-                plotting.Sample(position, study.colour(runs["method"].iloc[0]), runs[score])
+                charts.Sample(position, study.colour(runs["method"].iloc[0]), runs[score])
                 for position, runs in enumerate(models.values())
             ]
-            plotting.draw_distributions(ax, samples, width=0.8)
+            charts.draw_distributions(ax, samples, width=0.8)
             ax.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
             ax.set(xlim=(-0.6, len(names) - 0.4), ylabel=label)
             ax.set_title(plotting.fit(part.title, 44), size=8)
@@ -140,7 +140,7 @@ def _model_figure(study: Study, parts: Sequence[Part], name: str, source: Source
     caption = (
         "MIG of the mean representation, pooled over seeds, widths, strengths and each method's "
         "own settings. For β-STCVAE, groups of one and coefficient 1 are left out. Each point is "
-        f"a run. Where there are {plotting.MIN_VIOLIN_RUNS} or more runs and they differ, a "
+        f"a run. Where there are {charts.MIN_VIOLIN_RUNS} or more runs and they differ, a "
         f"violin is drawn instead. Bars mark the medians. {_BY_GROUP}"
     )
     return plotting.finish(figure, name, caption, source)

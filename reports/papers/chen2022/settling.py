@@ -10,7 +10,7 @@ from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.chen2022 import gains, groupings
 from disbench.reports.papers.chen2022.groupings import GROUPED, UNGROUPED
 from disbench.reports.statistics.contrasts import MAX_PARTS, Part, left_out, stacked, summarise
@@ -121,13 +121,13 @@ def _figure(
     means = summarise(pairs, "gain", ["width", "group_size", "step"])
     _, chance = groupings.reference_levels(part.runs)
     for (top, bottom), (width, points) in zip(grid.T, columns.items(), strict=True):
-        plotting.draw_means(top, points["step"], points, color=study.colour(GROUPED))
+        charts.draw_means(top, points["step"], points, color=study.colour(GROUPED))
         top.axhline(chance, color="#555555", ls=":", lw=0.8, label="random winners")
         top.set_title(f"Width {width:g}", size=8)
         top.set(ylim=(0, 1.06), yticks=[0, 0.5, 1])
         top.tick_params(labelleft=is_narrow or top is grid[0, 0])
         _draw_gains(study, bottom, means[means["width"] == width], means["group_size"].unique())
-        plotting.step_axis(bottom, points["step"])
+        charts.step_axis(bottom, points["step"])
         bottom.locator_params(axis="x", nbins=2 if len(columns) > 4 else 4)
     grid[0, 0].set_ylabel("Best grouping\ncoefficient")
     grid[1, 0].set_ylabel("ELBO gain over\nβ-TCVAE (nats)")
@@ -136,7 +136,7 @@ def _figure(
     first, second = ("Left", "Right") if is_narrow else ("Above", "Below")
     caption = (
         f"{part.title}. {first}: the mean over seeds of the grouping coefficient with the best "
-        f"ELBO, at each evaluation. {plotting.INTERVALS} {second}: the mean gain of each "
+        f"ELBO, at each evaluation. {charts.INTERVALS} {second}: the mean gain of each "
         "grouping of "
         f"{shown[max(shown)]['latent_dim'].iloc[0]:g} latents. Each of these panels has its own "
         f"scale. {_verdict(moves(by_step))}"
@@ -146,7 +146,7 @@ def _figure(
 
 def _draw_gains(study: Study, ax: Axes, means: pd.DataFrame, sizes: Sequence[float]) -> None:
     ax.axhline(0, color=study.colour(UNGROUPED), ls="--", lw=0.8)
-    colours = plotting.colours_of(f"{size:g}" for size in sizes)
+    colours = charts.colours_of(f"{size:g}" for size in sizes)
     for size, line in means.groupby("group_size"):
         colour, label = colours[f"{size:g}"], f"groups of {size:g}"
         ax.plot(line["step"], line["mean"], "o-", ms=2, lw=1, color=colour, label=label)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Figure, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.figures.run_figures import draw_sheet
 from disbench.reports.papers.chen2022 import gains
 from disbench.reports.papers.chen2022.groupings import GROUPED, UNGROUPED
@@ -139,7 +139,7 @@ def _draw_trajectory(study: Study, ax: Axes, path: Trajectory) -> None:
         vertex = fit["vertex_capacity"], fit["vertex_coefficient"]
         star: dict[str, Any] = {
             "color": VERTEX_COLOUR,
-            "mec": plotting.INK,
+            "mec": charts.INK,
             "mew": 0.4,
             "ms": 8,
             "zorder": 5,

@@ -9,7 +9,7 @@ import pandas as pd
 from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Figure, Note
 from disbench.reports.facets import Facet, shared_caption, shared_source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.statistics import jackknife
 from disbench.reports.statistics.intervals import Estimate, seeds_of
 from disbench.reports.study import Study
@@ -68,9 +68,9 @@ def _figure(study: Study, panels: Sequence[tuple[Facet, str, pd.DataFrame]], nam
     for ax, (facet, metric, points) in zip(axes, panels, strict=True):
         centred = _centred(points)
         groups = dict(iter(centred["score"].groupby(centred["split"].round())))
-        samples = [plotting.Sample(count, "#88CCEE", own) for count, own in groups.items()]
-        plotting.draw_distributions(ax, samples, 0.8)
-        ax.axhline(0, color=plotting.INK, linewidth=0.5)
+        samples = [charts.Sample(count, "#88CCEE", own) for count, own in groups.items()]
+        charts.draw_distributions(ax, samples, 0.8)
+        ax.axhline(0, color=charts.INK, linewidth=0.5)
         ax.set_xticks(list(groups), [f"{count:zg}" for count in groups])
         ax.set_xlim(min(groups) - 0.6, max(groups) + 0.6)
         ax.set_title(plotting.fit(f"{study.score_label(metric)}: {facet.title}", 24, 3))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.study import Study
 
 TITLE = "Structure of the latents"
@@ -187,7 +187,7 @@ def _matrices_figure(examples: Sequence[Example], name: str) -> Figure:
                 ax.set_axis_off()
                 continue
             matrix = example.matrices[kind].iloc[latents, :MAX_FACTORS]
-            plotting.draw_matrix(
+            charts.draw_matrix(
                 ax,
                 matrix.to_numpy(),
                 matrix.map(_cell_text).to_numpy().tolist(),

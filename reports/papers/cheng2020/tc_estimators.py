@@ -13,7 +13,7 @@ from scipy import stats
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.labels import number_text
 from disbench.reports.statistics.contrasts import numbers
 from disbench.reports.statistics.intervals import LEVEL, Estimate
@@ -33,7 +33,7 @@ LINES: dict[str, dict[str, Any]] = {
     TRAINING_FORM: {"label": "MWS, training", "color": "#117733", "marker": "D"},
     "tc_mss0": {"label": "MSS0", "color": "#CC6677", "marker": "^"},
     "tc_mss1": {"label": "MSS1", "color": "#999933", "marker": "v"},
-    TRUTH: {"label": "closed form", "color": plotting.INK, "linestyle": "--"},
+    TRUTH: {"label": "closed form", "color": charts.INK, "linestyle": "--"},
 }
 FORMS = [name for name in LINES if name != TRUTH]
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Table
 from disbench.reports.facets import Facet, shared_caption, shared_source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.labels import number_text
 from disbench.reports.statistics.contrasts import seed_means
 from disbench.reports.statistics.intervals import interval_text, over_seeds
@@ -86,11 +86,11 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
     for ax, facet in zip(axes, facets, strict=True):
         gaps = gap[facet.runs.index]
         samples = [
-            plotting.Sample(position, study.colour(method), gaps[facet.runs["method"] == method])
+            charts.Sample(position, study.colour(method), gaps[facet.runs["method"] == method])
             for position, method in enumerate(facet.methods)
         ]
-        plotting.draw_distributions(ax, samples, 0.8)
-        ax.axhline(0, color=plotting.INK, linewidth=0.5)
+        charts.draw_distributions(ax, samples, 0.8)
+        ax.axhline(0, color=charts.INK, linewidth=0.5)
         names = [plotting.fit(study.method_label(method), 16, 1) for method in facet.methods]
         ax.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
         ax.set_xlim(-0.6, len(names) - 0.4)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from disbench.reports.content import Data, Note, Source
 from disbench.reports.facets import Facet
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.statistics.descriptive import MIN_CORRELATED_RUNS, rank_correlations
 from disbench.reports.study import Study
 
@@ -32,7 +32,7 @@ def against_metrics(
 
 def draw(ax: Axes, rho: pd.DataFrame, rows: Sequence[str], columns: Iterable[str]) -> None:
     """`rows` and `columns` are the labels."""
-    plotting.draw_matrix(
+    charts.draw_matrix(
         ax,
         rho.to_numpy(),
         [[f"{value:z.2f}" for value in row] for row in rho.to_numpy()],

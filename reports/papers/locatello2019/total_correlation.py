@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
 from disbench.reports.facets import Facet
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.study import Study
 
 TITLE = "Total correlation"
@@ -116,7 +116,7 @@ def _draw_panel(ax: Axes, strengths: pd.Series, tc: pd.DataFrame, colour: str) -
             else:
                 ax.vlines(ends.index, ends["min"], ends["max"], ink, linewidth=1)
     if tc.isna().all(axis=None):
-        plotting.mark_empty(ax)
+        charts.mark_empty(ax)
     else:
         _log_scale(ax)
         ax.grid(axis="y")

@@ -9,7 +9,7 @@ import numpy as np
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
 from disbench.reports.facets import Facet, shared_caption, shared_source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.locatello2019.published import published_r2
 from disbench.reports.statistics.descriptive import (
     VarianceExplained,
@@ -170,7 +170,7 @@ def _figure(
     )
     for ax, predictors in zip(plotting.panels(figure, len(kinds), 1), kinds, strict=True):
         grid = [[shown[facet.slug, metric, predictors] for metric in metrics] for facet in facets]
-        plotting.draw_matrix(
+        charts.draw_matrix(
             ax,
             np.array([[fit.r2 for fit in row] for row in grid]),
             [[f"{fit.r2:.0%}\n({fit.r2_adjusted:z.0%})" for fit in row] for row in grid],

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.mathieu2019.decomposition import METHODS, prior_parts
 from disbench.reports.statistics.contrasts import Part, numbers, source_of, stacked
 from disbench.reports.study import Study
@@ -140,7 +140,7 @@ def _figure(
             ax.imshow(shade, "Blues", vmin=0, origin="lower", extent=extent, interpolation="none")
             _frame(ax, panel.limits)
         prior = next(panel for panel in panels if panel).prior
-        row[-1].scatter(*prior.T, s=1, color=plotting.INK, linewidths=0, alpha=0.5, rasterized=True)
+        row[-1].scatter(*prior.T, s=1, color=charts.INK, linewidths=0, alpha=0.5, rasterized=True)
         _frame(row[-1], _square_around(prior))
         row[0].set_ylabel(f"α = {labels.strength_text(alpha)}")
     headings = [*(f"β = {labels.strength_text(beta)}" for beta in betas), "prior"]

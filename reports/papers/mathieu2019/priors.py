@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.mathieu2019.decomposition import LOSS, METHODS, SCORE, prior_parts
 from disbench.reports.statistics.contrasts import (
     MAX_PARTS,
@@ -56,7 +56,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         for part, own in list(zip(parts, points, strict=True))[:MAX_PARTS]
         for panel in _panels(study, part, own.dropna(subset="score_mean"))
     ]
-    colours = plotting.colours_of(name for _, p in panels for name in p.points["series"])
+    colours = charts.colours_of(name for _, p in panels for name in p.points["series"])
     for suffix, batch in labels.batches(panels, MAX_PANELS):
         source = source_of(study, [part for part, _ in batch], [SCORE, LOSS])
         yield partial(_figure, [panel for _, panel in batch], colours, NAME + suffix, source)
@@ -105,7 +105,7 @@ def _figure(
         0.17 * math.ceil(len(series) / 2),
     )
     figure, axes = plotting.panel_figure(title, len(panels), 2, 2.5, extra=legend)
-    markers = dict(zip(colours, cycle(plotting.MARKERS)))
+    markers = dict(zip(colours, cycle(charts.MARKERS)))
     handles = {}
     for ax, panel in zip(axes, panels, strict=True):
         for label, points in panel.points.sort_values("along").groupby("series"):
@@ -121,7 +121,7 @@ def _figure(
     caption = (
         "FactorVAE score against reconstruction loss. Each point is the mean over the seeds of "
         "one setting. The number beside it is its value of the setting that the panel's title "
-        f"names. The normal prior counts as ν = ∞. {plotting.INTERVALS}"
+        f"names. The normal prior counts as ν = ∞. {charts.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)
 
@@ -130,8 +130,8 @@ def _draw_series(ax: Axes, points: pd.DataFrame, colour: str, marker: str) -> No
     ax.errorbar(
         points["loss_mean"],
         points["score_mean"],
-        plotting.reach(points, "score_"),
-        plotting.reach(points, "loss_"),
+        charts.reach(points, "score_"),
+        charts.reach(points, "loss_"),
         color=colour,
         marker=marker,
         markersize=3.5,

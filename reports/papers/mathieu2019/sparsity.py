@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.mathieu2019.decomposition import LOSS, prior_parts
 from disbench.reports.statistics.contrasts import MAX_PARTS, left_out, source_of, stacked, summarise
 from disbench.reports.study import Study
@@ -43,7 +43,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     )
     frames = [_means(study, part.runs) for part in parts]
     yield from left_out(len(parts), NAME)
-    colours = plotting.colours_of(prior for frame in frames for prior in frame["prior"])
+    colours = charts.colours_of(prior for frame in frames for prior in frame["prior"])
     shown = list(zip(parts, frames, strict=True))[:MAX_PARTS]
     for suffix, batch in labels.batches(shown, MAX_ROWS):
         source = source_of(study, [part for part, _ in batch], list(SCORES))
@@ -63,13 +63,13 @@ def _figure(
     rows: Sequence[tuple[str, pd.DataFrame]], colours: Mapping[str, str], name: str, source: Source
 ) -> Figure:
     betas = sorted({beta for _, means in rows for beta in means["beta"]})
-    marks = zip(cycle(plotting.MARKERS), cycle(["-", "--", ":", "-."]))
+    marks = zip(cycle(charts.MARKERS), cycle(["-", "--", ":", "-."]))
     styles: dict[float, dict[str, Any]] = {
         b: {"marker": m, "linestyle": s} for b, (m, s) in zip(betas, marks, strict=False)
     }
     legend = {prior: Line2D([], [], color=ink, linewidth=3) for prior, ink in colours.items()}
     for beta, style in styles.items():
-        legend[f"β = {beta:g}"] = Line2D([], [], color=plotting.INK, markersize=3.5, **style)
+        legend[f"β = {beta:g}"] = Line2D([], [], color=charts.INK, markersize=3.5, **style)
     figure = plotting.new_figure(
         "Sparsity, reconstruction and divergence against α",
         height=2.0 * len(rows) + 0.17 * math.ceil(len(legend) / 3),
@@ -82,9 +82,9 @@ def _figure(
             own = means[means["metric"] == score]
             for (prior, beta), line in own.groupby(["prior", "beta"]):
                 x = line["alpha"].map(ranks)
-                plotting.draw_means(ax, x, line, color=colours[prior], **styles[beta])
+                charts.draw_means(ax, x, line, color=colours[prior], **styles[beta])
             if own["mean"].isna().all():
-                plotting.mark_empty(ax)
+                charts.mark_empty(ax)
             ticks = range(0, len(alphas), math.ceil(len(alphas) / 5))
             ax.set_xticks(ticks, [labels.strength_text(alphas[tick]) for tick in ticks])
             ax.set(xlabel="α", ylabel=label, xlim=(-0.3, len(alphas) - 0.7))
@@ -93,6 +93,6 @@ def _figure(
     plotting.legend_below(figure, legend.values(), names, ncols=3, handlelength=3)
     caption = (
         "Each point is a mean over seeds. Each prior has its own colour, and each β its own line "
-        f"style. The values of α are spaced evenly. {plotting.INTERVALS}"
+        f"style. The values of α are spaced evenly. {charts.INTERVALS}"
     )
     return plotting.finish(figure, name, caption, source)

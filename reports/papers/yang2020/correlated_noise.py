@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex, to_rgb
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.labels import number_text
 from disbench.reports.statistics.contrasts import pooled_text
 from disbench.reports.statistics.intervals import interval_text, over_seeds, seeds_of
@@ -147,9 +147,9 @@ def _draw_panel(ax: Axes, study: Study, runs: pd.DataFrame, score: str, characte
         whiteness = 0.55 * (1 - rho / rhos[-1]) if rhos[-1] else 0.55
         colour = to_hex(tuple(whiteness + (1 - whiteness) * np.array(to_rgb(study.colour(method)))))
         position = methods.index(method) * step + rhos.index(rho)
-        samples.append(plotting.Sample(position, colour, own[score]))
+        samples.append(charts.Sample(position, colour, own[score]))
         names.append(f"{rho:g}")
-    plotting.draw_distributions(ax, samples, 0.85)
+    charts.draw_distributions(ax, samples, 0.85)
     ax.set_xticks([sample.position for sample in samples], names)
     width = max(6, characters // len(methods))
     ax.xaxis.remove_overlapping_locs = False

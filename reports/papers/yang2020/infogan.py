@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from disbench.reports.content import Block, Drawing, Figure, Note, Source
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.figures.run_figures import draw_sheet
 from disbench.reports.papers.yang2020.correlated_noise import AXIS, with_rho
 from disbench.reports.statistics.intervals import seeds_of
@@ -129,7 +129,7 @@ def _curves(
         if ax is not axes[0]:
             ax.sharey(axes[0])
         ax.set(title=example.title, ylabel="Loss (nats)")
-        plotting.step_axis(ax, curves["step"])
+        charts.step_axis(ax, curves["step"])
         ax.locator_params(axis="y", nbins=4)
         ax.grid(axis="y")
     axes[0].autoscale(axis="y")

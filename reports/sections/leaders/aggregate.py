@@ -11,7 +11,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Source, Table
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.sections.leaders.dot_plot import Dot, dot_plot
 from disbench.reports.statistics.across_tasks import Tasks
 from disbench.reports.statistics.intervals import MIN_SHOWN_SEEDS, Estimate
@@ -111,7 +111,7 @@ class Aggregate:
         figure, axes = plotting.panel_figure(title, count, 3, 1.7, legend, narrow=count == 1)
         colours = {label: study.colour(method) for label, method in self.entries.items()}
         if len(set(colours.values())) < len(colours):  # encoders, or one method's settings
-            colours = plotting.colours_of(self.entries)
+            colours = charts.colours_of(self.entries)
         dashes = dict(zip(self.entries, cycle(_DASHES)))
         marks = {}
         for ax, (score, own) in zip(axes, self.scores.items(), strict=True):

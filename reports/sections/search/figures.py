@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from disbench.reports import labels
 from disbench.reports.content import Figure, Source
-from disbench.reports.figures import plotting
-from disbench.reports.figures.plotting import INK, fit
+from disbench.reports.figures import charts, plotting
+from disbench.reports.figures.charts import INK
+from disbench.reports.figures.plotting import fit
 from disbench.reports.sections.search.trials import Trials
 
 MAX_PAIRS = 6
@@ -155,7 +156,7 @@ def _mark_trials(ax: Axes, trials: Trials, index: int, places: np.ndarray) -> No
         pruned = trials.in_state("pruned")
         _mark(ax, "Pruned (last value)", places[pruned], trials.last_intermediate().value[pruned])
     if not ax.lines:
-        plotting.mark_empty(ax)
+        charts.mark_empty(ax)
     _mark(ax, "Winner", places[winners], trials.values[winners, index])
     failed = places[trials.in_state("failed")]
     edge = {"transform": ax.get_xaxis_transform(), "clip_on": False}

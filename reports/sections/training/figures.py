@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from disbench.reports import labels
 from disbench.reports.content import Figure, Source
 from disbench.reports.facets import Facet
-from disbench.reports.figures import plotting
+from disbench.reports.figures import charts, plotting
 from disbench.reports.figures.plotting import fit
 from disbench.reports.sections.training.histories import Histories
 from disbench.reports.statistics.early_ranking import SETTLED, EarlyRanking
@@ -47,7 +47,7 @@ def against_steps(
         _legend(axes[0], study, method, strengths, colours, 6 if len(methods) == 1 else 3)
     everything = pd.concat(shown.values())
     for ax in grid[-1]:
-        plotting.step_axis(ax, everything["step"])
+        charts.step_axis(ax, everything["step"])
     for ax, (score, own) in zip(grid[:, 0], shown.items(), strict=True):
         # With few seeds, the whole of a band would flatten the lines.
         least, most = own["mean"].min(), own["mean"].max()
@@ -80,15 +80,15 @@ def early_rankings(
     figure, axes = plotting.panel_figure(
         title, len(rankings), 3, 1.7, extra=0.2, narrow=len(rankings) == 1
     )
-    colour = plotting.SERIES_COLOURS[0]
+    colour = charts.SERIES_COLOURS[0]
     for ax, (score, ranking) in zip(axes, rankings.items(), strict=True):
         curve = ranking.correlations.rename(columns={"spearman": "mean"})
         _draw_stretch(ax, curve.assign(step=curve.index), colour, whole=True, alone=True)
-        ax.axhline(SETTLED, color=plotting.INK, linewidth=0.6, linestyle=":")
+        ax.axhline(SETTLED, color=charts.INK, linewidth=0.6, linestyle=":")
         ax.set_title(f"{fit(_heading(study, facet, score), 24)}\n{ranking.runs:,} runs", size=8)
         ax.set_ylim(min(0, curve.min(axis=None)) - 0.05, 1.05)
         ax.set_ylabel("Spearman's ρ" if plotting.is_leftmost(ax) else "")
-        plotting.step_axis(ax, [*curve.index, ranking.length])
+        charts.step_axis(ax, [*curve.index, ranking.length])
         ax.set_xlim(right=ranking.length)
     caption = (
         "the rank correlation between the runs' scores at each step and their final scores. A "
