@@ -1,6 +1,7 @@
 """Typed settings, and the registries in which datasets, networks, methods and metrics are found."""
 
 import importlib
+import logging
 import pkgutil
 import re
 import sys
@@ -11,7 +12,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from disbench.benchmark.errors import InputError, unknown_name
+from disbench.benchmark.first_names import FIRST_NAMES
 from disbench.benchmark.spelling import as_meant, may_be_none
+
+SHIPPED = "_shipped"  # no setting can have this name
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,7 @@ class Registry(Generic[C]):
         self.kind = kind
         self._unimported: str | None = package
         self._classes: dict[str, Any] = {}
+        self._displaced: dict[str, Any] = {}  # shipped ones whose name a plug-in has
         self._withdrawn: dict[str, str] = {}  # name → why it may not be used
 
     def register(self, component: T) -> T:
@@ -137,7 +143,11 @@ class Registry(Generic[C]):
             )
         if type(version) is not int or version < 1:
             raise InputError(f"the {self.kind} {name} has version {version!r}. Count from 1.")
-        if taken := self._classes.get(name):
+        taken = self._classes.get(name)
+        if taken and self.is_new(taken) and not is_shipped(component):
+            self._displaced[name] = taken
+            self.warn_of_namesake(name, "plug-in")
+        elif taken:
             owner = taken.__module__
             if not is_shipped(taken):
                 owner = getattr(sys.modules.get(owner), "__file__", owner)
@@ -149,6 +159,33 @@ class Registry(Generic[C]):
     def remove(self, component: type[Component]) -> None:
         del self._classes[component.name]
         self._withdrawn.pop(component.name, None)
+        if component.name in self._displaced:
+            self._classes[component.name] = self._displaced.pop(component.name)
+
+    def is_new(self, component: type[Component]) -> bool:
+        """Whether it came after the first release, so that a user's own may have its name."""
+        return is_shipped(component) and component.name not in FIRST_NAMES[self.kind]
+
+    def warn_of_namesake(self, name: str, own: str) -> None:
+        _log.warning(
+            f"disbench now has its own {self.kind} with the name {name}. Your {own} keeps that "
+            "name, and their results stay apart. To use both, rename yours."
+        )
+
+    def stored(self, component: C) -> dict[str, Any]:
+        """Its settings as ids hash them. A new one is marked, to differ from any plug-in's."""
+        return component.identity() | ({SHIPPED: True} if self.is_new(type(component)) else {})
+
+    def get_stored(self, name: str, is_marked: bool) -> type[C]:
+        """The component that `stored` described, whichever has its name now."""
+        self.all()
+        component: type[C] = (is_marked and self._displaced.get(name)) or self.get(name)
+        if self.is_new(component) != is_marked:
+            raise InputError(
+                f"the {self.kind} {name} here is not the one that was planned: one is disbench's "
+                "own, and the other a plug-in. Run a study file that names the right one."
+            )
+        return component
 
     def withdraw(self, name: str, reason: str) -> None:
         """`get` refuses the component from now on, until it is registered anew."""

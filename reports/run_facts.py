@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports import labels
-from disbench.storage.index.run_details import PARTS, RunDetails
+from disbench.storage.index.run_details import PARTS, RunDetails, StoredScore
 
 _SHOWN_STEPS = 8
 
@@ -57,22 +57,26 @@ def setting_rows(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list
 
 def score_rows(run: RunDetails) -> Iterator[list[str]]:
     """Score, representation, value, and a remark that tells variants apart or explains a gap."""
-    variants = Counter((score.metric, score.representation) for score in run.scores)
+    variants = Counter((_name(score), score.representation) for score in run.scores)
     for score in run.scores:
         notes = [score.reason] if score.reason else []
-        if variants[score.metric, score.representation] > 1:
+        if variants[_name(score), score.representation] > 1:
             settings = setting_rows({"version": score.version, **score.settings})
             notes.append(", ".join(f"{key} = {value}" for key, value in settings))
-        yield [score.metric, score.representation, _number(score.value), "; ".join(notes)]
+        yield [_name(score), score.representation, _number(score.value), "; ".join(notes)]
+
+
+def _name(score: StoredScore) -> str:
+    return score.metric + f" ({score.data})" * (score.data != "full")
 
 
 def scores_by_step(run: RunDetails) -> pd.DataFrame:
     """`step`, and a column for each score of the mean representation along training."""
     means = [each for each in run.evaluations if each.representation == "mean"]
-    variants = Counter(name for name, _ in {(each.metric, each.variant) for each in means})
+    variants = Counter(name for name, _ in {(_name(each), each.variant) for each in means})
     columns: dict[str, dict[int, float | None]] = {}
     for each in means:
-        name = each.metric + f" ({each.variant[:6]})" * (variants[each.metric] > 1)
+        name = _name(each) + f" ({each.variant[:6]})" * (variants[_name(each)] > 1)
         columns.setdefault(name, {})[each.step] = each.value
     return pd.DataFrame(columns, dtype=float).sort_index().reset_index(names="step")
 

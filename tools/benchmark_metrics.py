@@ -32,8 +32,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.draws import generator
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import METRICS

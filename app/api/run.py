@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 else:  # it imports torch
     trained = lazy_import("disbench.studies.trained")
 
-_SCORE_COLUMNS = ("representation", "metric", "value", "reason", "version", "settings")
+_SCORE_COLUMNS = ("representation", "metric", "value", "reason", "version", "settings", "data")
 _FINISHED = ("done", "diverged")
 
 
@@ -76,7 +76,9 @@ class Run:
         """A row per stored score. Studies that set a metric differently each add their own."""
         run = self._details
         at_step = [each for each in run.evaluations if each.step == self._step]
-        rows = [asdict(score) for score in (run.scores if self._step is None else at_step)]
+        rows = [
+            asdict(s) | {"data": s.data} for s in (run.scores if self._step is None else at_step)
+        ]
         return pd.DataFrame(rows, columns=_SCORE_COLUMNS).astype({"value": float})
 
     @property

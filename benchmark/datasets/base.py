@@ -1,7 +1,7 @@
 """What every dataset provides: a declaration for the planner, and images for a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ ImageShape = tuple[int, int, int]  # channels, height, width
 
 
 class ImageSet(ABC):
-    """An opened dataset. Rows are drawn uniformly, so on a complete grid every factor is too."""
+    """An opened dataset, or the part of it that training sees."""
 
     shape: ImageShape
     factors: NDArray[np.integer]  # [rows, factors], each column in range(its size); may have none
@@ -25,9 +25,14 @@ class ImageSet(ABC):
     factor_sizes: tuple[int, ...]
     device: torch.device
     deterministic: bool = True  # False if a row's image is redrawn at every access
+    weights: NDArray[np.int64] | None = None  # [rows]; None if all rows are equally likely
 
     def __len__(self) -> int:
         return len(self.factors)
+
+    def draw(self, random: Streams, purpose: str, shape: Sequence[int]) -> Tensor:
+        """Rows by their weights, with replacement, and with no read by the host."""
+        return random.integers(purpose, shape, len(self))
 
     @abstractmethod
     def images(self, rows: Tensor, random: Streams) -> Tensor:
@@ -69,6 +74,11 @@ class Dataset(Component):
     def known_factors(self, folder: Path) -> Mapping[str, NDArray[Any]]:
         """The scored factors of the user's own data, each [rows]. Other datasets give none."""
         return {}
+
+    def known_sizes(self, folder: Path) -> Mapping[str, int] | None:
+        """Each scored factor's number of values, known without a download. None if unknown."""
+        factors = self.known_factors(folder)
+        return {name: len(np.unique(values)) for name, values in factors.items()} or None
 
     def is_binary(self, folder: Path) -> bool:
         """Whether every pixel is black or white, before any resizing."""

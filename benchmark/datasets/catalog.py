@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from disbench.benchmark.datasets.base import DATASETS, Dataset, ImageSet, ImageShape
+from disbench.benchmark.datasets.distribution import Distribution
 from disbench.benchmark.datasets.prepared import Prepared
 from disbench.benchmark.datasets.resizable import Resizable
 from disbench.benchmark.errors import InputError, unknown_name
@@ -88,6 +89,9 @@ def find_dataset(name: str, folder: Path) -> type[Dataset]:
     """A registered dataset, or the data imported into `folder` under this name."""
     registered, imported = DATASETS.all(), imported_names(folder)
     if name in registered and name in imported:
+        if DATASETS.is_new(registered[name]):
+            _warn_of_namesake(name)
+            return Imported.named(name)
         path = Imported.named(name).prepared(folder).path
         raise InputError(
             f"{name!r} names both a registered dataset and imported data. Rename {path}."
@@ -102,6 +106,11 @@ def find_dataset(name: str, folder: Path) -> type[Dataset]:
     )
 
 
+@functools.cache
+def _warn_of_namesake(name: str) -> None:
+    DATASETS.warn_of_namesake(name, "imported data")
+
+
 def source_name(dataset: Dataset, folder: Path) -> str:
     """The registered dataset that it is, or that it was imported from. Else its own name."""
     if isinstance(dataset, Imported) and (cited := dataset.original(folder).manifest().citation):
@@ -111,11 +120,13 @@ def source_name(dataset: Dataset, folder: Path) -> str:
 
 
 def open_dataset(name: str, settings: Mapping[str, Any], device: torch.device) -> ImageSet:
-    """Generates or resizes the data first, if that has not been done."""
-    folder = data_folder()
-    dataset = find_dataset(name, folder).parse(settings, f"dataset.{name}")
+    """As training sees it. Generates or resizes the data first, if that has not been done."""
+    folder, where = data_folder(), f"dataset.{name}"
+    kind = find_dataset(name, folder)
+    distribution, own = Distribution.split(settings, where, kind.model_fields)
+    dataset = kind.parse(own, where)
     dataset.prepare(folder)
-    return dataset.open(folder, device)
+    return distribution.of(dataset.open(folder, device), where)
 
 
 def dataset_summaries(folder: Path) -> list[DatasetSummary]:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.datasets.distribution import shown_as
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.run import seeded_build
-from disbench.benchmark.scoring.draws import Floats, draw_rows
-from disbench.benchmark.scoring.functions import MAX_LATENTS, CheckedFunction
+from disbench.benchmark.scoring.functions import MAX_LATENTS, CheckedFunction, encoder_token_axes
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TRAIN_ROWS
 from disbench.lazy import lazy_import
@@ -56,7 +57,7 @@ class LoadedEncoder:
         before_batch: Callable[[], None] = lambda: None,
     ) -> None:
         self.encoder, self._before_batch = encoder, before_batch
-        self.images = encoder.shown_images(data)
+        self.images = shown_as(data, encoder.shown_images)
         self.function = seeded_build(seed, "encoder", lambda: encoder.load(data.shape, seed))
         if not callable(self.function):
             raise InputError(
@@ -75,7 +76,8 @@ class LoadedEncoder:
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         mean, logvar = self._checked.encode(images)
-        check_width(self.encoder, mean.shape[1])
+        if not self._checked.tokens:
+            check_width(self.encoder, mean.shape[1])
         return (mean, logvar) if self._projection is None else (self._project(mean), None)
 
     def _project(self, codes: Tensor) -> Tensor:
@@ -92,30 +94,37 @@ class LoadedEncoder:
         return Inference(self, self.images)
 
     def fit(self) -> tuple[Projection, Inference]:
-        """Fits to the distinct images of the table's training rows."""
+        """Fits to the distinct images of a table's training rows, on the training distribution."""
         standardises = isinstance(self.encoder, RandomNetwork)
-        if self.encoder.pca is None and not standardises:
+        plain = self.inference({}).on_training()
+        rows = np.unique(plain.draw_rows(TABLE_SEED, "table/train", TABLE_TRAIN_ROWS))
+        plain.encode_afresh(rows[:1], TABLE_SEED, "projection")  # shows whether it gives tokens
+        if not (self.encoder.pca or standardises or self._checked.tokens):
             return {}, self.inference({})
-        rows = np.unique(draw_rows(len(self.images), TABLE_SEED, "table/train", TABLE_TRAIN_ROWS))
-        codes = self.inference({}).encode_afresh(rows, TABLE_SEED, "projection")[0]
-        projection = _projection(codes, self.encoder.pca, standardises)
+        codes = plain.encode_afresh(rows, TABLE_SEED, "projection")[0]
+        projection = self._fitted(codes, standardises)
         inference = self.inference(projection)
-        if self.images.deterministic:  # encoding may be costly
+        if self.images.deterministic and inference.images is self.images:  # encoding may be costly
             parts = [self._project(part) for part in torch.from_numpy(codes).split(1024)]
             inference.remember(rows, torch.cat(parts).numpy()[None])
         return projection, inference
 
+    def _fitted(self, codes: Floats, standardises: bool) -> Projection:
+        centre, components = codes.mean(axis=0, dtype=np.float64), self.encoder.pca
+        axes: NDArray[np.floating]
+        if tokens := self._checked.tokens:
+            check_width(self.encoder, tokens)
+            axes = encoder_token_axes(codes, tokens)
+            axes = axes @ _principal_axes(codes @ axes, components) if components else axes
+        else:
+            axes = _principal_axes(codes, components) if components else np.eye(len(centre))
+        if standardises:
+            deviations = ((codes - centre) @ axes).std(axis=0)
+            axes = axes / np.where(deviations > 0, deviations, np.inf)
+        return {"centre": centre.astype(np.float32), "axes": axes.astype(np.float32, order="C")}
 
-def _projection(codes: Floats, components: int | None, standardises: bool) -> Projection:
-    centre = codes.mean(axis=0, dtype=np.float64)
-    axes = _principal_axes(codes, components) if components else np.eye(len(centre))
-    if standardises:
-        deviations = ((codes - centre) @ axes).std(axis=0)
-        axes = axes / np.where(deviations > 0, deviations, np.inf)
-    return {"centre": centre.astype(np.float32), "axes": axes.astype(np.float32, order="C")}
 
-
-def _principal_axes(codes: Floats, components: int) -> NDArray[np.floating]:
+def _principal_axes(codes: NDArray[np.floating], components: int) -> NDArray[np.floating]:
     """[width, components]. Those along which the codes do not vary are zero.
 
     Most metrics ignore a latent's scale, and would find the factors in its rounding errors.

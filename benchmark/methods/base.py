@@ -153,12 +153,16 @@ class Method(Component):
         It is called once the data is prepared, before anything is queued.
         """
 
+    def fewest_latents(self, data: ImageSet) -> int:
+        """Asked of a shipped method, after `check_data`."""
+        return 1
+
     def observe(self, data: ImageSet, rows: Tensor, random: Streams) -> dict[str, Tensor]:
         """Returns what `losses` needs beside the images of `rows`, to become `batch.observed`.
 
         It is called before each step for the whole stack, outside vmap. So `rows` is [runs, B], and
         the strength, every random draw and every result have that first axis too. Stay on
-        `data.device`, and read no value on the host.
+        `data.device`, and read no value on the host. Draw further rows with `data.draw`.
         """
         return {}
 

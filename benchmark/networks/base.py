@@ -5,7 +5,7 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
-from torch import nn
+from torch import Tensor, nn
 
 from disbench.benchmark.components import Component, Neutral, NoEffect, Registry
 from disbench.benchmark.datasets.base import ImageShape
@@ -57,6 +57,23 @@ class Architecture(Component):
         It gives logits or locations, so it must end without an activation. With a learned
         likelihood scale, `shape` has twice the images' channels.
         """
+
+    def is_smooth(self) -> bool:
+        """Whether the decoder has second derivatives everywhere, and `smooth_activations` works."""
+        return False
+
+    def smooth_activations(self, decoder: nn.Module, latents: Tensor) -> list[Tensor]:
+        """Returns some hidden activations of a module that `decoder` built, each [B, ...].
+
+        Tripod's Hessian penalty calls it at every step, if `is_smooth` allows.
+        """
+        raise NotImplementedError(f"{self.name} is smooth, but lacks smooth_activations")
+
+
+def has_smooth_decoder(architecture: Architecture) -> bool:
+    """Looked up on the class, since an older plug-in may have a setting of the hook's name."""
+    hook = type(architecture).is_smooth
+    return callable(hook) and hook(architecture) is True
 
 
 class Convolutional(Architecture):

@@ -105,10 +105,10 @@ def principal_variances(data: ImageSet, centred: bool) -> NDArray[np.float64]:
 def _sample(data: ImageSet) -> NDArray[np.float32]:
     """[images, pixels]: all of a small dataset, unless its images are redrawn."""
     random = Streams.of(stable_hash("principal components"), data.device)
-    if data.deterministic and len(data) <= SAMPLE_SIZE:
+    if data.deterministic and data.weights is None and len(data) <= SAMPLE_SIZE:
         rows = torch.arange(len(data), device=data.device)
     else:
-        rows = random.integers("rows", (SAMPLE_SIZE,), len(data))
+        rows = data.draw(random, "rows", (SAMPLE_SIZE,))
     batches = enumerate(rows.split(_BATCH_SIZE))
     images = [data.images(batch, random.after(step)).flatten(1).cpu() for step, batch in batches]
     return torch.cat(images).numpy()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.components import is_shipped
-from disbench.benchmark.scoring.draws import image_pools, table_rows
+from disbench.benchmark.draws import image_pools, table_rows
 from disbench.benchmark.scoring.metric import ClassifierMetric, Metric, TableMetric
 
 if TYPE_CHECKING:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
+from disbench.tokens import TooLarge, token_axes
 
 MAX_LATENTS = 1_024
 _ROUNDING = 1e-3  # of the largest output
@@ -20,6 +22,7 @@ class CheckedFunction:
     def __init__(self, function: Callable[[Tensor], Any]) -> None:
         self._function = function
         self._shapes: list[torch.Size] | None = None
+        self.tokens = 0  # if it returns [B, tokens, width], which `encode` flattens
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         if self._shapes is None:
@@ -29,7 +32,8 @@ class CheckedFunction:
             raise InputError(
                 f"the encoder returned {self._shapes}, then {shapes}. Return the same shapes."
             )
-        return outputs[0], outputs[1] if len(outputs) == 2 else None
+        self.tokens = outputs[0].shape[1] * (outputs[0].ndim == 3)
+        return outputs[0].flatten(1), outputs[1] if len(outputs) == 2 else None
 
     def elbo_terms(self, images: Tensor, random: Streams) -> dict[str, Tensor]:
         return {}
@@ -67,9 +71,19 @@ class CheckedFunction:
         ]
         shapes = {tuple(each.shape) for each in outputs}
         shape = outputs[0].shape
-        if len(shapes) > 1 or len(shape) != 2 or shape[0] != len(images) or not shape[1]:
+        has_axes = len(shape) == 2 or (len(shape), len(outputs)) == (3, 1)
+        if len(shapes) > 1 or not has_axes or shape[0] != len(images) or not shape.numel():
             raise InputError(
                 f"the encoder returned the shape {' and '.join(map(str, sorted(shapes)))} for "
-                f"{len(images)} images. Return [images, latents]; flatten any further axes."
+                f"{len(images)} images. Return [images, latents], or [images, tokens, width] "
+                "without logvars."
             )
         return outputs
+
+
+def encoder_token_axes(codes: NDArray[np.float32], tokens: int) -> NDArray[np.float64]:
+    """Of the flattened codes that `CheckedFunction.encode` gives."""
+    try:
+        return token_axes(codes.reshape(len(codes), tokens, -1))
+    except TooLarge as error:
+        raise InputError(f"in the encoder's codes, {error}") from None

@@ -1,8 +1,9 @@
 """Shows a trained model the images that metrics ask for, and encodes none of them twice."""
 
+import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,12 +11,13 @@ import torch
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.datasets.distribution import held_out_of, whole_of
+from disbench.benchmark.draws import Floats, Rows, draw_rows, image_pools, table_rows
 from disbench.benchmark.methods.base import declared_grouping
 from disbench.benchmark.priors.base import Density
 from disbench.benchmark.priors.normal import StandardNormal
 from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.run import RunSpec
-from disbench.benchmark.scoring.draws import Floats, Rows, draw_rows, image_pools, table_rows
 from disbench.benchmark.scoring.representation import (
     TABLE_SEED,
     TABLE_TEST_ROWS,
@@ -43,7 +45,10 @@ class NonFiniteRepresentation(ArithmeticError):
 
 
 class Inference:
-    """`prior` is None for the standard normal."""
+    """It is given the images that training saw, and scores the whole dataset.
+
+    `prior` is None for the standard normal.
+    """
 
     def __init__(
         self,
@@ -55,11 +60,15 @@ class Inference:
         discrete_latents: bool = False,
     ) -> None:
         self.model = model
-        self.images = images
+        self._training = images
         self.prior = prior
         self.noise_correlation = noise_correlation
         self.group_size = group_size
         self.discrete_latents = discrete_latents
+        self._show(whole_of(images))
+
+    def _show(self, images: ImageSet) -> None:
+        self.images = images
         self._encoded = np.zeros(len(images), dtype=bool)
         self._known: Floats | None = None  # [the mean and any logvar, images, latents]
 
@@ -72,6 +81,20 @@ class Inference:
             model, images, prior, model.noise_correlation, group_size, model.discrete_latents
         )
 
+    def on_training(self) -> Self:
+        return self._on(self._training)
+
+    def on_held_out(self) -> Self | None:
+        images = held_out_of(self._training)
+        return None if images is None else self._on(images)
+
+    def _on(self, images: ImageSet) -> Self:
+        if images is self.images:
+            return self
+        other = copy.copy(self)
+        other._show(images)
+        return other
+
     def table(
         self,
         seed: int = TABLE_SEED,
@@ -82,7 +105,7 @@ class Inference:
         """By default, a run's stored table. A longer split begins with the shorter one's rows."""
         pools = image_pools(len(self.images), seed, disjoint)
         rows = {
-            f"table/{split}": table_rows(pools[split], seed, split, size)
+            f"table/{split}": table_rows(pools[split], seed, split, size, self.images.weights)
             for split, size in (("train", num_train), ("test", num_test))
             if size
         }
@@ -115,7 +138,7 @@ class Inference:
         return draws[:count].float().nan_to_num().cpu().numpy()  # very heavy tails overflow
 
     def draw_rows(self, seed: int, purpose: str, count: int) -> Rows:
-        return draw_rows(len(self.images), seed, purpose, count)
+        return draw_rows(len(self.images), seed, purpose, count, self.images.weights)
 
     def posteriors(self, rows: Rows, seed: int, purpose: str) -> tuple[Floats, Floats | None]:
         """Mean and log variance, if the model has one, each rows.shape + [latents].
@@ -138,12 +161,17 @@ class Inference:
         self._known[:, rows] = parts
         self._encoded[rows] = True
 
-    @torch.inference_mode()
     def mean_elbo_terms(self, seed: int, num_images: int) -> dict[str, float]:
-        """Each of the model's terms, averaged over fresh draws."""
+        return self.means(self.model.elbo_terms, seed, num_images)
+
+    @torch.inference_mode()
+    def means(
+        self, terms: Callable[[Tensor, Streams], Mapping[str, Tensor]], seed: int, num_images: int
+    ) -> dict[str, float]:
+        """`terms` gives values of each image, [B]. They are averaged over fresh draws."""
         totals: dict[str, Tensor | float] = defaultdict(float)
         for images, random in self._batches(self.draw_rows(seed, "elbo", num_images), seed, "elbo"):
-            for name, values in self.model.elbo_terms(images, random).items():
+            for name, values in terms(images, random).items():
                 totals[name] += values.sum(dtype=torch.float64)
             if not totals:
                 break

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.scoring.draws import Floats, sample_posteriors
+from disbench.benchmark.draws import Floats, sample_posteriors
 from disbench.benchmark.scoring.representation import TABLE_SEED, Representation
 
 if TYPE_CHECKING:
@@ -77,10 +77,27 @@ class MetricInputs:
         self._open_inference = inference
         self._fresh_tables: dict[tuple[int, int, int, bool], Representation] = {}
         self._codes: dict[tuple[Kind, int, int, int, bool], Codes] = {}
+        self._others: dict[str, MetricInputs] = {}
+        self.training = self  # on other data: the inputs on the training distribution
+        self.factor_sizes: tuple[int, ...] | None = None  # on other data, which may lack values
 
     @cached_property
     def inference(self) -> "Inference":
         return self._open_inference()
+
+    def on(self, data: str) -> "MetricInputs":
+        """On "train" or "held_out", in place of the full data. It may raise Undefined."""
+        if data not in self._others:
+            full = self.inference
+            if (inference := full.on_training() if data == "train" else full.on_held_out()) is None:
+                raise Undefined("the run's dataset holds nothing out")
+            if inference is full:
+                return self
+            other = MetricInputs(inference.table(), lambda: inference, kinds=self.kinds)
+            self._others[data] = other
+            other.factor_sizes = inference.images.factor_sizes
+            other.training = self.on("train")
+        return self._others[data]
 
     def codes(
         self, kind: Kind, seed: int, num_train: int, num_test: int, disjoint: bool = False

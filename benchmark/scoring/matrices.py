@@ -1,17 +1,19 @@
 """Latent × factor matrices that metrics share, and the steps common to their scores."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.scoring.draws import Floats
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 
 Matrix = NDArray[np.float64]
 
 BINS = 20
+_SMOOTHING = 1e-11
 _MAX_LOGITS = 50_000_000  # rows × classes; boosting holds 16 bytes for each
 
 
@@ -31,6 +33,11 @@ def require_varying_factors(codes: Codes) -> None:
 def varying(codes: Floats) -> NDArray[np.bool_]:
     """[latents]: which are not constant."""
     return np.asarray((codes != codes[0]).any(axis=0))
+
+
+def canonical_order(train: Floats) -> list[int]:
+    """Orders the latents by their content, so that no tie is decided by a column's position."""
+    return sorted(range(train.shape[1]), key=lambda latent: np.abs(train[:, latent]).tobytes())
 
 
 def gaps(matrix: Matrix) -> Matrix:
@@ -99,3 +106,18 @@ def require_classes(codes: Codes, num_train: int) -> None:
 def mean_accuracy(predictions: Sequence[NDArray[np.integer]], codes: Codes) -> float:
     """`predictions` is [factors][test rows]."""
     return float(np.mean(np.stack(predictions, axis=1) == codes.test_factors))
+
+
+def concentration(weights: Matrix, columns: str) -> float | Undefined:
+    """1 − each row's entropy over its largest possible value; rows count by their sums."""
+    if weights.shape[1] < 2:
+        return Undefined(f"needs at least two {columns}, but has 1")
+    if not weights.any():
+        return 0.0
+    return max(0.0, float(np.average(row_concentrations(weights), weights=weights.sum(axis=1))))
+
+
+def row_concentrations(weights: Matrix) -> Matrix:
+    shares = weights + _SMOOTHING
+    shares /= shares.sum(axis=1, keepdims=True)
+    return np.asarray(1 + np.sum(shares * np.log(shares), axis=1) / math.log(weights.shape[1]))

@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -206,13 +207,37 @@ class HeldOutMetric(TableMetric, ClassifierMetric):
         return inputs.codes(kind, self.seed, self.num_train, self.num_test, self.disjoint)
 
 
+@dataclass(frozen=True)
+class OnOtherData:
+    """Stands in for a metric that scores the training distribution, or the held-out images."""
+
+    metric: Metric
+    data: str
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.metric, name)
+
+    @property
+    def needs_model(self) -> bool:
+        return not self.metric.needs_peers
+
+    def evaluate(self, inputs: MetricInputs) -> list[Score]:
+        try:
+            if self.metric.needs_peers:
+                raise Undefined("it compares the stored tables, which are of the full data")
+            chosen = inputs.on(self.data)
+        except Undefined as reason:
+            return [_score(k, name, reason) for k in self.metric.kinds for name in self.scores]
+        return self.metric.evaluate(chosen)
+
+
 METRICS: Registry[Metric] = Registry("metric", "disbench.benchmark.metrics")
 
 
 def find_metric(name: str) -> type[Metric]:
     """A metric may be asked for by the name of any of its scores."""
-    available = METRICS.all()
-    by_name = {score: each for each in available.values() for score in each.scores} | available
+    available = sorted(METRICS.all().values(), key=is_shipped, reverse=True)  # a plug-in wins
+    by_name = {word: each for each in available for word in (*each.scores, each.name)}
     if name not in by_name:
         raise InputError(unknown_name("metric", name, [*by_name, PROTOCOL]))
     return by_name[name]
@@ -236,4 +261,10 @@ def resolve_metrics(entries: Sequence[tuple[str, Mapping[str, Any]]] | None) -> 
     if any(name == PROTOCOL for name, _ in entries):
         protocol = {name: each() for name, each in METRICS.all().items() if each.in_protocol}
         metrics = protocol | metrics
+    for first, second in combinations(metrics.values(), 2):
+        for score in sorted(set(first.scores).intersection(second.scores)):
+            raise InputError(
+                f"the metrics {first.name} and {second.name} both give a score named {score}. "
+                "Keep one of them, or rename your plug-in's score."
+            )
     return [metrics[name] for name in sorted(metrics)]

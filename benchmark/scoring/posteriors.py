@@ -12,8 +12,8 @@ import scipy
 from numpy.typing import NDArray
 from pydantic import Field
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.posterior_noise import correlate
-from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring.draws import Floats
 
 # The stored table of a run. Changing any of these changes every table metric.
 TABLE_SEED = 0

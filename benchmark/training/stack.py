@@ -166,7 +166,7 @@ class Stack(LightningModule):
 
     def _draw(self, step: int) -> Draw:
         random = self._random.after(step)
-        rows = random.integers("batch", (self.settings.batch_size,), len(self._data))
+        rows = self._data.draw(random, "batch", (self.settings.batch_size,))
         images = self._data.images(rows, random)
         observed = self._observe(self._data, rows, random)
         return Draw(torch.full((), step, device=rows.device), random.key, images, observed)

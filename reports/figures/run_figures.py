@@ -19,6 +19,7 @@ from disbench.storage.workspace.arrays import Sheet
 
 SHEETS = {
     "reconstructions": "Images of the dataset, and their reconstructions from the encoder's mean.",
+    "held_out": "Images that training never saw, and their reconstructions.",
     "samples": "Images decoded from random draws of the prior.",
     "traversals": "Traversals. Each row moves one latent from its 1st to its 99th percentile. "
     "The latents whose means vary most come first.",
@@ -96,7 +97,7 @@ def _against_steps(title: str, table: pd.DataFrame) -> matplotlib.figure.Figure:
 def sheet_figure(name: str, sheet: Sheet, source: Source) -> Figure:
     rows, columns, height, width, _ = sheet.tiles.shape
     tile = min(5.8 / columns * height / width, 5.5 / rows)  # inches high
-    figure = plotting.new_figure(name.capitalize(), 0.1 + rows * tile)
+    figure = plotting.new_figure(name.capitalize().replace("_", " "), 0.1 + rows * tile)
     draw_sheet(figure.add_subplot(), sheet)
     drawn = plotting.finish(figure, name, SHEETS.get(name, name), source)
     return replace(drawn, gif=animation({"": sheet})) if name == "traversals" else drawn

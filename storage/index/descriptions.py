@@ -38,8 +38,9 @@ _COLUMNS = {
     "metric": "The score's name",
     "value": "The score; NULL if it is undefined",
     "reason": "Why the score is undefined",
+    "data": "The images that were scored: full, train or held_out",
     "step": "The training step that was scored",
-    "variant": "A hash of the metric's name, version and settings",
+    "variant": "A hash of the metric's name, version, settings and data",
     "name": "mutual_information, r2, importance, or a plug-in's matrix",
     "threads": "How many CPU threads it used",
     "outcome": "How it ended; NULL until then",
@@ -65,7 +66,6 @@ RELATIONS = {
     "evaluations": _relation(
         "One row for each score along training, and for each final score",
         f"study {_RUN} axes step data representation metric value reason",
-        data="The images that were scored",
     ),
     "matrix_entries": _relation(
         "One row for each entry of each study's latent × factor matrices",
@@ -114,9 +114,9 @@ RELATIONS = {
     ),
     "study_metrics": _relation(
         "One row for each metric that a revision asks for",
-        "study revision variant",
+        "study revision variant data",
         name="The metric's name",
-        in_results="False for a metric that is only under `evaluate`",
+        in_results="False for a metric that is only under `evaluate`, or on further data",
     ),
     "jobs": _relation(
         "One row for each stack to train, or batch of runs to score",

@@ -203,7 +203,9 @@ def _add_wishes(
     """The scores that a revision wants, at the last step and before it."""
     chosen = {"variant", "name", "needs_peers"}
     metrics = [
-        key | metric.model_dump(include=chosen) | {"in_results": metric in definition.metrics}
+        key
+        | metric.model_dump(include=chosen)
+        | {"in_results": metric in definition.metrics, "data": metric.data}
         for metric in final_metrics(definition)
     ]
     insert_new(db, t.study_metrics, metrics)

@@ -162,6 +162,10 @@ class StoredScore:
     version: int
     settings: dict[str, Any]
 
+    @property
+    def data(self) -> str:
+        return str(self.settings.get("evaluate.data", "full"))
+
 
 @dataclass(frozen=True)
 class Evaluation(StoredScore):
@@ -246,9 +250,9 @@ def _evaluations(
         .order_by(early.step, early.metric, early.representation, early.variant)
     )
     found = [
-        Evaluation(**row, **metrics[row["variant"]].model_dump(include={"version", "settings"}))
+        Evaluation(**row, version=metric.version, settings=metric.row_settings())
         for row in db.execute(query).mappings()
-        if row["step"] < run.steps
+        if row["step"] < run.steps and (metric := metrics[row["variant"]])
     ]
     variants = {each.variant for each in found}
     last = (each for each in final if each.variant in variants)

@@ -160,6 +160,7 @@ study_metrics = Table(
     Column("name", Text, nullable=False),
     Column("needs_peers", Boolean, nullable=False),
     Column("in_results", Boolean, nullable=False, server_default=true()),  # else only evaluated
+    Column("data", Text, nullable=False, server_default="full"),
 )
 
 # What a revision wants of each run that is longer than `step`.

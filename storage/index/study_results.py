@@ -83,6 +83,8 @@ class StudyResults:
     report: Presentation = field(default_factory=Presentation)
     stopping: Stopping | None = None
     peer_metrics: tuple[str, ...] = ()  # those that compare the seeds of a setting
+    data: str = "full"  # what `scores` and `evaluations` are of
+    other_scores: dict[str, pd.DataFrame] = field(default_factory=dict)  # by the further data
     # Score → the metric that gives it, where their names differ. Only `load_to_compare` fills it.
     metric_of: dict[str, str] = field(default_factory=dict)
 
@@ -104,6 +106,11 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
     in_results = t.study_metrics.c.in_results
     scores = _frame(db, query.where(in_results), _SCORE_TYPES)
 
+    other_scores: dict[str, pd.DataFrame] = {}
+    for data in dict.fromkeys(each.data for each in definition.on_other_data):
+        variants = [each.variant for each in definition.on_other_data if each.data == data]
+        is_chosen = t.study_metrics.c.variant.in_(variants)
+        other_scores[data] = _frame(db, query.where(is_chosen), _SCORE_TYPES)
     metric = t.study_metrics.c.name
     unscored = study.missing_scores(metric, sa.func.count()).where(in_results)
     unscored = unscored.group_by(metric).order_by(metric)
@@ -137,7 +144,7 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         citations=definition.citations,
         settings=definition.settings,
         unscored=dict(db.execute(unscored).all()),
-        metrics={m.name: {"version": m.version, **m.settings} for m in definition.metrics},
+        metrics={m.name: {"version": m.version, **m.row_settings()} for m in definition.metrics},
         libraries={library: sorted(versions) for library, versions in sorted(libraries.items())},
         runs=runs,
         scores=scores,
@@ -153,6 +160,8 @@ def load_results(workspace: Workspace, db: Connection, name: str) -> StudyResult
         compare=definition.compare,
         report=(launched or definition).report,
         stopping=definition.stopping,
+        data=definition.data[0],
+        other_scores=other_scores,
         peer_metrics=tuple(each.name for each in definition.metrics if each.needs_peers),
     )
 
@@ -173,13 +182,16 @@ def _evaluations(study: StudyView) -> pd.DataFrame:
     if study.definition.evaluate is None:
         return _no_evaluations()
     run, score, early = t.runs.c, t.scores.c, t.intermediate_scores.c
-    variants = [each.variant for each in study.definition.evaluate.metrics]
+    first = study.definition.data[0]
+    variants = [each.variant for each in study.definition.evaluate.metrics if each.data == first]
     final = study.with_metrics(
         run.run_id, run.steps.label("step"), score.representation, score.metric, score.value
     ).join(t.scores, _IS_CHOSEN)
     before = study.with_evaluations(*(early[name] for name in _EVALUATION_TYPES))
     queries = (
-        before.join(t.intermediate_scores, IS_EVALUATION).where(~t.study_evaluations.c.pause),
+        before.join(t.intermediate_scores, IS_EVALUATION).where(
+            ~t.study_evaluations.c.pause, early.variant.in_(variants)
+        ),
         final.where(t.study_metrics.c.variant.in_(variants)),
     )
     frames = [_frame(study.db, query, _EVALUATION_TYPES) for query in queries]

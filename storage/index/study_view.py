@@ -53,7 +53,8 @@ IS_SCORED = (
 def final_metrics(definition: Definition) -> list[MetricVariant]:
     """Those that are scored at the last step: the study's own, then those under `evaluate`."""
     evaluated = definition.evaluate.metrics if definition.evaluate else []
-    return list({each.variant: each for each in (*definition.metrics, *evaluated)}.values())
+    listed = (*definition.metrics, *definition.on_other_data, *evaluated)
+    return list({each.variant: each for each in listed}.values())
 
 
 def early_metrics(definition: Definition) -> list[MetricVariant]:

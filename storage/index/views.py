@@ -20,13 +20,14 @@ _RESULTS = f"""
         r.origin
     FROM {_FINAL_SCORES} WHERE v.in_results"""
 _EVALUATIONS = f"""
-    SELECT {_RUN}, m.axes, s.step, CAST('full' AS TEXT) AS data, {_SCORE}
-    FROM {_MEMBERS}
+    SELECT {_RUN}, m.axes, s.step, v.data, {_SCORE}
+    FROM {_CHOSEN}
     JOIN study_evaluations e ON e.study = h.study AND e.revision = h.revision
+        AND e.variant = v.variant
     JOIN intermediate_scores s ON s.run_id = m.run_id AND s.step = e.step AND s.variant = e.variant
     WHERE s.step < r.steps
     UNION ALL
-    SELECT {_RUN}, m.axes, r.steps, 'full', {_SCORE} FROM {_FINAL_SCORES}"""
+    SELECT {_RUN}, m.axes, r.steps, v.data, {_SCORE} FROM {_FINAL_SCORES}"""
 _MATRIX_ENTRIES = f"""
     SELECT {_RUN}, m.axes, x.representation, x.name, CAST({{latent}} AS INTEGER) AS latent,
         coalesce(f.names ->> CAST({{factor}} AS INTEGER), 'factor_' || ({{factor}})) AS factor,

@@ -54,6 +54,8 @@ class DatasetDeclaration(BaseModel, frozen=True):
     source: str  # the registered dataset that it is, or that it was imported from; else its name
     shape: tuple[int, int, int]  # channels, height, width
     images: int | None = None
+    sigma: float | None = None  # if training sees correlated factors
+    holds_out: bool = False
 
 
 class Declarations(BaseModel, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import resources
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from disbench.storage.text import FreeText
 from disbench.storage.workspace.declarations import Declarations
@@ -16,7 +16,9 @@ from disbench.storage.workspace.searches import SearchSummary
 from disbench.storage.workspace.stopping import Stopping
 
 MIN_INCHES, MAX_INCHES = 3, 14
-_LATER_KEYS = ("evaluate", "keep", "compare", "stopping")  # the first release had none of them
+# The first release had none of them.
+_LATER_KEYS = ("evaluate", "keep", "compare", "stopping", "on_other_data")
+EvaluationData = Literal["full", "train", "held_out"]
 
 
 class Member(RunRow):
@@ -28,12 +30,27 @@ class Member(RunRow):
 
 
 class MetricVariant(BaseModel):
-    variant: str  # a hash of name, version and settings
+    variant: str  # a hash of name, version, settings and data
     name: str
     version: int
     settings: dict[str, Any]
     needs_model: bool
     needs_peers: bool
+    data: EvaluationData = "full"
+
+    @model_serializer(mode="wrap")
+    def _without_the_usual_data(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that a study of the first release keeps its digest."""
+        return {key: each for key, each in dump(self).items() if (key, each) != ("data", "full")}
+
+    def row_settings(self, peers: list[str] | None = None) -> dict[str, Any]:
+        """What a stored score says of how it was computed."""
+        data = {} if self.data == "full" else {"evaluate.data": self.data}
+        return (
+            self.settings
+            | data
+            | ({"peers": peers} if self.needs_peers and peers is not None else {})
+        )
 
     def for_group(self, peer_group: str) -> str:
         """What a score is stored under. One that compares seeds holds only for those seeds."""
@@ -106,7 +123,8 @@ class Definition(BaseModel):
     strength_names: dict[str, str]
     citations: dict[str, str]
     settings: dict[str, dict[str, list[Any]]]  # what they apply to → key → its values
-    metrics: list[MetricVariant]
+    metrics: list[MetricVariant]  # on the first of its evaluation data
+    on_other_data: list[MetricVariant] = []  # the same metrics, on each of the others
     evaluate: Evaluate | None = None
     keep: list[Kept] = []  # beside the final weights
     caveats: list[Caveat] = []
@@ -119,6 +137,13 @@ class Definition(BaseModel):
     search: SearchSummary | None = None
     stack_sizes: dict[str, dict[str, int]]  # stack key → device type → runs per stack
     imported: bool = False  # its results came from elsewhere, and it is never trained
+
+    @property
+    def data(self) -> list[EvaluationData]:
+        variants = (*self.metrics, *(self.evaluate.metrics if self.evaluate else ()))
+        return list(dict.fromkeys(each.data for each in (*variants, *self.on_other_data))) or [
+            "full"
+        ]
 
     def digest(self, runs: Iterable[Member]) -> str:
         """A study that the first release stored, without declarations or caveats, keeps it."""

@@ -8,6 +8,7 @@ if files are dropped on purpose.
 import errno
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ PICTURES = "pictures.parquet"
 SNAPSHOTS = "snapshots.parquet"
 OPTIMIZER = "optimizer.parquet"
 MANIFEST = "run.json"
+DISTRIBUTION = ",distribution-"  # with a hash, it ends the fingerprint of data that is not uniform
 
 
 @dataclass(frozen=True, order=True)
@@ -98,6 +100,11 @@ def run_id_of(settings: Mapping[str, Any]) -> str:
     if files := settings.get("weights"):
         hashed["encoder"] = {k: v for k, v in settings["encoder"].items() if k not in files}
     return digest(hashed)
+
+
+def content_of(fingerprint: str) -> str:
+    """The fingerprint of the same images, if training saw them all equally often."""
+    return re.sub(f"{DISTRIBUTION}[0-9a-f]+$", "", fingerprint)
 
 
 def length_of(settings: Mapping[str, Any]) -> int:

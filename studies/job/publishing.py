@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.datasets.distribution import held_out_of
 from disbench.benchmark.methods.base import Model
 from disbench.benchmark.randomness import Streams, stable_hash
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
@@ -87,15 +88,22 @@ def draw_pictures(model: Model, data: ImageSet, table: Representation) -> dict[s
     if height == 1 or channels not in (1, 3):
         return {}
     random = Streams.of(stable_hash("pictures"), data.device)
-    images = data.images(random.integers("rows", (_COLUMNS,), len(data)), random).contiguous()
+
+    def some(images: ImageSet) -> Tensor:
+        return images.images(images.draw(random, "rows", (_COLUMNS,)), random).contiguous()
+
+    def reconstructed(images: Tensor) -> Sheet:
+        return _sheet(torch.cat([images, model.reconstruct(images)]), ["image", "reconstruction"])
+
+    images = some(data)
     codes = model.encode(images)[0]
     sheets = {
-        "reconstructions": _sheet(
-            torch.cat([images, model.reconstruct(images)]), ["image", "reconstruction"]
-        ),
+        "reconstructions": reconstructed(images),
         "samples": _sheet(model.generate(2 * _COLUMNS, random), ["", ""]),
         "traversals": _traversals(model, codes[0], table),
     }
+    if held_out := held_out_of(data):
+        sheets["held_out"] = reconstructed(some(held_out))
     if codes.shape[1] == 2 and not model.discrete_latents:  # ±2 would miss most of a codebook
         steps = torch.linspace(-2, 2, _FRAMES, device=data.device)
         plane = torch.cartesian_prod(steps, steps).flip(1)  # the first latent runs rightwards

@@ -139,7 +139,7 @@ class Scorer:
                     peer_attempt_ids=compared,
                     variant=variant,
                     version=chosen.version,
-                    settings=chosen.settings | ({"peers": peers} if chosen.needs_peers else {}),
+                    settings=chosen.row_settings(peers),
                     representation=score.representation,
                     metric=score.name,
                     value=score.value,

@@ -20,7 +20,7 @@ from disbench.storage.workspace.job_folder import JobFolder, JobSpec, Software, 
 from disbench.storage.workspace.records import AttemptEnd
 from disbench.storage.workspace.results import is_encoder_run, is_published, list_checkpoints
 from disbench.storage.workspace.steps import drop_training_files
-from disbench.studies.identity import restore_dataset
+from disbench.studies.identity import open_data
 from disbench.studies.job.attempt import TRAINING_SHARE, Attempt, cause
 from disbench.studies.job.encoding import encode_run
 from disbench.studies.job.evaluations import Evaluator
@@ -80,8 +80,7 @@ def _train_and_score(attempt: Attempt, cores: Callable[[], int] | None) -> None:
         refuse_superseded_dataset(spec.runs[0].settings)
         folder = Path(spec.data_folder)
         try:
-            dataset = restore_dataset(spec.runs[0].settings, folder)
-            return dataset.open(folder, torch.device(spec.resources.device))
+            return open_data(spec.runs[0].settings, folder, torch.device(spec.resources.device))
         except InputError as error:  # it was there at the launch, so another node may see it
             raise NodeFault(f"the node cannot use the data: {error}") from error
 

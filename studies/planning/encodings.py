@@ -12,13 +12,13 @@ from typing import Any
 import torch
 
 from disbench.benchmark.components import Component
-from disbench.benchmark.datasets.base import Dataset, ImageShape
 from disbench.benchmark.encoders.base import Encoder
 from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.encoders.running import check_width
 from disbench.benchmark.encoders.weights import weights_hash
 from disbench.benchmark.errors import InputError
 from disbench.storage.workspace.declarations import Declarations
+from disbench.studies.planning.data import OnData
 
 _WIDE = 64  # latents
 _log = logging.getLogger(__name__)
@@ -31,11 +31,9 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoding(OnData):
     """What the seeds of one point share."""
 
-    dataset: Dataset
-    shape: ImageShape
     encoder: Encoder  # as the study gives it
     weights: dict[str, Weights]  # by the setting that names them
     stored: dict[str, Any]
@@ -62,8 +60,8 @@ class Encoding:
 
     def dotted(self) -> dict[str, Any]:
         """Every setting that decides its codes, by the key that ties and exclusions use."""
-        parts: dict[str, Component] = {"dataset": self.dataset, "encoder": self.encoder}
-        values = {}
+        parts: dict[str, Component] = {"encoder": self.encoder}
+        values = self.data.dotted()
         if isinstance(self.encoder, RandomNetwork):
             parts["model"] = self.encoder.architecture
             values["model.architecture"] = self.encoder.architecture.name

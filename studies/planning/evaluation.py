@@ -1,7 +1,7 @@
-"""A study's `evaluate` block: the steps at which runs are scored, and by which metrics."""
+"""A study's `evaluate` block: the data and the steps at which runs are scored."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -9,7 +9,8 @@ from pydantic import Field
 from disbench.benchmark.components import Settings
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import PROTOCOL, Metric, find_metric, resolve_metrics
-from disbench.studies.planning.resolver import Configuration
+from disbench.storage.workspace.definition import EvaluationData
+from disbench.studies.planning.resolver import Configuration, Setting
 from disbench.studies.planning.study_file import Entries, Entry, OneOrSeveral, StudyFile
 
 MAX_EVALUATIONS = 1000  # of one run
@@ -20,9 +21,22 @@ class Evaluation(Settings):
     every: int | None = Field(None, ge=1)
     at: OneOrSeveral[Annotated[int, Field(ge=1)]] = ()
     metrics: Entries | None = None
+    data: OneOrSeveral[EvaluationData] = ()
+
+
+def evaluation_data(study: StudyFile, settings: Sequence[Setting] = ()) -> list[EvaluationData]:
+    """The first is what `results` shows."""
+    data = list(dict.fromkeys(Evaluation.parse(study.evaluate, "evaluate").data)) or ["full"]
+    if "held_out" in data and settings and not any(s.data.distribution.rule for s in settings):
+        raise InputError(
+            "evaluate.data lists held_out, but no dataset holds anything out. Give one a rule, "
+            "as in `held_out: {shape: 0, x: {from: 8}}`."
+        )
+    return data
 
 
 def read_evaluation(study: StudyFile) -> Evaluation | None:
+    """None if it names no steps."""
     block = Evaluation.parse(study.evaluate, "evaluate")
     if block.every or block.at:
         return block

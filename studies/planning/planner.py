@@ -8,14 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from disbench.benchmark.datasets.base import Dataset
-from disbench.benchmark.datasets.catalog import source_name
+from disbench.benchmark.datasets.distribution import UNIFORM
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
-from disbench.benchmark.run import Training, auxiliary_weights, model_weights
+from disbench.benchmark.run import auxiliary_weights, model_weights
 from disbench.benchmark.scoring.caveats import dataset_caveats
 from disbench.benchmark.scoring.metric import Metric, resolve_metrics
-from disbench.storage.workspace.declarations import DatasetDeclaration, Declarations
-from disbench.storage.workspace.definition import Caveat, Definition, Evaluate, Member
+from disbench.storage.workspace.declarations import Declarations
+from disbench.storage.workspace.definition import (
+    Caveat,
+    Definition,
+    Evaluate,
+    EvaluationData,
+    Member,
+    MetricVariant,
+)
 from disbench.storage.workspace.files import digest
 from disbench.storage.workspace.headings import under_headings
 from disbench.storage.workspace.last_launch import LastLaunch
@@ -23,7 +30,12 @@ from disbench.studies.identity import metric_variant, run_id, stack_key
 from disbench.studies.planning.claims import resolve_claims
 from disbench.studies.planning.edits import digests_by_key
 from disbench.studies.planning.encodings import Encoding, warn_of_wide_codes, with_own_labels
-from disbench.studies.planning.evaluation import check_steps, evaluated_metrics, read_evaluation
+from disbench.studies.planning.evaluation import (
+    check_steps,
+    evaluated_metrics,
+    evaluation_data,
+    read_evaluation,
+)
 from disbench.studies.planning.grid import study_grids
 from disbench.studies.planning.idle_settings import warn_of_idle, warn_of_unreached
 from disbench.studies.planning.presentation import presentation
@@ -37,6 +49,12 @@ from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 # Each weight takes 16 bytes, with its gradient and Adam's two averages.
 _MAX_STACK_WEIGHTS = {"cpu": 8_000_000, "cuda": 200_000_000}
 _ENCODED_TOGETHER = {"cpu": 8, "cuda": 8}  # the seeds of an encoder that one job takes in turn
+_LATER_SETTINGS = {
+    "training.schedule": "constant",
+    "training.warmup_steps": 0,
+    "training.weight_decay": 0,
+    "model.activation": "relu",
+}
 _log = logging.getLogger(__name__)
 
 
@@ -90,6 +108,8 @@ class Plan:
                 problems.append(str(error))
         if problems:
             raise InputError("\n".join(dict.fromkeys(problems)))
+        for data in {each.data for each in self.settings if each.data.distribution != UNIFORM}:
+            data.open(folder)  # only the images tell whether a rule leaves some on each side
         for setting in self.stacks.values():
             setting.check_data(folder)
         for encoding in self.encodings.values():
@@ -148,10 +168,15 @@ def plan_settings(
     citations |= {part.name: part.citation for part in (*parts, *metrics, *along)}
     kinds = dict.fromkeys(type(part) for part in (*datasets.values(), *parts, *metrics, *along))
     methods = [kind for kind in kinds if issubclass(kind, Method)]
+    data = evaluation_data(study, settings)
+
+    def variants(chosen: list[Metric], on: Sequence[EvaluationData]) -> list[MetricVariant]:
+        return [metric_variant(metric, methods, each) for each in on for metric in chosen]
+
     evaluate = None
     if evaluation:
-        variants = [metric_variant(metric, methods) for metric in along]
-        evaluate = Evaluate(every=evaluation.every, at=sorted(set(evaluation.at)), metrics=variants)
+        steps = {"every": evaluation.every, "at": sorted(set(evaluation.at))}
+        evaluate = Evaluate.model_validate(steps | {"metrics": variants(along, data)})
     declared = with_own_labels(declarations_of(kinds), encodings.values())
     definition = Definition(
         description=study.description.strip(),
@@ -159,7 +184,8 @@ def plan_settings(
         strength_names={s.run.method.name: s.run.method.strength for s in stacks.values()},
         citations={name: source for name, source in citations.items() if source},
         settings=_settings_in_use(settings),
-        metrics=[metric_variant(metric, methods) for metric in metrics],
+        metrics=variants(metrics, data[:1]),
+        on_other_data=variants(metrics, data[1:]),
         evaluate=evaluate,
         keep=sorted(set(study.keep)),
         caveats=_caveats([*metrics, *along], settings, data_folder),
@@ -218,16 +244,8 @@ def _seeds_by_setting(study: StudyFile, data_folder: Path) -> list[tuple[Setting
 
 
 def _dataset_declarations(settings: Iterable[Setting], folder: Path) -> Declarations:
-    distinct = {setting.stored["dataset"]["fingerprint"]: setting for setting in settings}
-    datasets = {
-        fingerprint: DatasetDeclaration(
-            source=source_name(each.dataset, folder),
-            shape=each.shape,
-            images=each.dataset.count_images(folder),
-        )
-        for fingerprint, each in distinct.items()
-    }
-    return Declarations(datasets=datasets)
+    distinct = {setting.data.stored["fingerprint"]: setting.data for setting in settings}
+    return Declarations(datasets={key: data.declaration(folder) for key, data in distinct.items()})
 
 
 def _caveats(metrics: list[Metric], settings: list[Setting], folder: Path) -> list[Caveat]:
@@ -279,8 +297,7 @@ def _settings_in_use(settings: Sequence[Setting]) -> dict[str, dict[str, list[An
             if value is not None:
                 used[key][setting.dataset.name, setting.name][value] = None
     # Listed only where a study uses them, so that an older study keeps its digest.
-    for name in ("schedule", "warmup_steps", "weight_decay"):
-        key, neutral = f"training.{name}", Training.model_fields[name].default
+    for key, neutral in _LATER_SETTINGS.items():
         if all(list(values) == [neutral] for values in used[key].values()):
             del used[key]
     encoded = {(each.dataset.name, each.name) for each in settings if isinstance(each, Encoding)}

@@ -72,7 +72,8 @@ def try_plugins(plan: Plan, folder: Path) -> None:
 
 def _scorers(plan: Plan) -> list[Metric]:
     along = plan.definition.evaluate.metrics if plan.definition.evaluate else []
-    return [restore_metric(variant) for variant in (*plan.definition.metrics, *along)]
+    variants = (*plan.definition.metrics, *along)
+    return [restore_metric(each.model_copy(update={"data": "full"})) for each in variants]
 
 
 def _varied_first(trials: dict[Hashable, _Trial]) -> list[Hashable]:

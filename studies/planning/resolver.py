@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import torch
-
-from disbench.benchmark.components import C, Component, Registry
-from disbench.benchmark.datasets.base import Dataset, ImageShape
-from disbench.benchmark.datasets.catalog import find_dataset
+from disbench.benchmark.components import C, Component, Registry, is_shipped
+from disbench.benchmark.datasets.distribution import as_written
 from disbench.benchmark.encoders.base import ENCODERS, Encoder
 from disbench.benchmark.encoders.baselines import RandomNetwork
 from disbench.benchmark.errors import InputError, unknown_name
@@ -21,19 +18,19 @@ from disbench.benchmark.priors.base import PRIORS
 from disbench.benchmark.run import RunSpec, Training
 from disbench.benchmark.spelling import as_text, plain
 from disbench.studies.identity import describe, describe_encoder
+from disbench.studies.planning.data import Data, OnData
 from disbench.studies.planning.encodings import Encoding, Weights, find_weights
 from disbench.studies.planning.grid import DEFAULT_ARCHITECTURE, Grid
 
 T = TypeVar("T")
+_SIGMA = "dataset.correlation_sigma"
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Configuration:
+class Configuration(OnData):
     """What the seeds of one point share."""
 
-    dataset: Dataset
-    shape: ImageShape
     run: RunSpec  # with seed 0
     stored: dict[str, Any]
 
@@ -53,17 +50,21 @@ class Configuration:
         """Every setting, defaults included, by the key that ties and exclusions use."""
         run = self.run
         parts = {
-            "dataset": self.dataset,
             "method": run.method,
             "prior": run.prior,
             "model": run.architecture,
             "training": run.training,
         }
-        return {"model.architecture": run.architecture.name, "prior": run.prior.name} | {
-            f"{prefix}.{key}": value
-            for prefix, part in parts.items()
-            for key, value in part.model_dump(mode="json").items()
-        }
+        names = {"model.architecture": run.architecture.name, "prior": run.prior.name}
+        return (
+            names
+            | self.data.dotted()
+            | {
+                f"{prefix}.{key}": value
+                for prefix, part in parts.items()
+                for key, value in part.model_dump(mode="json").items()
+            }
+        )
 
     def check(self) -> None:
         """Whether the parts go together. Asked only of settings that no rule excludes."""
@@ -79,9 +80,11 @@ class Configuration:
         method = self.run.method
         if type(method).check_data is Method.check_data:
             return
-        data = self.dataset.open(folder, torch.device("cpu"))
+        data, latent_dim = self.data.open(folder), self.run.architecture.latent_dim
         try:
             method.check_data(data)
+            if is_shipped(method) and latent_dim < (fewest := method.fewest_latents(data)):
+                raise InputError(f"model.latent_dim is {latent_dim}. Give it {fewest} or more.")
         except InputError as error:
             raise InputError(f"{method.name} on {self.dataset.name}: {error}") from None
 
@@ -101,27 +104,25 @@ class Resolver:
 
     def resolve(self, grid: Grid, point: Mapping[str, Any]) -> Configuration:
         given = _by_section(point)
-        dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
+        data = self._data(grid, given["dataset"])
         method = self._once(_component, METHODS, grid.method, given["method"])
         prior = self._once(_component, PRIORS, str(grid.prior), given["prior"])
         model = self._once(self._model, given["model"])
         training = self._once(Training.parse, given["training"], "training")
         run = RunSpec(method, model, training, 0, prior)
-        setting = Configuration(dataset, shape, run, describe(dataset, fingerprint, run, shape))
+        setting = Configuration(data, run, describe(data.stored, run, data.shape))
         return _without_empty_values(setting, grid, point)
 
     def resolve_encoder(self, grid: Grid, point: Mapping[str, Any], folder: Path) -> Encoding:
         """`folder` is the study file's."""
         given = _by_section(point)
-        dataset, fingerprint, shape = self._once(self._dataset, grid.dataset, given["dataset"])
+        data = self._data(grid, given["dataset"])
         encoder, weights = self._once(_encoder, grid.method, given["encoder"], folder)
         if isinstance(encoder, RandomNetwork):
             encoder = encoder.with_architecture(self._once(self._model, given["model"]))
         hashes = {key: each.sha256 for key, each in weights.items()}
-        stored = describe_encoder(dataset, fingerprint, encoder, hashes)
-        return _without_empty_values(
-            Encoding(dataset, shape, encoder, weights, stored), grid, point
-        )
+        stored = describe_encoder(data.stored, encoder, hashes)
+        return _without_empty_values(Encoding(data, encoder, weights, stored), grid, point)
 
     def _once(self, make: Callable[..., T], *arguments: object) -> T:
         key = f"{make.__name__}{arguments!r}"
@@ -129,9 +130,10 @@ class Resolver:
             self._known[key] = make(*arguments)
         return cast(T, self._known[key])
 
-    def _dataset(self, name: str, values: dict[str, Any]) -> tuple[Dataset, str, ImageShape]:
-        dataset = find_dataset(name, self._folder).parse(values, f"datasets.{name}")
-        return dataset, dataset.fingerprint(self._folder), dataset.image_shape(self._folder)
+    def _data(self, grid: Grid, values: dict[str, Any]) -> Data:
+        if values.get("correlation_sigma", 0) is None and grid.values(_SIGMA)[1:]:
+            values = values | {"correlation_sigma": "inf"}  # as a bundle's study file writes it
+        return self._once(Data.parse, grid.dataset, values, self._folder)
 
     def _model(self, values: dict[str, Any]) -> Architecture:
         values = dict(values)
@@ -182,7 +184,7 @@ def without_excluded(
         return [(setting, seeds if is_seeded(setting) else [0]) for setting in settings]
     if not all(exclude):
         raise InputError("exclude holds an empty rule, which would match every run. Remove it.")
-    rules = [{k: v if isinstance(v, list) else [v] for k, v in rule.items()} for rule in exclude]
+    rules = [{key: _choices(key, given) for key, given in rule.items()} for rule in exclude]
     kept, known_keys, used = [], {"seed"}, set()
     for setting in settings:
         names = {"dataset": setting.dataset.name, "method": setting.name}
@@ -207,6 +209,10 @@ def without_excluded(
     for rule in (rule for index, rule in enumerate(rules) if index not in used):
         _log.warning("The exclusion %s matches no run.", rule)
     return kept
+
+
+def _choices(key: str, given: Any) -> list[Any]:
+    return [as_written(key, each) for each in (given if isinstance(given, list) else [given])]
 
 
 def _is_among(value: Any, typed: list[Any]) -> bool:

@@ -21,7 +21,7 @@ from disbench.studies.plugins.declarations import declaration_problems
 _ADDED_LATER = {
     *("replayable", "label", "place", "supervision", "kind", "higher_is_better", "range"),
     *("reads_factors", "needs_decoder", "numeric_factors", "skipped_factors", "latent_grouping"),
-    "reads_posterior",
+    *("reads_posterior", "is_smooth", "smooth_activations", "fewest_latents", "known_sizes"),
 }
 
 
@@ -108,10 +108,14 @@ def _score_problems(metric: type[Metric]) -> Iterator[str]:
         yield "may not join the protocol's set. Remove `in_protocol`, and list it in the study."
     # A study may ask for a metric by any of these names.
     name = getattr(metric, "name", "")
-    others = [each for each in METRICS.all().values() if each.name != name]
-    taken = {
-        word: f"the metric {each.name}" for each in others for word in (each.name, *each.scores)
-    }
-    for word in (name, *scores):
-        if owner := (taken | {PROTOCOL: "the default set"}).get(str(word)):
-            yield f"uses the name {word!r}, which belongs to {owner}. Choose another."
+    if PROTOCOL in (name, *scores):
+        yield f"uses the name {PROTOCOL!r}, which belongs to the default set. Choose another."
+    for other in (each for each in METRICS.all().values() if each.name != name):
+        for word in sorted({name, *scores} & {other.name, *other.scores}):
+            if METRICS.is_new(other):
+                METRICS.warn_of_namesake(word, "plug-in")
+            else:
+                yield (
+                    f"uses the name {word!r}, which belongs to the metric {other.name}. "
+                    "Choose another."
+                )

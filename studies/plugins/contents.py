@@ -18,7 +18,7 @@ from disbench.storage.index import schema as t
 from disbench.storage.index.collector import reading
 from disbench.storage.workspace.files import write_json
 from disbench.storage.workspace.folder import Workspace
-from disbench.storage.workspace.results import checkpointed_ids
+from disbench.storage.workspace.results import DISTRIBUTION, checkpointed_ids
 
 
 def refuse_changed_data(
@@ -72,9 +72,9 @@ def _of_plugins(datasets: Iterable[Dataset]) -> list[ArrayDataset]:
 
 def _is_used(workspace: Workspace, db: Connection, fingerprint: str) -> bool:
     run, saved = t.runs.c, set(checkpointed_ids(workspace))
-    query = sa.select(run.run_id, run.status).where(
-        run.settings["dataset", "fingerprint"].as_string() == fingerprint
-    )
+    stored = run.settings["dataset", "fingerprint"].as_string()
+    is_weighted = stored.startswith(fingerprint + DISTRIBUTION, autoescape=True)
+    query = sa.select(run.run_id, run.status).where((stored == fingerprint) | is_weighted)
     return any(
         run_id in saved or status in ("queued", "running", "done", "diverged")
         for run_id, status in db.execute(query).all()

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import find_metric
 from disbench.benchmark.spelling import as_text, plain
@@ -173,7 +171,7 @@ class Search:
         """Also refuses an objective that this data or this model cannot give."""
         example = self.examples[0]
         example.dataset.prepare(self.data_folder)
-        data = example.dataset.open(self.data_folder, torch.device("cpu"))
+        data = example.data.open(self.data_folder)
         for objective in self.objectives:
             refuse_unobtainable(objective, example.run, data)
 

@@ -18,6 +18,7 @@ from disbench.benchmark.run import RunSpec
 from disbench.benchmark.scoring.metric import PROTOCOL, Metric, find_metric, resolve_metrics
 from disbench.storage.workspace.searches import Objective, Range
 from disbench.studies.identity import metric_variant
+from disbench.studies.planning.evaluation import evaluation_data
 from disbench.studies.planning.study_file import Entry, OneOrSeveral, Section, StudyFile
 from disbench.studies.plugins.declarations import declarations_of
 from disbench.studies.plugins.loading import origin
@@ -130,7 +131,7 @@ def resolve_objectives(search: SearchFile, study: StudyFile) -> tuple[list[Objec
                 representation=search.representation if has_it else kind.kinds[0],
                 direction=_direction(score, direction, kind),
                 uses_labels=origin(kind) is not None or kind.reads_factors,
-                variant=metric_variant(metric, methods).variant,
+                variant=metric_variant(metric, methods, evaluation_data(study)[0]).variant,
             )
         )
     unused = all(each.representation != search.representation for each in objectives)

@@ -58,7 +58,7 @@ def test_a_gpu_encodes_as_the_cpu_does(given):
 
 
 @pytest.mark.parametrize("stacking", ["batched", "sequential"])
-@pytest.mark.parametrize("method", ["annealed_vae", "factor_vae", "beta_tc_vae", "ada_gvae"])
+@pytest.mark.parametrize("method", ["annealed_vae", "factor_vae", "ada_gvae", "hfs", "tripod"])
 def test_a_gpu_gives_the_same_bits_replayed_and_resumed(method, stacking):
     """More runs than a graph has lanes. A race between lanes would show here."""
     runs = [small_run(method, 1 + seed, seed, steps=40) for seed in range(11)]

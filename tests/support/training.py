@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.datasets.distribution import Condition, Distribution
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.run import STANDARD_NORMAL, RunSpec, Training
@@ -22,6 +23,7 @@ SMALL_METHOD = {
     "noise_dim": 5,
 }
 SMALL_MODEL = {"latent_dim": 4, "width": 24, "channels": 4}
+WEIGHTED = Distribution((("b", "c"),), 0.4, (Condition("a", (1,)), Condition("c", first=3)))
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and --gpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
@@ -64,6 +66,8 @@ def small_run(
 ):
     """`settings` are the method's, and `model` the architecture's."""
     kind = METHODS.get(method)
+    if method == "tripod" and architecture == "mlp":
+        model = {"activation": "gelu"} | (model or {})
     return RunSpec(
         _small(kind, SMALL_METHOD, {kind.strength: strength} | (settings or {})),
         _small(ARCHITECTURES.get(architecture), SMALL_MODEL, model or {}),

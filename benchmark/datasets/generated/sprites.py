@@ -67,6 +67,9 @@ class Sprites(Generated):
     def count_images(self, folder: Path) -> int:
         return math.prod(self._grid().values())
 
+    def known_sizes(self, folder: Path) -> dict[str, int]:
+        return {name: size for name, size in self._grid().items() if size > 1}
+
     def is_binary(self, folder: Path) -> bool:
         return True
 

@@ -78,6 +78,9 @@ class Published(Resizable):
     def count_images(self, folder: Path) -> int:
         return math.prod([*self.factor_sizes.values(), *self.nuisance_sizes.values()])
 
+    def known_sizes(self, folder: Path) -> dict[str, int]:
+        return self.factor_sizes
+
     def is_binary(self, folder: Path) -> bool:
         return self.binary
 

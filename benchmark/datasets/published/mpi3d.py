@@ -15,6 +15,7 @@ from disbench.benchmark.errors import InputError
 # The publisher moved here under the title "Corrected corrupted mpi3d_real.npz", with no checksums.
 ADDRESS = "https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main"
 EARLIER_SIZES = {"color": 4, "shape": 4}  # the 460,800-row releases
+_COMPLEX_FILE = "real3d_complicated_shapes_ordered.npz"
 
 
 class Mpi3D(Published):
@@ -74,3 +75,24 @@ class Mpi3DReal(Mpi3D):
     name = "mpi3d_real"
     content = "mpi3d-real-1036800-64x64"
     downloads = (Download(f"{ADDRESS}/{name}.npz", None, "0f33f609918fb5c97996692f91129802"),)
+
+
+@DATASETS.register
+class Mpi3DComplex(Mpi3D):
+    """460,800 photographs of everyday objects on a robot's arm: the MPI3D of QLAE and Tripod."""
+
+    name = "mpi3d_complex"
+    content = "mpi3d-complex-460800-64x64"
+    factor_sizes: ClassVar = Mpi3D.factor_sizes | EARLIER_SIZES
+    source = f"the publisher's {_COMPLEX_FILE}"
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        return super().read(located(path, _COMPLEX_FILE))
+
+    @classmethod
+    def difference(cls, path: Path, source: Source) -> str | None:
+        """MPI3D's earlier releases have the same grid, and no checksum is known."""
+        if not path.is_dir() and path.name != _COMPLEX_FILE:
+            return f"only the name {_COMPLEX_FILE} tells it from MPI3D's earlier releases"
+        return super().difference(path, source)

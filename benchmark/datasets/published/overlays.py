@@ -1,7 +1,7 @@
 """Color-, Noisy- and Scream-dSprites: noise, redrawn at every access, over binary sprites."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -134,6 +134,9 @@ class Overlay(Dataset):
 
     def count_images(self, folder: Path) -> int | None:
         return self._base(folder).count_images(folder)
+
+    def known_sizes(self, folder: Path) -> Mapping[str, int] | None:
+        return self._base(folder).known_sizes(folder)
 
     def prepare(self, folder: Path) -> None:
         if missing := self.describe_missing(folder):

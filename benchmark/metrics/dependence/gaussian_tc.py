@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.metrics.posterior.active_latents import ActiveOnlyMetric
 from disbench.benchmark.metrics.posterior.omniscient_latents import OmniscientLatents
-from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, varying
 from disbench.benchmark.scoring.metric import METRICS, TableMetric

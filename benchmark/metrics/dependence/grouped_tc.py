@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from disbench.benchmark.draws import generator
 from disbench.benchmark.metrics.posterior.omniscient_latents import OmniscientLatents
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import METRICS, TableMetric
 from disbench.benchmark.scoring.posteriors import Draws, Mixture, latent_kl

@@ -4,10 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
+from disbench.benchmark.draws import generator
 from disbench.benchmark.metrics.dependence.gaussian_tc import GaussianTc
 from disbench.benchmark.metrics.posterior.active_latents import ActiveOnlyMetric
 from disbench.benchmark.metrics.posterior.factor_disintegration import FactorDisintegration
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes
 from disbench.benchmark.scoring.matrices import binned, information, latent_information, require_two
 from disbench.benchmark.scoring.metric import METRICS, TableMetric

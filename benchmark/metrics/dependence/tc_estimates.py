@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
+from disbench.benchmark.draws import generator
 from disbench.benchmark.metrics.dependence.gaussian_tc import correlation_tc
 from disbench.benchmark.metrics.posterior.factor_disintegration import FactorDisintegration
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import Matrix
 from disbench.benchmark.scoring.metric import METRICS, TableMetric

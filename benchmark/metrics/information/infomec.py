@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.scoring.draws import generator
+from disbench.benchmark.draws import generator
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import (
     Matrix,

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from disbench.benchmark.draws import Floats, generator
 from disbench.benchmark.metrics.posterior.omniscient_latents import OmniscientLatents
-from disbench.benchmark.scoring.draws import Floats, generator
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.matrices import (
     Matrix,

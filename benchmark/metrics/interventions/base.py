@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from disbench.benchmark.scoring.draws import (
+from disbench.benchmark.draws import (
     Floats,
     draw_rows,
     generator,
@@ -23,6 +23,7 @@ from disbench.benchmark.scoring.matrices import require_two
 from disbench.benchmark.scoring.metric import ClassifierMetric, HeldOutMetric, SampleSize, Score
 
 if TYPE_CHECKING:
+    from disbench.benchmark.datasets.base import ImageSet
     from disbench.benchmark.scoring.inference import Inference
 
 Integers = NDArray[np.int64]
@@ -108,10 +109,9 @@ class InterventionMetric(ClassifierMetric):
             return dict(represent("train", rows, purpose))[kind]
 
         def groups(split: str) -> FactorGroups:
-            factors = inference.images.factors[pools[split]]
-            require_two(factors.shape[1], "factors")
-            require_independent(factors, inference.images.factor_names)
-            return FactorGroups(factors)
+            factors, names = free_factors(inference.images)
+            require_independent(factors[pools[split]], names)
+            return FactorGroups(factors[pools[split]])
 
         @cache
         def splits() -> tuple[dict[Kind, Points], dict[Kind, Points]]:
@@ -187,6 +187,15 @@ def _points(
         )
     groups = FactorGroups(classes)
     return original.points(groups, lambda rows, _: [("mean", codes[rows])], split, count)["mean"]
+
+
+def free_factors(images: "ImageSet") -> tuple[NDArray[np.integer], list[str]]:
+    """Those that can be held fixed, with their names. Held-out images may all share a value."""
+    if images.weights is not None:
+        raise Undefined("the factors are correlated, so holding one fixed restricts another")
+    varies = (images.factors != images.factors[0]).any(axis=0)
+    require_two(int(varies.sum()), "factors")
+    return images.factors[:, varies], list(compress(images.factor_names, varies))
 
 
 def require_independent(factors: NDArray[np.integer], names: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 import numpy as np
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.metrics.interventions.base import (
     DRAWS_PER_POINT,
     FactorGroups,
@@ -10,7 +11,6 @@ from disbench.benchmark.metrics.interventions.base import (
     ResampledMetric,
 )
 from disbench.benchmark.metrics.learners.logistic import one_versus_rest_logits
-from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import METRICS
 

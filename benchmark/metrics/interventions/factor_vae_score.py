@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disbench.benchmark.components import Neutral
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.metrics.interventions.base import (
     FactorGroups,
     FreeCodes,
@@ -13,7 +14,6 @@ from disbench.benchmark.metrics.interventions.base import (
     Points,
     ResampledMetric,
 )
-from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Codes
 from disbench.benchmark.scoring.metric import METRICS, SampleSize
 from disbench.benchmark.scoring.posteriors import gaussianiser

@@ -6,14 +6,15 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from disbench.benchmark.draws import Floats, generator
 from disbench.benchmark.metrics.learners.boosting_trees import (
     DEPTH,
     DRAWS_PER_TREE,
     Doubles,
     round_of_trees,
 )
-from disbench.benchmark.scoring.draws import Floats, generator
 from disbench.benchmark.scoring.inputs import Codes
+from disbench.benchmark.scoring.matrices import canonical_order
 
 _ROUNDS = 100
 _RATE = 0.1
@@ -37,7 +38,7 @@ def boost(train: Floats, factor: NDArray[np.integer], test: Floats) -> Boosted:
     if len(values) == 1:
         return Boosted(values.repeat(len(test)), importance)
 
-    latents = _canonical_order(train)
+    latents = canonical_order(train)
     train, test = (np.ascontiguousarray(each.T[latents], np.float32) for each in (train, test))
     order = np.empty((DEPTH, *train.shape), np.uint32)
     order[0] = np.argsort(train, axis=1, kind="stable")
@@ -56,11 +57,6 @@ def boost(train: Floats, factor: NDArray[np.integer], test: Floats) -> Boosted:
 
     chosen = (test_logits[0] >= 0).astype(np.intp) if len(prior) == 1 else test_logits.argmax(0)
     return Boosted(values[chosen], importance[np.argsort(latents)] / (importance.sum() or 1.0))
-
-
-def _canonical_order(train: Floats) -> list[int]:
-    """Orders the latents by their content, so that no tie is decided by a column's position."""
-    return sorted(range(train.shape[1]), key=lambda latent: np.abs(train[:, latent]).tobytes())
 
 
 def _probabilities(logits: Doubles, out: Doubles) -> None:

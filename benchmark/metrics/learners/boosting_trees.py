@@ -12,8 +12,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.kernels.compiler import compiled
-from disbench.benchmark.scoring.draws import Floats
 
 Doubles = NDArray[np.float64]
 Indices = NDArray[np.uint32]

@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from disbench.benchmark.draws import generator
 from disbench.benchmark.metrics.posterior.hoyer_sparsity import HoyerSparsity
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes, Undefined
 from disbench.benchmark.scoring.metric import METRICS, TableMetric
 from disbench.benchmark.scoring.posteriors import Draws, Mixture

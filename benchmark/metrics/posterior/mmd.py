@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from pydantic import Field
 
+from disbench.benchmark.draws import generator
 from disbench.benchmark.metrics.posterior.hoyer_sparsity import HoyerSparsity
-from disbench.benchmark.scoring.draws import generator
 from disbench.benchmark.scoring.inputs import Codes
 from disbench.benchmark.scoring.matrices import Matrix
 from disbench.benchmark.scoring.metric import METRICS, TableMetric

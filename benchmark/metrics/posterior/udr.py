@@ -7,7 +7,7 @@ import scipy
 from numpy.typing import NDArray
 from pydantic import Field
 
-from disbench.benchmark.scoring.draws import generator
+from disbench.benchmark.draws import generator
 from disbench.benchmark.scoring.inputs import MetricInputs, Undefined
 from disbench.benchmark.scoring.matrices import Matrix, varying
 from disbench.benchmark.scoring.metric import METRICS, Metric, Score

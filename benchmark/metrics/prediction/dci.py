@@ -1,16 +1,17 @@
 """Disentanglement, completeness and informativeness, from boosted trees."""
 
-import math
-
 import numpy as np
 
 from disbench.benchmark.metrics.learners.boosting import boosted_factors
 from disbench.benchmark.metrics.prediction.base import SlowClassifierMetric
 from disbench.benchmark.scoring.inputs import Codes, Undefined
-from disbench.benchmark.scoring.matrices import Matrix, mean_accuracy, require_classes
+from disbench.benchmark.scoring.matrices import (
+    Matrix,
+    concentration,
+    mean_accuracy,
+    require_classes,
+)
 from disbench.benchmark.scoring.metric import METRICS, NamedMatrix
-
-_SMOOTHING = 1e-11
 
 
 @METRICS.register
@@ -54,15 +55,3 @@ def importance(codes: Codes) -> Matrix:
     """[latents, factors]: each latent's share of the impurity that a factor's trees remove."""
     require_classes(codes, len(codes.train))
     return np.stack([fit.importance for fit in codes.shared(boosted_factors)], axis=1)
-
-
-def concentration(weights: Matrix, columns: str) -> float | Undefined:
-    """1 − each row's entropy over its largest possible value; rows count by their sums."""
-    if weights.shape[1] < 2:
-        return Undefined(f"needs at least two {columns}, but has 1")
-    if not weights.any():
-        return 0.0
-    shares = weights + _SMOOTHING
-    shares /= shares.sum(axis=1, keepdims=True)
-    entropies = -np.sum(shares * np.log(shares), axis=1) / math.log(weights.shape[1])
-    return max(0.0, float(np.average(1 - entropies, weights=weights.sum(axis=1))))

@@ -10,20 +10,22 @@ from torch import Tensor
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.scoring.functions import MAX_LATENTS, CheckedFunction
+from disbench.benchmark.scoring.functions import MAX_LATENTS, CheckedFunction, encoder_token_axes
 from disbench.benchmark.scoring.inference import Inference, NonFiniteRepresentation
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs
 from disbench.benchmark.scoring.metric import Metric, Score
+from disbench.benchmark.scoring.representation import TABLE_SEED, TABLE_TRAIN_ROWS
 from disbench.benchmark.scoring.standalone.factors import Factor, lacking_order, side_by_side
 
 
 def score_function(
     function: Callable[[Tensor], Any], images: ImageSet, metrics: Sequence[Metric], kind: Kind
 ) -> list[Score]:
-    inference = Inference(_Encoder(function, kind), images)
+    inference = Inference(encoder := _Encoder(function, kind), images)
     factors = images.given if isinstance(images, OwnImages) else ()
     scores = []
     try:
+        encoder.fit_tokens(inference.on_training())
         inputs = MetricInputs(inference.table(), lambda: inference, kinds=[kind])
         for metric in metrics:
             if reason := lacking_order(metric, factors):
@@ -82,11 +84,24 @@ class _Encoder(CheckedFunction):
     def __init__(self, function: Callable[[Tensor], Any], kind: Kind) -> None:
         super().__init__(function)
         self._kind = kind
+        self._projection: list[Tensor] = []  # the tokens' centre and axes
+
+    def fit_tokens(self, inference: Inference) -> None:
+        """On the images that a study would fit them to."""
+        rows = np.unique(inference.draw_rows(TABLE_SEED, "table/train", TABLE_TRAIN_ROWS))
+        inference.encode_afresh(rows[:1], TABLE_SEED, "projection")
+        if self.tokens:
+            codes = inference.encode_afresh(rows, TABLE_SEED, "projection")[0]
+            fitted = codes.mean(axis=0, dtype=np.float64), encoder_token_axes(codes, self.tokens)
+            self._projection = [torch.tensor(each).float().double() for each in fitted]
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         mean, logvar = super().encode(images)
         if self._kind == "sampled" and logvar is None:
             raise InputError("the sampled representation needs an encoder that returns logvars.")
-        if (latents := mean.shape[1]) > MAX_LATENTS:
+        if self._projection:
+            centre, axes = (each.to(mean.device) for each in self._projection)
+            mean = ((mean.double() - centre) @ axes).float()
+        if (latents := self.tokens or mean.shape[1]) > MAX_LATENTS:
             raise InputError(f"the encoder has {latents:,} latents; the limit is {MAX_LATENTS:,}.")
         return mean, logvar

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from disbench.benchmark.draws import Floats, generator
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring.draws import Floats, generator
 from disbench.benchmark.scoring.representation import TABLE_TEST_ROWS, TABLE_TRAIN_ROWS
 from disbench.benchmark.scoring.standalone.choice import Warn
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from disbench.benchmark.draws import Floats
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.caveats import (
     Caveat,
@@ -16,7 +17,6 @@ from disbench.benchmark.scoring.caveats import (
     repeated_rows,
     too_few_images,
 )
-from disbench.benchmark.scoring.draws import Floats
 from disbench.benchmark.scoring.inputs import Kind, MetricInputs, Undefined
 from disbench.benchmark.scoring.metric import (
     ClassifierMetric,

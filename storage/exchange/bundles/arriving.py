@@ -114,7 +114,7 @@ class Arriving:
         self, key: str, run_ids: list[str], scores: pa.Table, steps: pa.Table, matrices: pa.Table
     ) -> None:
         final, early = {}, []
-        for row in steps.to_pylist():
+        for row in steps.drop_columns("data").to_pylist():  # the variant says it
             if row["step"] < length_of(self._members[row["run_id"]].settings):
                 early.append(row)
             else:
@@ -168,9 +168,7 @@ class Arriving:
             "result_attempt_id": results[run_id].attempt_id,
             "peer_attempt_ids": [results[each].attempt_id for each in peers],
             "version": metric.version,
-            "settings": json.dumps(
-                metric.settings | ({"peers": peers} if metric.needs_peers else {})
-            ),
+            "settings": json.dumps(metric.row_settings(peers)),
         }
 
     def _new_evaluations(self, run_ids: list[str], rows: list[Row]) -> list[Row]:

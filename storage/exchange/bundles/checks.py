@@ -122,7 +122,7 @@ def _check_definition(definition: Definition, members: list[Member]) -> None:
             require(_WORD.fullmatch(text), f"a plug-in is named by {text!r:.80}")
     for metric in final_metrics(definition):
         is_valid = _ID.fullmatch(metric.variant) and 0 <= metric.version <= _MAX_WHOLE
-        key = metric.model_dump(include={"name", "version", "settings"})
+        key = metric.model_dump(include={"name", "version", "settings", "data"})
         # See studies.identity.metric_variant.
         is_valid = is_valid and metric.variant in map(digest, (key, key | {"grouping": "declared"}))
         require(is_valid, f"the id of the metric {metric.name!r:.80} does not match its settings")

@@ -57,7 +57,7 @@ SCHEMAS = {
         }
     ),
     SCORES: pa.schema(RUN_COLUMNS | _SCORE),
-    EVALUATIONS: pa.schema({"run_id": _TEXT, "step": _WHOLE} | _SCORE),
+    EVALUATIONS: pa.schema({"run_id": _TEXT, "step": _WHOLE, "data": _TEXT} | _SCORE),
     MATRICES: pa.schema(
         {"run_id": _TEXT}
         | _KEY

@@ -11,6 +11,7 @@ from disbench.storage.workspace.headings import HEADINGS, Cell, under_headings
 from disbench.storage.workspace.results import is_encoder_run, run_id_of
 
 T = TypeVar("T")
+_SHIPPED = "_shipped"  # see Registry.stored
 _OF_THE_METHOD = ("method.", "encoder.")
 
 
@@ -30,6 +31,7 @@ def differences(ours: Revised, theirs: Revised) -> list[str]:
     asked: dict[str, Callable[[Definition], object]] = {
         "metrics": lambda d: {each.variant for each in d.metrics},
         "evaluate": lambda d: d.evaluate,
+        "evaluate.data": lambda d: d.data,
         "keep": lambda d: set(d.keep),
         "claims": lambda d: {(each.name, each.margin) for each in d.claims if each.named},
     }
@@ -71,6 +73,7 @@ def _contexts(members: Iterable[Member]) -> dict[str, Context]:
         if not is_encoder_run(run.settings):
             context = found[run.method]
             context["method.version"].add(f"{run.settings['method'].get('version')}")
+            context["method.version"].update(run.settings["method"].keys() & {_SHIPPED})
             context["the version of disbench's training"].add(f"{run.settings.get('engine')}")
             context["priors"].add(json.dumps(run.settings.get("prior"), sort_keys=True))
             for section in ("model", "training"):

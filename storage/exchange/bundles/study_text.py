@@ -16,7 +16,7 @@ Point = dict[str, Any]  # one setting, by dotted key
 Grid = dict[str, list[Any]]
 _NAMES = ("dataset", "method", "prior")
 _SECTIONS = ("dataset", "method", "encoder", "prior", "model", "training")
-_NOT_SETTINGS = ("name", "version", "fingerprint")
+_NOT_SETTINGS = ("name", "version", "fingerprint", "_shipped")
 _MAX_POINTS = 100_000  # of one dataset and method, before the exclusions
 
 
@@ -160,14 +160,18 @@ def _missing_seeds(settings: list[tuple[Point, list[int]]], seeds: list[int]) ->
 
 def _wishes(definition: Definition) -> dict[str, Any]:
     def listed(metrics: list[MetricVariant]) -> list[Any]:
-        return [
-            {each.name: dict(each.settings)} if each.settings else each.name for each in metrics
-        ]
+        own = {
+            each.name: {key: value for key, value in each.settings.items() if key != "_shipped"}
+            for each in metrics
+        }
+        return [{name: settings} if settings else name for name, settings in own.items()]
 
     wishes: dict[str, Any] = {"metrics": listed(definition.metrics), "keep": definition.keep}
     if evaluate := definition.evaluate:
         steps = evaluate.model_dump(include={"every", "at"}, exclude_defaults=True)
         wishes["evaluate"] = steps | {"metrics": listed(evaluate.metrics)}
+    if definition.data != ["full"]:
+        wishes["evaluate"] = wishes.get("evaluate", {}) | {"data": definition.data}
     if compare := definition.compare:
         wishes["compare"] = {"reference": compare.reference, "metrics": compare.scores}
     if report := definition.report.model_dump(exclude_defaults=True):

@@ -29,7 +29,7 @@ from disbench.storage.workspace.folder import Workspace
 from disbench.storage.workspace.packs import EXCERPTS, Packs
 from disbench.storage.workspace.received import Provenance, read_origins
 from disbench.storage.workspace.records import now
-from disbench.storage.workspace.results import CURVES, PICTURES, StoredFile, find_damage
+from disbench.storage.workspace.results import CURVES, PICTURES, StoredFile, content_of, find_damage
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def write_bundle(workspace: Workspace, name: str, out: Path, contents: Contents)
         newer = {"caveats": list(contents.caveats), "report": contents.report}
         definition = study.definition.model_copy(update=newer)
         frozen, data = definition.model_dump(mode="json"), recorded_data(workspace)
-        fingerprints = {each.settings["dataset"].get("fingerprint") for each in members}
+        fingerprints = {content_of(m.settings["dataset"].get("fingerprint", "")) for m in members}
         manifest = layout.Manifest(
             study=name,
             definition=frozen,
@@ -136,7 +136,7 @@ def _final(study: StudyView, table: sa.Table, *columns: Any) -> Query:
 
 
 def _score_columns(table: sa.Table) -> list[sa.ColumnElement[Any]]:
-    return [table.c[name] for name in SCHEMAS[EVALUATIONS].names if name != "step"]
+    return [table.c[name] for name in SCHEMAS[EVALUATIONS].names if name not in ("step", "data")]
 
 
 def _scores(study: StudyView) -> Query:
@@ -144,14 +144,24 @@ def _scores(study: StudyView) -> Query:
 
 
 def _evaluations(study: StudyView) -> list[Query]:
-    """Those before the last step, and at the last step those of the metrics under `evaluate`."""
-    early, evaluate = t.intermediate_scores, study.definition.evaluate
-    before = study.with_evaluations(early.c.step, *_score_columns(early)).join(early, IS_EVALUATION)
-    if evaluate is None:
-        return [before] if study.definition.search else []
-    last = _final(study, t.scores, t.runs.c.steps.label("step"), *_score_columns(t.scores))
-    variants = [each.variant for each in evaluate.metrics]
-    return [before, last.where(t.study_metrics.c.variant.in_(variants))]
+    """Those before the last step, and at the last step those under `evaluate` or on other data."""
+    early, chosen, definition = t.intermediate_scores, t.study_metrics.c, study.definition
+    keys = ("study", "revision", "variant")
+    is_wanted = (t.study_evaluations.c[key] == chosen[key] for key in keys)
+    before = (
+        study.with_metrics(early.c.step, chosen.data, *_score_columns(early))
+        .join(t.study_evaluations, sa.and_(*is_wanted))
+        .join(early, IS_EVALUATION)
+        .where(early.c.step < t.runs.c.steps)
+    )
+    metrics = [
+        *(definition.evaluate.metrics if definition.evaluate else ()),
+        *definition.on_other_data,
+    ]
+    steps = t.runs.c.steps.label("step")
+    last = _final(study, t.scores, steps, chosen.data, *_score_columns(t.scores))
+    last = last.where(chosen.variant.in_([each.variant for each in metrics]))
+    return [before] * bool(definition.evaluate or definition.search) + [last] * bool(metrics)
 
 
 def _matrices(study: StudyView) -> Query:

@@ -15,7 +15,12 @@ from numpy.typing import NDArray
 
 from disbench.storage.errors import StorageError
 from disbench.storage.exchange.tables.names import is_file_column
-from disbench.storage.exchange.tables.reading import block_columns, check_shape, read_table
+from disbench.storage.exchange.tables.reading import (
+    block_columns,
+    check_shape,
+    read_table,
+    without_tokens,
+)
 from disbench.storage.exchange.tables.table import (
     Column,
     Table,
@@ -219,7 +224,7 @@ def as_table(
 
 def _columns(title: str, prefix: str, given: Any, constants: Collection[str]) -> list[Column]:
     if not (hasattr(given, "columns") and hasattr(given, "iloc")):
-        values = _as_array(title, given)
+        values = without_tokens(_SOURCE, title, prefix, _as_array(title, given))
         check_shape(_SOURCE, title, values.shape, dimensions=2)
         check_size(title, len(values), values[:1].size)
         return block_columns(_SOURCE, title, prefix, values)

@@ -26,6 +26,7 @@ from disbench.storage.exchange.tables.table import (
     check_size,
     plain_name,
 )
+from disbench.tokens import TooLarge, token_axes
 
 _FOREIGN = {
     (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed",
@@ -94,7 +95,7 @@ def _read_npz(source: str, content: bytes, wanted: Wanted, blocks: Mapping[str, 
                 continue
             if member.file_size > MAX_BYTES:
                 raise StorageError(f"{source}: {title} is over the limit of {MAX_BYTES >> 20} MiB.")
-            values = arrays[title]
+            values = without_tokens(source, title, blocks.get(name), arrays[title])
             check_shape(source, title, values.shape, dimensions=2 if name in blocks else 1)
             check_size(source, len(values), len(columns) + values[:1].size)
             if name in blocks:
@@ -102,6 +103,22 @@ def _read_npz(source: str, content: bytes, wanted: Wanted, blocks: Mapping[str, 
             else:
                 columns.append(array_column(source, title, name, values))
     return Table(source, columns, others)
+
+
+def without_tokens(
+    source: str, title: str, prefix: str | None, values: NDArray[Any]
+) -> NDArray[Any]:
+    """Codes [rows, tokens, width] become each token's first principal component."""
+    if prefix != "mean" or values.ndim != 3 or values.dtype.kind not in "biuf" or not values.size:
+        return values
+    if not np.isfinite(values).all():
+        place = np.argwhere(~np.isfinite(values))[0].tolist()
+        raise StorageError(f"{source}: {title}{place} is not finite. Correct or remove that row.")
+    flat = values.reshape(len(values), -1).astype(np.float64)
+    try:
+        return np.asarray((flat - flat.mean(axis=0)) @ token_axes(values))
+    except TooLarge as error:
+        raise StorageError(f"{source}: in {title}, {error}") from None
 
 
 def block_columns(source: str, title: str, prefix: str, values: NDArray[Any]) -> list[Column]:

@@ -25,7 +25,7 @@ from disbench.storage.workspace.definition import MetricVariant
 from disbench.storage.workspace.job_folder import Layout, Replay, Stacking
 from disbench.studies.dispatch.estimate import workload_of
 from disbench.studies.dispatch.timings import Workload
-from disbench.studies.identity import restore_dataset
+from disbench.studies.identity import open_data
 from disbench.studies.job.attempt import cause
 from disbench.studies.job.faults import check_device, is_out_of_memory
 from disbench.studies.planning.planner import Plan
@@ -73,8 +73,7 @@ class Assignment(BaseModel):
             check_device(self.device, sample.workload.precision)
 
     def images(self, sample: Sample, device: str | None = None) -> ImageSet:
-        dataset = restore_dataset(sample.runs[0], self.data_folder)
-        return dataset.open(self.data_folder, torch.device(device or self.device))
+        return open_data(sample.runs[0], self.data_folder, torch.device(device or self.device))
 
 
 def samples_of(plan: Plan) -> list[Sample]:

@@ -8,7 +8,7 @@ from torch.distributions import Bernoulli, Normal, kl_divergence
 
 from disbench.benchmark.datasets.base import ImageSet
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.ada_gvae import AdaGvae
+from disbench.benchmark.methods.supervised.ada_gvae import AdaGvae
 from disbench.benchmark.randomness import Streams
 from support.studies import Inline, run_inline
 from support.training import GreyImages, plain_network, small_run, updated
@@ -21,6 +21,7 @@ class Labels(ImageSet):
 
     def __init__(self, factors):
         self.factors, self.device = factors, torch.device("cpu")
+        self.factor_names = tuple("abcde"[: factors.shape[1]])
 
     def images(self, rows, random):
         return torch.stack([rows.float(), random.uniform("colour", rows.shape[-1:])], -1)
@@ -139,7 +140,7 @@ def test_unfit_data_is_refused(factors, k, message):
 @pytest.mark.parametrize("k", [0, -1, 1.5, True, "rnd", float("inf")])
 def test_k_is_a_count_or_random(k):
     with pytest.raises(InputError, match="whole number from 1, or random"):
-        AdaGvae.parse({"k": k}, "methods.ada_gvae")
+        AdaGvae.parse({"k": k}, "methods.supervised.ada_gvae")
 
 
 def test_one_latent_is_refused():

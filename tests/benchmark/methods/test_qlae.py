@@ -90,7 +90,7 @@ def test_a_stack_mates_decay_changes_no_bit():
     [
         ({"strength": 1000}, "below 1000"),
         ({"model": {"noise_correlation": 0.5}}, "adds no noise"),
-        ({"prior": PRIORS.get("student_t")()}, "codebook takes the prior's place"),
+        ({"prior": PRIORS.get("student_t")()}, "its loss has no prior"),
     ],
 )
 def test_refusals(changes, message):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from disbench.benchmark.scoring.draws import generator, sample_posteriors
+from disbench.benchmark.draws import generator, sample_posteriors
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.posteriors import Mixture, gaussianiser, latent_kl
 from support.metrics import FactorImages, LinearModel, metric, model_inputs, score, table_inputs

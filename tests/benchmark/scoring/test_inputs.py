@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from disbench.benchmark import draws
 from disbench.benchmark.errors import InputError
-from disbench.benchmark.scoring import draws
 from disbench.benchmark.scoring.inference import Inference
 from disbench.benchmark.scoring.inputs import MetricInputs
 from disbench.benchmark.scoring.metric import METRICS
@@ -30,7 +30,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(3, 3))
 MEAN_ONLY = {
     *("elbo", "udr", "mig_chen", "monte_carlo_tc", "mmd", "tc_estimates"),
     *("active_latents", "omniscient_latents", "factor_disintegration"),
-    *("grouped_tc", "minibatch_entropy"),
+    *("grouped_tc", "minibatch_entropy", "psnr", "unfairness"),
 }
 
 

@@ -91,7 +91,9 @@ def assert_each_way_gives_each_run_its_gradient(runs, shape, device, ways=WAYS):
 @pytest.mark.parametrize("network", NETWORKS)
 def test_each_shipped_network(network, device):
     runs = three_runs(architecture=network)
-    assert_each_way_gives_each_run_its_gradient(runs, (3, 16, 32), device)
+    assert_each_way_gives_each_run_its_gradient(
+        runs, (3, 32, 48) if network in ("qlae", "tripod") else (3, 16, 32), device
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from disbench.benchmark.draws import table_rows
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.randomness import Streams
-from disbench.benchmark.scoring.draws import table_rows
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.estimate import estimate
 from disbench.studies.identity import restore_dataset

@@ -15,7 +15,8 @@ down_revision = "1"
 _JSON = sa.JSON().with_variant(JSONB(), "postgresql")
 # Of results_wide, from the start: the shipped scores that version 1 lacks, and the usual terms.
 _FURTHER_COLUMNS = """tc_between_groups tc_within_groups largest_group_share minibatch_entropy_bias
-    train_loss train_reconstruction_loss train_kl"""
+    mcc med med_top r_squared unfairness psnr dci_forest_disentanglement dci_forest_completeness
+    dci_forest_informativeness train_loss train_reconstruction_loss train_kl"""
 
 
 def upgrade() -> None:
@@ -27,6 +28,9 @@ def upgrade() -> None:
     op.add_column(
         "study_metrics",
         sa.Column("in_results", sa.Boolean, nullable=False, server_default=sa.true()),
+    )
+    op.add_column(
+        "study_metrics", sa.Column("data", sa.Text, nullable=False, server_default="full")
     )
     op.create_table(
         "study_evaluations",

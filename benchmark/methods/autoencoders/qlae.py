@@ -4,21 +4,24 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from disbench.benchmark.errors import InputError
-from disbench.benchmark.methods.base import METHODS, Batch, Method, Model
+from disbench.benchmark.methods.autoencoders.base import (
+    Autoencoder,
+    CodeModel,
+    penalised,
+    straight_through,
+)
+from disbench.benchmark.methods.base import METHODS, Batch, Model
 from disbench.benchmark.networks.base import Architecture
-from disbench.benchmark.priors.base import Density, Prior
-from disbench.benchmark.priors.normal import Normal
+from disbench.benchmark.priors.base import Density
 from disbench.benchmark.randomness import Streams
 
 
 @METHODS.register
-class Qlae(Method):
+class Qlae(Autoencoder):
     """An autoencoder under weight decay that rounds each latent to its own learned values"""
 
     name = "qlae"
     label = "QLAE"
-    supervision = "none"
     place = 130
     citation = "Hsu et al. 2023, Disentanglement via Latent Quantization (arXiv 2305.18378)"
     strength = "decay"
@@ -27,18 +30,6 @@ class Qlae(Method):
     values_per_latent: int = Field(10, ge=2, le=1024)
     quantization_weight: float = Field(0.01, ge=0)  # pulls the values to the encoder's outputs
     commitment_weight: float = Field(0.01, ge=0)  # pulls the outputs to the values
-
-    def check(self, architecture: Architecture, prior: Prior) -> None:
-        if not isinstance(prior, Normal):
-            raise InputError(
-                f"qlae cannot use the {prior.name} prior: its codebook takes the prior's place. "
-                "Leave the prior at normal, or exclude this pair."
-            )
-        if architecture.noise_correlation:
-            raise InputError(
-                f"model.noise_correlation is {architecture.noise_correlation:g}, but qlae adds no "
-                "noise to its latents. Set it to 0, or exclude this pair."
-            )
 
     def weight_decay(self) -> float:
         return self.decay
@@ -53,17 +44,11 @@ class Qlae(Method):
         assert isinstance(model, QuantisedModel)
         continuous = model.continuous(batch.images)
         nearest = model.prior.nearest(continuous)
-        code = _straight_through(continuous, nearest)
-        reconstruction = model.reconstruction_loss(code, batch.images)
         quantization = (nearest - continuous.detach()).square().mean()
         commitment = (continuous - nearest.detach()).square().mean()
         penalty = self.quantization_weight * quantization + self.commitment_weight * commitment
-        return {
-            # The authors' weights are for means over pixels and over latents.
-            "loss": reconstruction / batch.images.shape[1:].numel() + penalty,
-            "reconstruction_loss": reconstruction,
-            "quantization_loss": quantization,
-        }
+        code = straight_through(continuous, nearest)
+        return penalised(model, batch, code, penalty, quantization_loss=quantization)
 
 
 class Codebook(Density):
@@ -90,26 +75,14 @@ class Codebook(Density):
         return (self.values * chosen).sum(-1)
 
 
-class QuantisedModel(Model):
+class QuantisedModel(CodeModel):
     discrete_latents = True
     prior: Codebook
 
-    def continuous(self, images: Tensor) -> Tensor:
-        """[B, D]. The encoder's outputs for the log variances go unused."""
-        return super().encode(images)[0]
-
     def encode(self, images: Tensor) -> tuple[Tensor, None]:
         continuous = self.continuous(images)
-        return _straight_through(continuous, self.prior.nearest(continuous)), None
+        return straight_through(continuous, self.prior.nearest(continuous)), None
 
     def decode(self, latents: Tensor) -> Tensor:
         """The decoder has only ever seen the codebook's values, so others are rounded to them."""
         return super().decode(self.prior.nearest(latents))
-
-
-def _straight_through(continuous: Tensor, nearest: Tensor) -> Tensor:
-    """`nearest` to the last bit, so that equal codes tie, with the gradient of `continuous`.
-
-    An output that is not finite gives NaN, and so cannot hide behind a value of the codebook.
-    """
-    return nearest.detach() + (continuous - continuous.detach())

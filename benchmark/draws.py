@@ -1,4 +1,4 @@
-"""Evaluation randomness without torch: a function of (evaluation seed, purpose)."""
+"""Randomness without torch, mostly for scoring: a function of (seed, purpose)."""
 
 import hashlib
 from collections import OrderedDict
@@ -21,9 +21,13 @@ def generator(seed: int, purpose: str) -> np.random.RandomState:
     return np.random.RandomState(np.random.PCG64(int.from_bytes(digest, "little")))
 
 
-def draw_rows(num_images: int, seed: int, purpose: str, count: int) -> Rows:
-    """Uniform, with replacement, and the same for every model."""
-    return generator(seed, purpose).randint(num_images, size=count, dtype=np.int64)
+def draw_rows(
+    num_images: int, seed: int, purpose: str, count: int, weights: Rows | None = None
+) -> Rows:
+    """With replacement, and the same for every model. Without `weights`, uniform."""
+    total = num_images if weights is None else weights.sum()
+    points = generator(seed, purpose).randint(total, size=count, dtype=np.int64)
+    return points if weights is None else weights.cumsum().searchsorted(points, side="right")
 
 
 def image_pools(num_images: int, seed: int, disjoint: bool) -> dict[str, Rows]:
@@ -34,9 +38,10 @@ def image_pools(num_images: int, seed: int, disjoint: bool) -> dict[str, Rows]:
     return {"train": order[held_out:], "test": order[:held_out]}
 
 
-def table_rows(pool: Rows, seed: int, split: str, count: int) -> Rows:
+def table_rows(pool: Rows, seed: int, split: str, count: int, weights: Rows | None = None) -> Rows:
     """The images in one split of a table. A longer split begins with the shorter one's."""
-    return pool[draw_rows(len(pool), seed, f"table/{split}", count)]
+    own = None if weights is None else weights[pool]
+    return pool[draw_rows(len(pool), seed, f"table/{split}", count, own)]
 
 
 def sample_posteriors(

@@ -1,0 +1,1 @@
+"""Methods without a posterior: an image has one code."""

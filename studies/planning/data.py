@@ -1,0 +1,67 @@
+"""A dataset with its training distribution, as the planner holds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
+from disbench.benchmark.datasets.catalog import find_dataset, source_name
+from disbench.benchmark.datasets.distribution import KEYS, Distribution
+from disbench.storage.workspace.declarations import DatasetDeclaration
+from disbench.studies.identity import describe_data
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    dataset: Dataset
+    distribution: Distribution
+    shape: ImageShape
+    stored: dict[str, Any]
+
+    @classmethod
+    def parse(cls, name: str, values: Mapping[str, Any], folder: Path) -> Self:
+        kind, where = find_dataset(name, folder), f"datasets.{name}"
+        distribution, own = Distribution.split(values, where, kind.model_fields)
+        dataset = kind.parse(own, where)
+        stored = describe_data(dataset, distribution, folder)
+        if distribution.settings() and (sizes := dataset.known_sizes(folder)) is not None:
+            distribution.check(sizes, where)
+        return cls(dataset, distribution, dataset.image_shape(folder), stored)
+
+    def dotted(self) -> dict[str, Any]:
+        values = dict.fromkeys(KEYS) | self.distribution.settings()
+        return {
+            f"dataset.{k}": v for k, v in (values | self.dataset.model_dump(mode="json")).items()
+        }
+
+    def open(self, folder: Path) -> ImageSet:
+        """The images that training sees, on the CPU. The dataset must be prepared."""
+        whole = self.dataset.open(folder, torch.device("cpu"))
+        return self.distribution.of(whole, f"datasets.{self.dataset.name}")
+
+    def declaration(self, folder: Path) -> DatasetDeclaration:
+        return DatasetDeclaration(
+            source=source_name(self.dataset, folder),
+            shape=self.shape,
+            images=self.dataset.count_images(folder),
+            sigma=self.distribution.sigma,
+            holds_out=bool(self.distribution.rule),
+        )
+
+
+@dataclass(frozen=True)
+class OnData:
+    """What trained and loaded settings share."""
+
+    data: Data
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.data.dataset
+
+    @property
+    def shape(self) -> ImageShape:
+        return self.data.shape
