@@ -35,6 +35,7 @@ class Source:
     # What the query selects. None gives no query.
     rows: Literal["scores", "evaluations", "runs"] | None = "scores"
     facet: str = ""  # the slug of the one facet that it shows
+    data: Sequence[str] = ()  # the evaluation data, if it is not simply that of `results`
 
 
 EVERYTHING = Source()

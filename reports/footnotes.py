@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from disbench.reports.content import Block, Drawing, Figure, Note, RunTable, Source, Table
+from disbench.reports.distribution import DATA_NAMES, is_shifted
 from disbench.reports.doubts import DOUBT_MARK, Doubt
 from disbench.reports.labels import count
 from disbench.reports.study import LOWER_MARK, Study
@@ -51,6 +52,8 @@ def _caption(study: Study, block: Figure | Table) -> str:
 
 def _footnotes(study: Study, source: Source) -> Iterator[str]:
     scores = list(dict.fromkeys(source.scores))
+    if scores and not source.data and (is_shifted(study) or study.results.data != "full"):
+        yield f"Scores are on {DATA_NAMES[study.results.data]}."
     if lower := [study.score_label(name) for name in scores if study.sign(name) < 0]:
         yield f"Lower is better ({LOWER_MARK}) for {', '.join(lower)}."
     # A shipped score without a direction, such as KL, is never ranked.

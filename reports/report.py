@@ -40,6 +40,7 @@ from disbench.reports.sections import (
 )
 from disbench.reports.sections.leaders import answer, tables
 from disbench.reports.sections.search import outcome
+from disbench.reports.sections.shifts import correlation, held_out, other_data
 from disbench.reports.sections.training import over_steps
 from disbench.reports.statistics.leaderboard import Leaderboard, leaderboard
 from disbench.reports.study import Study
@@ -50,6 +51,9 @@ SECTIONS = (
     answer,
     tables,
     reference,
+    other_data,
+    correlation,
+    held_out,
     *(module for paper in PAPERS.values() for module in paper.opening_sections),
     distributions,
     over_steps,
@@ -76,7 +80,7 @@ COMPARISON_SECTIONS = (
     provenance,
 )
 # These show encoders beside the methods. The others see the trained runs alone.
-_WITH_ENCODERS = (*COMPARISON_SECTIONS, answer, reference)
+_WITH_ENCODERS = (*COMPARISON_SECTIONS, answer, reference, other_data, correlation, held_out)
 # These take long and open no database, so they are computed beside the drawing of figures.
 _DEFERRED = (claims, comparison, variance_explained, transfer, downstream, summary, run_table)
 
@@ -89,7 +93,7 @@ def write_report(results: StudyResults, out: Path) -> Path:
     modules: Sequence[ModuleType] = SECTIONS if results.search is None else SEARCH_SECTIONS
     # A study that names a paper's claims is about that paper, so its figures come first.
     named = [PAPERS[c.paper] for c in results.claims if c.named and c.paper in PAPERS]
-    first = {answer, tables, reference}
+    first = {answer, tables, reference, other_data, correlation, held_out}
     first |= {module for paper in named for module in (*paper.opening_sections, *paper.sections)}
     modules = sorted(modules, key=lambda module: module not in first)
     if study.runs.empty and study.with_encoders.encoders:
@@ -116,7 +120,7 @@ def write_comparison(studies: Sequence[StudyResults], out: Path) -> Path:
 def _blocks(module: ModuleType, study: Study) -> Iterable[Part]:
     study = study.with_encoders if module in _WITH_ENCODERS else study
     blocks: Iterable[Block | Drawing] = module.blocks(study)
-    if module is not over_steps:  # which explains its own scores
+    if module not in (over_steps, other_data):  # which explain their own scores
         blocks = with_footnotes(study, blocks)
     # The explorer reads many files. But a large study's takes too much memory beside the workers.
     if module is run_table and len(study.runs) > run_table.MAX_RUNS_WITH_CURVES:

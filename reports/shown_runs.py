@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from disbench.reports.papers import PAPERS
 from disbench.reports.sections import example_runs
+from disbench.reports.sections.shifts import held_out
 from disbench.reports.study import Study
 from disbench.storage.index.run_details import RunFiles
 from disbench.storage.index.study_results import StudyResults
@@ -44,6 +45,7 @@ def shown_runs(results: StudyResults) -> ShownRuns:
     papers = PAPERS.values() if results.search is None else ()
     sections = [
         example_runs,
+        held_out,
         *(each for p in papers for each in (*p.opening_sections, *p.sections)),
     ]
     finished = results.runs[results.runs["status"] == "done"]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +53,7 @@ class Study:
         self._given = results
         self._settings: dict[tuple[str, str], pd.Series] = {}
         self._stored: dict[str, pd.Series] = {}
+        self._on: dict[str, Study] = {}
         results = with_named_encoders(results) if encoders else without_encoders(results)
         self.results = results
         self.declarations = results.declarations
@@ -90,6 +92,16 @@ class Study:
     @cached_property
     def without_encoders(self) -> "Study":
         return Study(self._given) if self.encoders else self
+
+    def on(self, data: str) -> "Study | None":
+        """The same runs with their scores on this evaluation data, if the study has those."""
+        if data == self.results.data:
+            return self
+        if data not in self._on and data in self._given.other_scores:
+            given = self._given
+            other = replace(given, scores=given.other_scores[data], data=data)
+            self._on[data] = Study(other, encoders=bool(self.encoders))
+        return self._on.get(data)
 
     def in_order(self, methods: pd.Series) -> list[str]:
         """The distinct names: by declared place, then by their words. Encoders come last."""
@@ -149,6 +161,13 @@ class Study:
         ranked = dict.fromkeys([*own[:2], *HEADLINES, *own, *self.metrics, *MODEL_SCORES, *scores])
         kept = [score for score in ranked if score in scores][:limit]
         return [score for score in scores if score in kept]
+
+    def compared_first(self, scores: Sequence[str], limit: int) -> list[str]:
+        """Those of `compare`, and then the leading ones."""
+        asked = [
+            s for s in (self.results.compare.scores if self.results.compare else ()) if s in scores
+        ]
+        return list(dict.fromkeys([*asked, *self.leading(scores, limit)]))[:limit]
 
     def range(self, score: str) -> tuple[float | None, float | None]:
         return self.declarations.score(score).range

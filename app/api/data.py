@@ -13,6 +13,7 @@ from disbench.benchmark.datasets.catalog import (
     dataset_summaries,
     open_dataset,
 )
+from disbench.benchmark.datasets.distribution import whole_of
 from disbench.benchmark.datasets.importing import (
     ImportResult,
     import_dataset,
@@ -24,9 +25,9 @@ from disbench.benchmark.datasets.own.folder import image_files, read_images
 from disbench.benchmark.datasets.own.pixels import Warn, with_brightness_checked
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.base import published_formats
-from disbench.benchmark.datasets.traversals import choose_points, choose_strips
+from disbench.benchmark.datasets.traversals import choose_points, choose_strips, joint_tables
 from disbench.benchmark.errors import InputError, unknown_name
-from disbench.reports.figures.dataset_picture import draw_points, draw_strips
+from disbench.reports.figures.dataset_picture import draw_points, draw_strips, with_joint_tables
 from disbench.storage.exchange.importers.labels import factors_from_array, factors_from_table
 from disbench.studies.planning.study_file import apply_override
 from disbench.studies.plugins.installed import load_installed
@@ -60,12 +61,15 @@ def draw_dataset(name: str, settings: Sequence[str], out: Path) -> None:
         values = apply_override(values, setting)
     load_installed()
     with explaining_plugin_errors():
-        data = open_dataset(name, values, torch.device("cpu"))
+        training = open_dataset(name, values, torch.device("cpu"))
+    data = whole_of(training)
     if data.shape == (1, 1, 2):
         picture = draw_points(*choose_points(data))
     else:
         strips = enumerate(choose_strips(data))
         picture = draw_strips([(s.title, s.tiles(data, seed), s.captions) for seed, s in strips])
+    if tables := joint_tables(training):
+        picture = with_joint_tables(picture, tables)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         picture.save(out, "PNG")

@@ -47,12 +47,13 @@ from disbench.studies.plugins.tracebacks import explaining_plugin_errors
 from disbench.studies.yaml_file import parse
 
 if TYPE_CHECKING:
-    from disbench.benchmark.datasets import catalog
+    from disbench.benchmark.datasets import catalog, distribution
     from disbench.benchmark.datasets.base import ImageSet
     from disbench.benchmark.scoring.standalone import encoders
     from disbench.studies.plugins import declarations
 else:  # these import torch, which a table does not need
     catalog = lazy_import("disbench.benchmark.datasets.catalog")
+    distribution = lazy_import("disbench.benchmark.datasets.distribution")
     encoders = lazy_import("disbench.benchmark.scoring.standalone.encoders")
     declarations = lazy_import("disbench.studies.plugins.declarations")
 
@@ -84,7 +85,8 @@ def score(
     """Scores by name, as `disbench score` gives them for a table. None comes with a warning.
 
     `codes` and `logvar` are [rows, latents], and `factors` is [rows, factors] or None: NumPy
-    arrays, torch tensors or DataFrames. `split` holds "train" or "test" for each row.
+    arrays, torch tensors or DataFrames. Codes [rows, tokens, width] count by each token's first
+    principal component. `split` holds "train" or "test" for each row.
     `metrics` is as in a study file, such as ["mig", {"irs": {"quantile": 0.95}}].
     `bins` cuts each continuous factor into that many classes.
     `codes` may also be a file's path. `factors` is then None, or the path of a second file.
@@ -136,8 +138,9 @@ def score_encoder(
                 images: ImageSet = encoders.OwnImages(own[0], kept, place)
             else:
                 images = catalog.open_dataset(*asked.dataset[0], place)
-        by_name = dict(zip(images.factor_names, images.factors.T, strict=True))
-        warn_of_caveats(drawing_caveats(chosen, len(images), by_name), warn)
+        whole = distribution.whole_of(images)
+        by_name = dict(zip(whole.factor_names, whole.factors.T, strict=True))
+        warn_of_caveats(drawing_caveats(chosen, len(whole), by_name), warn)
         scores = encoders.score_function(encoder, images, chosen, representation)
         return _values(scores, chosen, warn)
 

@@ -139,7 +139,8 @@ def show(
     """Draw a dataset, and print the picture's path.
 
     Each factor gets a row of images in which only that factor changes. Of data without factors,
-    it draws samples.
+    it draws samples. With `correlated` or `held_out`, it also draws how often training sees each
+    combination of two factors.
     """
     if out is not None and out.suffix.lower() != ".png":
         raise InputError(f"--out is {str(out)!r}, but should name a file that ends in .png.")

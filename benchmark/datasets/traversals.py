@@ -1,17 +1,20 @@
 """Which images show what a dataset holds: a strip per factor, along which only it changes."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from disbench.benchmark.datasets.base import ImageSet
+from disbench.benchmark.datasets.distribution import whole_of
 from disbench.benchmark.randomness import Streams
 
 _COLUMNS = 10
 _SAMPLE_STRIPS = 4
 _MOST_POINTS = 5_000
+_MOST_TABLES = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,27 @@ def choose_strips(data: ImageSet) -> list[Strip]:
     sizes = np.array(data.factor_sizes)
     start = data.factors[_nearest(data.factors, sizes // 2, sizes)]
     return [_traversal(data, factor, start) for factor in range(len(sizes))]
+
+
+def joint_tables(data: ImageSet) -> dict[tuple[str, str], NDArray[np.floating]]:
+    """For each pair of factors that training does not see evenly, how often it sees each cell."""
+    whole, tables = whole_of(data), {}
+    for pair in combinations(range(len(data.factor_names)), 2) if whole is not data else ():
+        sizes = [data.factor_sizes[each] for each in pair]
+        ours, even = (
+            np.histogram2d(
+                *each.factors[:, pair].T,
+                [np.arange(n + 1) for n in sizes],
+                weights=each.weights,
+                density=True,
+            )[0]
+            for each in (data, whole)
+        )
+        independent = np.outer(ours.sum(axis=1), ours.sum(axis=0))
+        if not np.allclose(ours, even, rtol=1e-6, atol=0):
+            tables[pair] = ours, np.abs(ours - independent).sum()
+    strongest = sorted(tables, key=lambda pair: -round(tables[pair][1], 6))[:_MOST_TABLES]
+    return {(data.factor_names[a], data.factor_names[b]): tables[a, b][0] for a, b in strongest}
 
 
 def _spread(size: int, most: int) -> list[int]:

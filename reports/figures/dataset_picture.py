@@ -1,6 +1,7 @@
 """The picture of a dataset that `disbench data show` writes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,4 +38,29 @@ def draw_points(points: NDArray[np.floating], hues: NDArray[np.floating]) -> Ima
     pen = ImageDraw.Draw(sheet)
     for centre, hue in zip(centres.tolist(), hues, strict=True):
         pen.circle(centre, 3, f"hsl({round(360 * hue)}, 70%, 45%)")
+    return sheet
+
+
+def with_joint_tables(
+    picture: Image.Image, tables: Mapping[tuple[str, str], NDArray[np.floating]]
+) -> Image.Image:
+    """Adds a map of each pair of factors' shares of training, [first's values, second's]."""
+    side, across = _TILE * 2, max(1, picture.width // (_TILE * 2 + 8 * _GAP))
+    width, height = side + 8 * _GAP, side + 3 * _LINE
+    size = picture.width, picture.height + _LINE + height * math.ceil(len(tables) / across)
+    sheet = Image.new("RGB", size, "#e8e8e8")
+    sheet.paste(picture, (0, size[1] - picture.height))
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(REGULAR, 15)
+    pen.text(
+        (_GAP, _GAP), "What training sees: darker is more often, and red is never", "black", font
+    )
+    for number, (names, shares) in enumerate(tables.items()):
+        left, top = _GAP + number % across * width, _GAP + _LINE + number // across * height
+        colours = 255 - (shares / shares.max())[..., None] * (247, 207, 148)
+        colours[shares == 0] = (213, 94, 0)
+        cells = Image.fromarray(colours.astype(np.uint8))
+        sheet.paste(cells.resize((side, side), Image.Resampling.NEAREST), (left, top + 2 * _LINE))
+        for line, (way, name, count) in enumerate(zip("↓→", names, shares.shape, strict=True)):
+            words = f"{way} {printable(name):.18}: 0 to {count - 1}"
+            pen.text((left, top + line * _LINE), words, "#444444", font)
     return sheet

@@ -9,6 +9,9 @@ from importlib import import_module
 from disbench.reports.papers.paper import Paper
 
 # In the order of the report.
-_FOLDERS = ("locatello2019", "cheng2020", "yang2020", "mathieu2019", "chen2022")
+_FOLDERS = (
+    *("locatello2019", "cheng2020", "yang2020", "mathieu2019", "chen2022"),
+    *("montero2021", "roth2023", "hsu2024"),
+)
 
 PAPERS: dict[str, Paper] = {name: import_module(f"{__name__}.{name}").PAPER for name in _FOLDERS}

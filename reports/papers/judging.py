@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from disbench.reports.distribution import is_shifted, with_distribution
 from disbench.reports.papers import PAPERS
 from disbench.reports.papers.paper import ClaimTest, runs_of
 from disbench.reports.papers.scale import departures
@@ -12,6 +13,7 @@ from disbench.reports.statistics.verdicts import Finding, Verdict, overall
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
+_SHIFTED = "the paper trains on all combinations of independent factors"
 _OF_A_CHECK = {"supported": "check passed", "contradicted": "check failed"}
 
 
@@ -50,6 +52,12 @@ def judge(study: Study, claim: Claim) -> Judged | None:
     test = paper.judges.get(claim.name) if paper else None
     if paper and test and not study.scores.empty and (findings := list(test(study, claim))):
         read = [runs_of(study, finding) for finding in findings]
+        if is_shifted(study) and not paper.is_about_shifts:
+            shifted = with_distribution(study).query("pairs != '' or rule != ''").index
+            findings = [
+                each.not_tested(_SHIFTED) if own.index.isin(shifted).any() else each
+                for each, own in zip(findings, read, strict=True)
+            ]
         runs = study.runs.loc[read[0].index.append([each.index for each in read[1:]]).unique()]
         papers = test.scale or paper.scale
         scale = departures(study, runs, papers) if papers else ""

@@ -74,3 +74,4 @@ class Paper:
     sections: Sequence[ModuleType]  # shown after the comparison of methods
     opening_sections: Sequence[ModuleType] = ()  # shown straight after the overview
     scale: Scale | None = None
+    is_about_shifts: bool = False  # else correlated or held-out training data is unfair to it

@@ -7,7 +7,7 @@ from disbench.reports.content import Document, Figure, Source, Table
 
 _SCORES = """SELECT run_id, dataset, method, strength, seed, axes, representation, metric, value
 FROM results"""
-_EVALUATIONS = """SELECT run_id, dataset, method, strength, seed, axes, step,
+_EVALUATIONS = """SELECT run_id, dataset, method, strength, seed, axes, step, data,
   representation, metric, value
 FROM evaluations"""
 # `results` lacks the runs that have no score yet.
@@ -26,9 +26,9 @@ def query(studies: Sequence[str], source: Source) -> str:
         allowed = {"h.study": studies, "m.dataset": source.datasets, "r.method": source.methods}
         allowed |= {"m.run_id": source.run_ids}
     else:
-        select = _EVALUATIONS if source.rows == "evaluations" else _SCORES
+        select = _EVALUATIONS if source.rows == "evaluations" or source.data else _SCORES
         allowed = {"study": studies, "dataset": source.datasets, "method": source.methods}
-        allowed |= {"metric": source.scores, "run_id": source.run_ids}
+        allowed |= {"metric": source.scores, "run_id": source.run_ids, "data": source.data}
     if len(studies) > 1:
         select = select.replace(
             "SELECT ", "SELECT h.study, " if select is _RUNS else "SELECT study, "
@@ -37,6 +37,8 @@ def query(studies: Sequence[str], source: Source) -> str:
         select = select.replace("SELECT", "SELECT DISTINCT").replace(" axes,", "")
         select = select.replace(" m.axes,", "")
     conditions = [_one_of(column, values) for column, values in allowed.items() if len(values)]
+    if source.data and source.rows == "scores":
+        conditions.append("step = (SELECT steps FROM runs WHERE run_id = evaluations.run_id)")
     return f"{select}\nWHERE " + "\n  AND ".join(conditions)
 
 

@@ -55,7 +55,7 @@ class DatasetDeclaration(BaseModel, frozen=True):
     shape: tuple[int, int, int]  # channels, height, width
     images: int | None = None
     sigma: float | None = None  # if training sees correlated factors
-    holds_out: bool = False
+    held_out_factors: int = 0  # that its rule names
 
 
 class Declarations(BaseModel, frozen=True):

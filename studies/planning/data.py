@@ -48,7 +48,7 @@ class Data:
             shape=self.shape,
             images=self.dataset.count_images(folder),
             sigma=self.distribution.sigma,
-            holds_out=bool(self.distribution.rule),
+            held_out_factors=len(self.distribution.rule),
         )
 
 

@@ -1,0 +1,1 @@
+"""Runs that trained on correlated factors, or without some combinations of them."""
