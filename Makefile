@@ -6,6 +6,8 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	@$(BIN)/disbench run quickstart
+	@$(BIN)/disbench import bundle chen2022-cpu
+	@$(BIN)/python tools/demo_page.py
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile -m "not slow"

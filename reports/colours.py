@@ -18,6 +18,10 @@ METHOD_COLOURS = {
     110: "#AA4499",
     120: "#661100",
     130: "#225555",
+    140: "#555555",
+    150: "#997700",
+    160: "#EE3377",
+    170: "#5D3A9B",
 }
 # Grey comes first: the others each resemble one of the first six.
 FURTHER_COLOURS = ["#999999", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE"]

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from disbench.reports.labels import PAIRS, RULE
 from disbench.reports.study import Study
 
-PAIRS, SIGMA, RULE = "dataset.correlated", "dataset.correlation_sigma", "dataset.held_out"
 DATA_NAMES = {
     "full": "the whole dataset",
     "train": "the training distribution",

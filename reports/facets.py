@@ -71,12 +71,8 @@ def divided(
 
 
 def _title(runs: pd.DataFrame, place: dict[str, str]) -> str:
-    settings = [
-        f"{axis} = {value}" if value else f"no {axis}"
-        for axis, value in place.items()
-        if value or not is_foreign(runs, axis, place)
-    ]
-    return ", ".join([runs["dataset"].iloc[0], *settings])
+    own = {a: value for a, value in place.items() if value or not is_foreign(runs, a, place)}
+    return ", ".join([runs["dataset"].iloc[0], *labels.place_words(own)])
 
 
 def belongs(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import TypeVar
 
@@ -13,6 +13,8 @@ from disbench.storage.text import name_order
 
 T = TypeVar("T")
 
+PAIRS, SIGMA, RULE = "dataset.correlated", "dataset.correlation_sigma", "dataset.held_out"
+_DISTRIBUTION_WORDS = {PAIRS: ("correlated", "uncorrelated"), RULE: ("without", "nothing held out")}
 UNDEFINED = "–"
 OWN_ORIGIN = "this workspace"
 
@@ -52,6 +54,17 @@ def in_setting_order(names: Iterable[str]) -> list[str]:
         set(names),
         key=lambda name: [setting_order(word) for word in re.split("[ ,()]+", name)],
     )
+
+
+def place_words(place: Mapping[str, str], with_absent: bool = True) -> list[str]:
+    """Such as "model.width = 64", for each axis. `with_absent` names those without a value too."""
+    words = {axis: f"{axis} = {value}" if value else f"no {axis}" for axis, value in place.items()}
+    for axis, (given, absent) in _DISTRIBUTION_WORDS.items():
+        if axis in place and place[axis][:1] in ("", "{"):  # else it is a plug-in's own setting
+            words[axis] = f"{given} {place[axis]}" if place[axis] else absent
+    if (sigma := place.get(SIGMA)) is not None:
+        words[SIGMA] = f"σ = {sigma}" if sigma else "" if PAIRS in place else "uncorrelated"
+    return [text for axis, text in words.items() if text and (place[axis] or with_absent)]
 
 
 def strength_text(strength: float) -> str:

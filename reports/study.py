@@ -93,6 +93,19 @@ class Study:
     def without_encoders(self) -> "Study":
         return Study(self._given) if self.encoders else self
 
+    @cached_property
+    def unsupervised(self) -> "Study":
+        """Without the methods that train on pairs or labels."""
+        marked = [
+            m for m in self.methods if self.declarations.method(m).supervision in SUPERVISION_MARKS
+        ]
+        runs = self.results.runs
+        return (
+            Study(replace(self.results, runs=runs[~runs["method"].isin(marked)]))
+            if marked
+            else self
+        )
+
     def on(self, data: str) -> "Study | None":
         """The same runs with their scores on this evaluation data, if the study has those."""
         if data == self.results.data:

@@ -48,23 +48,26 @@ def choose_strips(data: ImageSet) -> list[Strip]:
 
 def joint_tables(data: ImageSet) -> dict[tuple[str, str], NDArray[np.floating]]:
     """For each pair of factors that training does not see evenly, how often it sees each cell."""
-    whole, tables = whole_of(data), {}
+    whole, tables, dependence = whole_of(data), {}, {}
     for pair in combinations(range(len(data.factor_names)), 2) if whole is not data else ():
-        sizes = [data.factor_sizes[each] for each in pair]
-        ours, even = (
-            np.histogram2d(
-                *each.factors[:, pair].T,
-                [np.arange(n + 1) for n in sizes],
-                weights=each.weights,
-                density=True,
-            )[0]
-            for each in (data, whole)
-        )
-        independent = np.outer(ours.sum(axis=1), ours.sum(axis=0))
+        ours, even = _shares(data, pair), _shares(whole, pair)
         if not np.allclose(ours, even, rtol=1e-6, atol=0):
-            tables[pair] = ours, np.abs(ours - independent).sum()
-    strongest = sorted(tables, key=lambda pair: -round(tables[pair][1], 6))[:_MOST_TABLES]
-    return {(data.factor_names[a], data.factor_names[b]): tables[a, b][0] for a, b in strongest}
+            names = data.factor_names[pair[0]], data.factor_names[pair[1]]
+            independent = np.outer(ours.sum(axis=1), ours.sum(axis=0))
+            tables[names], dependence[names] = ours, round(np.abs(ours - independent).sum(), 6)
+    # A rule on one factor leaves every pair independent. One of its pairs shows it.
+    shown = sorted(tables, key=lambda names: -dependence[names])
+    return {
+        names: tables[names]
+        for names in shown[:_MOST_TABLES]
+        if dependence[names] or names == shown[0]
+    }
+
+
+def _shares(data: ImageSet, pair: tuple[int, ...]) -> NDArray[np.floating]:
+    table = np.zeros([data.factor_sizes[each] for each in pair])
+    np.add.at(table, tuple(data.factors[:, pair].T), 1 if data.weights is None else data.weights)
+    return np.asarray(table / table.sum())
 
 
 def _spread(size: int, most: int) -> list[int]:

@@ -3,12 +3,12 @@ from pydantic import Field
 from torch import Tensor
 
 from disbench.benchmark.errors import InputError
+from disbench.benchmark.kernels import supports
+from disbench.benchmark.kernels.fusion import FusedLoss
 from disbench.benchmark.methods.base import METHODS, Batch, Method, Model
 from disbench.benchmark.networks.base import Architecture
 from disbench.benchmark.priors.base import Prior
 from disbench.benchmark.randomness import Streams
-
-_MAX_DISTANCES = 2**21  # of one run, held at once on a CPU
 
 
 @METHODS.register
@@ -43,24 +43,27 @@ class Hfs(Method):
 
 
 def support_distance(mean: Tensor, pairs: int, random: Streams) -> Tensor:
-    """Σ over pairs (p, r) of max over rows a, b of min over rows c of (μap − μcp)² + (μbr − μcr)².
+    latents = mean.shape[1]
+    everything = torch.triu_indices(latents, latents, 1, device=mean.device)
+    chosen = everything[:, random.permutations("latent pairs", 1, everything.shape[1])[0, :pairs]]
+    return _fused_distance(*_picked(mean[None, None], chosen[..., None]))
+
+
+def _hausdorff(first: Tensor, second: Tensor) -> Tensor:
+    """Both are [pairs, B]. Σ over pairs of max over a, b of min over c of (xa − xc)² + (yb − yc)².
 
     The rows are found without a gradient, so none of the B³ distances is kept for it.
     """
-    rows, latents = mean.shape
-    everything = torch.triu_indices(latents, latents, 1, device=mean.device)
-    chosen = everything[:, random.permutations("latent pairs", 1, everything.shape[1])[0, :pairs]]
-    first, second = _picked(mean[None, None], chosen[..., None])  # each [pairs, B]
     along, across = (
         (each[..., None] - each[:, None]).square().detach() for each in (first, second)
     )
-    size = pairs if mean.is_cuda else max(1, _MAX_DISTANCES // rows**3)
-    parts = zip(along.split(size), across.split(size), strict=True)
-    gaps = torch.cat([(one[:, :, None] + other[:, None]).amin(-1) for one, other in parts])
-    worst = gaps.flatten(1).argmax(1)
-    a, b = _picked(first, worst // rows), _picked(second, worst % rows)
+    worst = (along[:, :, None] + across[:, None]).amin(-1).flatten(1).argmax(1)
+    a, b = _picked(first, worst // first.shape[1]), _picked(second, worst % first.shape[1])
     distances: Tensor = (a[:, None] - first).square() + (b[:, None] - second).square()
     return distances.amin(1).sum()
+
+
+_fused_distance = FusedLoss(_hausdorff, supports.distance, supports.fits)
 
 
 def _picked(values: Tensor, indices: Tensor) -> Tensor:

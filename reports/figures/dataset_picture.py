@@ -52,7 +52,7 @@ def with_joint_tables(
     sheet.paste(picture, (0, size[1] - picture.height))
     pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(REGULAR, 15)
     pen.text(
-        (_GAP, _GAP), "What training sees: darker is more often, and red is never", "black", font
+        (_GAP, _GAP), "What training sees: darker is more often, and orange is never", "black", font
     )
     for number, (names, shares) in enumerate(tables.items()):
         left, top = _GAP + number % across * width, _GAP + _LINE + number // across * height

@@ -54,6 +54,12 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     unscored = study.results.unscored and not study.results.imported
     provisional = bool(study.runs["status"].isin(_UNFINISHED).any() or unscored)
     yield from _tally_in_words(judged)
+    if left := [
+        study.method_label(m) for m in study.methods if m not in study.unsupervised.methods
+    ]:
+        yield Note(
+            f"The claims are about unsupervised learning, so they leave out {labels.listing(left)}."
+        )
     if provisional:
         yield Note(
             "The verdicts are provisional, because some runs or scores are still missing.",

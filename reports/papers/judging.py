@@ -48,7 +48,7 @@ class Judged:
 
 def judge(study: Study, claim: Claim) -> Judged | None:
     """None if the results do not bear on the claim, and the study does not name it."""
-    paper = PAPERS.get(claim.paper)
+    study, paper = study.unsupervised, PAPERS.get(claim.paper)
     test = paper.judges.get(claim.name) if paper else None
     if paper and test and not study.scores.empty and (findings := list(test(study, claim))):
         read = [runs_of(study, finding) for finding in findings]

@@ -99,7 +99,7 @@ def split(
         free = [axis for axis in axes if values[axis].nunique() > 1]
         groups = dict(iter(own.groupby([values[axis] for axis in free]))) if free else {(): own}
         for key in sorted(groups, key=lambda key: [labels.setting_order(value) for value in key]):
-            named = [f"{axis} = {value}" for axis, value in zip(free, key, strict=True) if value]
+            named = labels.place_words(dict(zip(free, key, strict=True)), with_absent=False)
             yield Part(dataset, ", ".join(named), groups[key])
 
 

@@ -203,7 +203,7 @@ def _board(
         for label, members in entries.items():
             side = sides[label, score] = _pooled(study, own.loc[members.index], pooled)
             cells[label, score] = _cell(study, side, score, worst)
-    settings = [f"{axis} = {value}" if value else f"no {axis}" for axis, value in place.items()]
+    settings = labels.place_words(place)
     methods = {label: members["method"].iloc[0] for label, members in entries.items()}
     title = ", ".join([study.dataset_label(dataset), *settings])
     slug = slug_of(", ".join([dataset, *settings]))

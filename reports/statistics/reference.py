@@ -75,7 +75,7 @@ def _pairs(study: Study) -> Iterator[tuple[str, list[pd.Index]]]:
             first, second = (_by_values(side, shared) for side in both)
             common = first.keys() & second.keys()
             for key in sorted(common, key=lambda key: list(map(labels.setting_order, key))):
-                named = [f"{a} = {value}" for a, value in zip(shared, key, strict=True) if value]
+                named = labels.place_words(dict(zip(shared, key, strict=True)), with_absent=False)
                 yield ", ".join(named), [first[key], second[key]]
 
 

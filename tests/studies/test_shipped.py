@@ -24,6 +24,8 @@ RUNS = {
     "cheng2020-cpu": (4 * 3 + 1) * 6,
     "cheng2020-estimators": 6 * 8 + 6,
     "cheng2020-estimators-cpu": 4 * 4 + 3,
+    "hsu2024": 4 * 21 * 6,
+    **dict.fromkeys(("hsu2024-cpu", "hsu2024-real"), 15 * 8),
     "locatello2019": 12_600,
     "locatello2019-cpu": 2 * 6 * 3 * 5,
     "locatello2019-real": 2 * 6 * 3 * 4,
@@ -33,12 +35,17 @@ RUNS = {
     "mathieu2019-clusters-cpu": 12 * 5,
     "mathieu2019-sparsity": 4 * 3 * 2 * 3,
     "mathieu2019-sparsity-cpu": 3 * 2 * 2 * 5,
+    "montero2021": 2 * 4 * 7 * 10,
+    **dict.fromkeys(("montero2021-cpu", "montero2021-real"), 3 * 6 * 8),
     "quickstart": 54,
+    "roth2023": 3 * 4 * 25 * 10,
+    **dict.fromkeys(("roth2023-cpu", "roth2023-real"), 4 * 6 * 8),
     "yang2020": (3 * 3 * 2 + 1) * 2 * 10,
     "yang2020-cpu": 2 * (2 * 3 * 5 + 2),
 }
 GENERATED = ("sprites", "pinwheel", "gaussian")
 GRID = {"resolution": 16, "scales": 2, "orientations": 2, "positions": 3}
+SHIFTS = {"correlated": {"x": "y"}, "held_out": [None, {"x": 2}]}
 FEW = {"num_train": 120, "num_test": 30, "num_variance": 30, "num_images": 64, "num_samples": 30}
 FEW |= {"batch_size": 20, "num_batches": 2}
 
@@ -86,13 +93,15 @@ def shortened(study, places):
     told_apart = any("dataset" in rule for rule in study.exclude)
     stand_ins = {names[1]: ("color_dsprites", {"base": "sprites"})} if told_apart else {}
     stand_ins[names[0]] = ("sprites", {})
-    datasets = []
+    is_styled = study.model.get("architecture") == "tripod"
+    datasets, grid = [], GRID | ({"resolution": 32} if is_styled else {})
     for name, own in study.datasets:
         if name in GENERATED[1:]:
             datasets.append(Entry(name, ends(own)))
         elif name in stand_ins:
             kept = {key: own[key] for key in own.keys() - DATASETS.get(name).model_fields.keys()}
-            datasets.append(Entry(stand_ins[name][0], ends(kept) | GRID | stand_ins[name][1]))
+            kept |= {key: SHIFTS[key] for key in kept.keys() & SHIFTS.keys()}
+            datasets.append(Entry(stand_ins[name][0], ends(kept) | grid | stand_ins[name][1]))
 
     def renamed(rule):
         given = rule.get("dataset", [])
@@ -110,10 +119,10 @@ def shortened(study, places):
             for name, own in study.methods
         ],
         "priors": [Entry(name, ends(own)) for name, own in study.priors],
-        "model": ends(study.model),
-        "training": ends(study.training),
+        "model": ends(study.model) | ({"channels": 2, "width": 8} if is_styled else {}),
+        "training": ends(study.training) | {"precision": "float32"},
         "seeds": [0],
-        "evaluate": {},
+        "evaluate": {"data": study.evaluate.get("data")},
         "exclude": [renamed(rule) for rule in study.exclude],
         "metrics": [
             Entry(metric.name, metric.identity() | small(type(metric), FEW))

@@ -46,7 +46,7 @@ class Tripod(Autoencoder):
             raise InputError(
                 "tripod penalises second derivatives of the decoder's hidden layers, but this "
                 f"{architecture.name} decoder offers no smooth ones. Use the architecture tripod, "
-                "or mlp with `activation: gelu`, or set nhp_weight to 0."
+                "or mlp with `activation: normed_gelu`, or set nhp_weight to 0."
             )
 
     def assemble(
@@ -95,7 +95,7 @@ def hessian_penalty(
         centre, moved = each.flatten(1).split([len(code), len(points) - len(code)])
         ahead, behind = moved.unflatten(0, (2, 2, directions, len(code)))
         second = (ahead - 2 * centre + behind) / _STEP**2  # [kinds, directions, B, units]
-        mixed, everything = second.var(1, correction=0).mean(-1)
+        mixed, everything = (second - second.mean(1, keepdim=True)).square().mean((1, 3))
         ratios.append(mixed / (everything + 1e-10))
     return torch.stack(ratios).sum(0).mean()
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disbench.reports.distribution import RULE, with_distribution
+from disbench.reports.distribution import with_distribution
+from disbench.reports.labels import RULE
 from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE
 from disbench.reports.papers.paper import ClaimTest, Need
 from disbench.reports.statistics.contrasts import complete, mean_difference, split
@@ -20,13 +21,12 @@ MIN_SPREAD = 0.1  # between the settings' mean disentanglement
 
 
 def _ranges(study: Study) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-    """Some words, the unsupervised runs under a rule, and those that saw everything."""
+    """Some words, the runs under a rule, and those that saw everything."""
     runs = with_distribution(study)
     if not runs["rule_factors"].any():
         return
-    kept = [m for m in study.methods if study.declarations.method(m).supervision == "none"]
     own_axes = [axis for axis in study.axes if axis.startswith("method.")]
-    for part in split(study, runs[runs["method"].isin(kept)], ["method", RULE, *own_axes]):
+    for part in split(study, runs, ["method", RULE, *own_axes]):
         is_range = part.runs["rule_factors"].between(1, MAX_RULE_FACTORS)
         for rule, own in part.runs[is_range].groupby("rule"):
             words = ", ".join(filter(None, [part.settings, f"without {rule}"]))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disbench.reports.distribution import PAIRS, SIGMA, with_distribution
+from disbench.reports.distribution import with_distribution
+from disbench.reports.labels import PAIRS, SIGMA
 from disbench.reports.papers.best_against_best import lead, runs_of_method
 from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import ClaimTest, Need

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source
-from disbench.reports.distribution import PAIRS, SIGMA, with_distribution
+from disbench.reports.distribution import with_distribution
 from disbench.reports.facets import slug_of
 from disbench.reports.figures import charts, plotting
+from disbench.reports.labels import PAIRS, SIGMA
 from disbench.reports.statistics.contrasts import MAX_PARTS, left_out, pooled_text, split, summarise
 from disbench.reports.study import Study
 

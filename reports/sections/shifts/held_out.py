@@ -9,7 +9,7 @@ import pandas as pd
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Data, Drawing, Figure, Note, Source, Table
-from disbench.reports.distribution import RULE, with_distribution
+from disbench.reports.distribution import with_distribution
 from disbench.reports.facets import slug_of
 from disbench.reports.figures import charts, plotting
 from disbench.reports.figures.run_figures import draw_sheet
@@ -22,6 +22,7 @@ TITLE = "Held-out combinations"
 MAX_SCORES = 3
 MAX_PICTURED = 4  # methods
 _FIRST = ("reconstruction_loss", "psnr", "r_squared")  # they ask the same of any images
+_BOTH = ("train", "held_out")
 _SHEETS = {"reconstructions": "Training images", "held_out": "Held-out images"}
 
 
@@ -48,27 +49,29 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         )
     else:
         yield Note("To see the gap, add to the study: evaluate: {data: [full, train, held_out]}")
-    rows = []
+    frames = []
     for number, part in enumerate(parts):
         rule = part.runs["rule"].iloc[0]
-        title = part.title if RULE in part.settings else f"{part.title}, {RULE} = {rule}"
+        title = part.title if rule in part.settings else f"{part.title}, without {rule}"
         if train and held_out and scores:
-            rows += _gaps(train, held_out, part, title, scores)
+            frames.append(gaps := pd.DataFrame(_gaps(train, held_out, part, title, scores)))
             if number < MAX_PARTS:
                 yield partial(_scatter, train, held_out, part, title, scores)
+                yield _table(study, gaps, title, Source([part.dataset], scores, data=_BOTH))
         if number < MAX_PARTS and (examples := _examples(study, part)):
             yield partial(_reconstructions, part, title, examples)
-    if rows:
+    if frames:
         yield from left_out(len(parts), "held_out_gaps")
-        yield from _tables(study, pd.DataFrame(rows), scores)
+        frame = pd.concat(frames).rename(columns={"value": "gap"})
+        yield Data("held_out_gaps", frame, Source(scores=scores, data=_BOTH))
 
 
 def _gaps(
     train: Study, held_out: Study, part: Part, title: str, scores: Sequence[str]
 ) -> Iterator[dict[str, object]]:
-    for method in train.in_order(part.runs["method"]):
-        own = part.runs[part.runs["method"] == method]
-        for score in scores:
+    for score in scores:
+        for method in train.in_order(part.runs["method"]):
+            own = part.runs[part.runs["method"] == method]
             gap = held_out.score(score) - train.score(score)
             gaps = seed_means(train, own, gap)
             before = seed_means(train, own, train.score(score).where(gap.notna())).mean()
@@ -77,23 +80,21 @@ def _gaps(
             yield place | means | asdict(over_seeds(gaps, train.results.stopping))
 
 
-def _tables(study: Study, frame: pd.DataFrame, scores: Sequence[str]) -> Iterator[Block]:
+def _table(study: Study, gaps: pd.DataFrame, title: str, source: Source) -> Table:
     rows = [
         [
-            *(row.data, study.method_label(row.method), study.heading(row.metric)),
+            *(study.heading(row.metric), study.method_label(row.method)),
             *map(labels.number_text, (row.train, row.held_out, row.value)),
             interval_text(row),
         ]
-        for row in frame.itertuples()
+        for row in gaps.itertuples()
     ]
     caption = (
-        "Each method's mean over its settings and seeds, on the training distribution and on the "
-        "held-out images. The gap is the second less the first."
+        f"{title}: each method's mean over its settings and seeds, on the training distribution "
+        "and on the held-out images. The gap is the second less the first."
     )
-    header = ["Data", "Method", "Score", "Training", "Held out", "Gap", "95% interval"]
-    source = Source(scores=scores, data=["train", "held_out"])
-    yield Table(caption, header, rows, 3, "held_out_gaps", source)
-    yield Data("held_out_gaps", frame.rename(columns={"value": "gap"}), source)
+    header = ["Score", "Method", "Training", "Held out", "Gap", "95% interval"]
+    return Table(caption, header, rows, 2, f"held_out_gaps-{slug_of(title)}", source)
 
 
 def _scatter(
@@ -123,11 +124,11 @@ def _scatter(
         ax.set(title=plotting.fit(train.heading(score), 28), xlabel="Training", ylabel="Held out")
         ax.locator_params(nbins=4)
     marks = plotting.labelled_marks(figure)
-    plotting.legend_below(figure, marks.values(), marks, ncols=4)
+    plotting.legend_below(figure, marks.values(), marks, ncols=6)
     caption = (
         f"{title}: each run's score on the held-out images, against that on its training data."
     )
-    source = Source([part.dataset], scores, data=["train", "held_out"])
+    source = Source([part.dataset], scores, data=_BOTH)
     return plotting.finish(figure, f"held_out-{slug_of(title)}", caption, source)
 
 

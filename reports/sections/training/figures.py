@@ -69,7 +69,7 @@ def against_steps(
             "such as those that are still training or have diverged. A line is broken wherever "
             "its runs change, because the mean can jump for that reason alone."
         )
-    source = _source(facet, curves, methods)
+    source = _source(study, facet, curves, methods)
     return plotting.finish(figure, name, facet.caption(caption), source)
 
 
@@ -96,15 +96,19 @@ def early_rankings(
         "band is a 95% interval that takes the runs as independent. The dotted line marks "
         f"{SETTLED}. A step at which all runs have the same score has no point."
     )
-    return plotting.finish(figure, name, facet.caption(caption), _source(facet, rankings, ()))
+    return plotting.finish(
+        figure, name, facet.caption(caption), _source(study, facet, rankings, ())
+    )
 
 
 def _heading(study: Histories, facet: Facet, score: str) -> str:
     return study.heading(score, facet) + ", sampled" * (study.representation(score) == "sampled")
 
 
-def _source(facet: Facet, scores: Mapping[str, object], methods: Sequence[str]) -> Source:
-    return replace(facet.source(scores, methods), rows="evaluations")
+def _source(
+    study: Histories, facet: Facet, scores: Mapping[str, object], methods: Sequence[str]
+) -> Source:
+    return replace(facet.source(scores, methods), rows="evaluations", data=[study.results.data])
 
 
 def _draw_curve(ax: Axes, curve: pd.DataFrame, colour: Any) -> None:

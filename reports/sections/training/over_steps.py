@@ -72,7 +72,7 @@ def _blocks(study: Histories) -> Iterator[Block | Drawing]:
             means += [[*facet.place, score, study.representation(score), *p] for p in points]
             steps = ranking.correlations.itertuples()
             correlations += [[*facet.place, score, *step, ranking.runs] for step in steps]
-    source = Source(scores=list(tables), rows="evaluations")
+    source = Source(scores=list(tables), rows="evaluations", data=[study.results.data])
     frame = study.frame(means, ["metric", "representation", *CURVE_COLUMNS])
     yield Data("scores_by_step", frame, source)
     yield Data("early_ranking", study.frame(correlations, RANKING_COLUMNS), source)

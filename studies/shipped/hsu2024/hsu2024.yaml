@@ -8,6 +8,7 @@ datasets:
   falcor3d: {model: {latent_dim: 14}}
   isaac3d: {model: {latent_dim: 18}}
 methods:
+  - ae
   - beta_vae: {beta: [1, 3, 10]}
   - beta_tc_vae: {beta: [1, 3, 10]}
   - bio_ae: {activity_weight: [0.01, 0.1]}

@@ -1,13 +1,13 @@
 name: montero2021-cpu
 description: >
-  The questions of montero2021 with a dense network on dSprites at 32×32, for two CPU cores.
+  The questions of montero2021 with a dense network on sprites at 32×32, for two CPU cores.
 datasets:
-  dsprites:
+  sprites:
     resolution: 32
     held_out:
       - null  # the control sees everything
-      - {x: {from: 16}}  # extrapolation
-      - {shape: 0, x: {from: 16}}  # to a range
+      - {x: {from: 8}}  # extrapolation
+      - {shape: 0, x: {from: 8}}  # to a range
 methods:
   beta_vae: {beta: [0.5, 1, 2, 4]}
   beta_tc_vae: {beta: [2, 4]}

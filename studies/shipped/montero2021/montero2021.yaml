@@ -18,7 +18,7 @@ datasets:
          scale: {from: 5}, orientation: {from: 12}}
 methods:
   beta_vae: {beta: [1, 4, 8, 12]}
-  factor_vae: {gamma: [20, 50, 100]}
+  beta_tc_vae: {beta: [2, 4, 8]}
 seeds: 10
 metrics: [{dci: {mean_only: true}}, {r_squared: {mean_only: true}}, mig, active_latents, elbo]
 evaluate: {data: [full, train, held_out]}

@@ -1,7 +1,7 @@
 name: roth2023-cpu
-description: The questions of roth2023 with a dense network on dSprites at 32×32, for two CPU cores.
+description: The questions of roth2023 with a dense network on sprites at 32×32, for two CPU cores.
 datasets:
-  dsprites:
+  sprites:
     resolution: 32
     correlated: [{x: y}, {shape: scale}]
     correlation_sigma: [0.1, 0.4, inf]  # inf is the control, without correlation
@@ -10,7 +10,7 @@ exclude:
 methods:
   # The images have a quarter of the pixels, so these are among the paper's smaller strengths.
   beta_vae: {beta: [1, 2, 4]}
-  hfs: {beta: 1, gamma: [1, 10, 100]}
+  hfs: {beta: 1, gamma: [0.1, 0.5, 2]}  # from 10 on, these small networks collapse
 seeds: 8
 model: {architecture: mlp, width: 128, depth: 2, latent_dim: 10}
 training: {steps: 3000, batch_size: 64, learning_rate: 1e-3}

@@ -13,9 +13,8 @@ datasets:
     correlated: [{camera_height: background}, {color: size}, {horizontal: vertical}]
     correlation_sigma: *sigmas
 methods:
-  beta_vae: {beta: [1, 2, 4, 6, 8, 10, 16]}
-  beta_tc_vae: {beta: [1, 2, 4, 6, 8, 10]}
-  hfs: {beta: [1, 4, 8], gamma: [1, 10, 100, 1000]}  # part of the paper's grid
+  beta_vae: {beta: &betas [1, 2, 4, 8, 16]}
+  hfs: {beta: *betas, gamma: [1, 10, 100, 1000]}  # part of the paper's grid
 seeds: 10
 metrics: [dci, mig, active_latents, elbo]
 claims: [roth2023]

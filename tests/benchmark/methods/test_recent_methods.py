@@ -15,7 +15,7 @@ from disbench.benchmark.methods.hfs import support_distance
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.randomness import Streams
 from disbench.benchmark.run import model_weights
-from support.training import GreyImages, small_run
+from support.training import GreyImages, Operations, small_run
 
 I, J = torch.arange(8.0).double()[:, None], torch.arange(3.0).double()  # noqa: E741
 U, LV = torch.sin(0.7 * (I + 1) * (J + 1) + J), torch.cos(0.5 * (I + 1) + J) - 2
@@ -75,7 +75,7 @@ def test_the_hessian_penalty_is_the_share_of_mixed_derivatives(function, expecte
 def test_the_hessian_penalty_needs_a_smooth_decoder():
     rough = {"model": {"activation": "relu"}}
     small_run("tripod", settings={"nhp_weight": 0}, **rough).check((1, 8, 8))
-    with pytest.raises(InputError, match="activation: gelu"):
+    with pytest.raises(InputError, match="activation: normed_gelu"):
         small_run("tripod", **rough).check((1, 8, 8))
     run = small_run("tripod", model={"depth": 3})
     decoder, latents = run.architecture.decoder((1, 2, 2)), torch.ones(5, 4)
@@ -120,6 +120,17 @@ def test_the_support_distance_and_its_gradient():
     sum((gaps[:, None, :, p] + gaps[:, :, r]).amin(-1).max() for p, r in pairs).backward()
     torch.testing.assert_close(torch.autograd.grad(distance, ours)[0], plain.grad)
     assert support_distance(torch.cartesian_prod(J, J, 2 * J), 25, RANDOM) == 0
+
+
+def test_the_support_kernel_equals_the_plain_formula():
+    means = torch.randn(3, 40, 9, generator=torch.Generator().manual_seed(0))
+    found = []
+    for each in (means.clone().requires_grad_(), means.double().requires_grad_()):
+        with Operations() as seen:
+            distances = torch.vmap(lambda mean: support_distance(mean, 25, RANDOM))(each)
+        assert bool(seen.kernels) == (each.dtype == torch.float32)
+        found.append([distances.double(), torch.autograd.grad(distances.sum(), each)[0].double()])
+    torch.testing.assert_close(*found, rtol=1e-5, atol=1e-5)
 
 
 def test_pairs_of_latents_are_drawn_without_replacement():

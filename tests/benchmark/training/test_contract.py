@@ -51,6 +51,7 @@ CASES = {
     "correlated": {"model": {"noise_correlation": 0.9}},
     **{f"weighted-{name}": {"method": name} for name in ("ada_gvae", "slow_vae", "s2_beta_vae")},
     "tripod-tripod": {"method": "tripod", "architecture": "tripod"},
+    "normed_gelu": {"model": {"activation": "normed_gelu"}},
     "amsgrad": {"amsgrad": True, "beta1": 0.5},
     "factor_vae-locatello": {"method": "factor_vae", "architecture": "locatello"},
     "infogan-normalised-correlated-uniform": {

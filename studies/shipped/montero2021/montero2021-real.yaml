@@ -1,0 +1,24 @@
+name: montero2021-real
+description: >
+  The questions of montero2021 with a dense network on dSprites at 32×32, for two CPU cores.
+datasets:
+  dsprites:
+    resolution: 32
+    held_out:
+      - null  # the control sees everything
+      - {x: {from: 16}}  # extrapolation
+      - {shape: 0, x: {from: 16}}  # to a range
+methods:
+  beta_vae: {beta: [0.5, 1, 2, 4]}
+  beta_tc_vae: {beta: [2, 4]}
+seeds: 8
+model: {architecture: mlp, width: 128, depth: 2, latent_dim: 10}
+training: {steps: 3000, batch_size: 64, learning_rate: 1e-3}
+metrics:
+  - dci: {num_train: 2000, num_test: 1000, mean_only: true}
+  - r_squared: {num_train: 5000, num_test: 2000, mean_only: true}
+  - mig
+  - active_latents
+  - elbo: {num_images: 4000}
+evaluate: {data: [full, train, held_out]}
+claims: [montero2021]

@@ -1,0 +1,22 @@
+name: roth2023-real
+description: The questions of roth2023 with a dense network on dSprites at 32×32, for two CPU cores.
+datasets:
+  dsprites:
+    resolution: 32
+    correlated: [{x: y}, {shape: scale}]
+    correlation_sigma: [0.1, 0.4, inf]  # inf is the control, without correlation
+exclude:
+  - {dataset.correlated: {shape: scale}, dataset.correlation_sigma: 0.4}
+methods:
+  # The images have a quarter of the pixels, so these are among the paper's smaller strengths.
+  beta_vae: {beta: [1, 2, 4]}
+  hfs: {beta: 1, gamma: [0.1, 0.5, 2]}  # from 10 on, these small networks collapse
+seeds: 8
+model: {architecture: mlp, width: 128, depth: 2, latent_dim: 10}
+training: {steps: 3000, batch_size: 64, learning_rate: 1e-3}
+metrics:
+  - dci: {num_train: 3000, num_test: 1000, mean_only: true}
+  - mig
+  - active_latents
+  - elbo: {num_images: 4000}
+claims: [roth2023]
