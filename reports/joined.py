@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from disbench.benchmark.errors import InputError
 from disbench.reports.entries import renamed, varied_settings
 from disbench.reports.labels import listing
 from disbench.storage.index.study_results import StudyResults
@@ -26,6 +27,12 @@ _NOT_SETTINGS = ("name", "version", "fingerprint")  # in a run's stored `dataset
 
 def joined(studies: Sequence[StudyResults]) -> StudyResults:
     """Its runs have the further columns `study`, `stored_run_id` and `stored_dataset`."""
+    if len({each.data for each in studies}) > 1:
+        shown = listing([f"{each.name} on {each.data}" for each in studies])
+        raise InputError(
+            f"the studies show their scores on different data: {shown}. List the same data first "
+            "in each study's evaluate.data, and run it again. Nothing is trained anew."
+        )
     axes = [
         axis
         for axis in studies[0].axes
@@ -64,6 +71,7 @@ def joined(studies: Sequence[StudyResults]) -> StudyResults:
         libraries={f"{name} in {e.name}": v for e in parts for name, v in e.libraries.items()},
         runs=runs[~is_repeat],
         scores=pd.concat(scores).drop_duplicates(["run_id", "representation", "metric"]),
+        data=studies[0].data,
         declarations=declarations,
         caveats=(*_own_caveats(parts), *_unlike_caveats(parts)),
         report=Presentation(
@@ -160,7 +168,7 @@ def _with_own_entries(studies: Sequence[StudyResults], axes: Sequence[str]) -> l
 def _own_caveats(studies: Sequence[StudyResults]) -> Iterator[Caveat]:
     holders: dict[tuple[str, tuple[str, ...], str], list[str]] = {}
     for study in studies:
-        for caveat in study.caveats:
+        for caveat in (each for each in study.caveats if each.data in (None, study.data)):
             runs = study.runs[study.runs["stored_dataset"] == caveat.dataset]
             for dataset in runs["dataset"].unique():
                 holders.setdefault((dataset, (*caveat.scores,), caveat.text), []).append(study.name)

@@ -15,6 +15,7 @@ import torch
 
 from disbench.benchmark.datasets.base import ImageSet, ImageShape
 from disbench.benchmark.datasets.catalog import Imported, find_dataset
+from disbench.benchmark.datasets.distribution import Condition, Distribution
 from disbench.benchmark.datasets.prepared import Source
 from disbench.benchmark.datasets.published.overlays import Scream
 from disbench.benchmark.methods.base import METHODS
@@ -30,6 +31,8 @@ SETS: dict[str, tuple[int, ImageShape, int]] = {  # rows, shape, levels of a pix
     "colour": (480_000, (3, 64, 64), 256),
 }
 OVERLAYS = ("color_dsprites", "noisy_dsprites", "scream_dsprites")
+WEIGHTED = "binary, weighted"
+SHIFT = Distribution((("factor_0", "factor_1"),), 0.1, (Condition("factor_2", (0,)),))
 
 
 def write_data(folder: Path, share: float) -> None:
@@ -61,7 +64,7 @@ def draw_and_step(data: ImageSet, steps: int) -> tuple[float, float]:
 
     def draw() -> None:
         random = start.after(stack.step)
-        data.images(random.integers("batch", (run.training.batch_size,), len(data)), random)
+        data.images(data.draw(random, "batch", (run.training.batch_size,)), random)
 
     times = [
         (seconds(draw, data.device), seconds(stack.update, data.device)) for _ in range(steps + 2)
@@ -81,11 +84,12 @@ def main() -> None:
         folder = Path(temporary)
         write_data(folder, options.share)
         print(f"{'dataset':16}{'images':>9}{'open ms':>9}{'draw ms':>9}{'step ms':>9}{'share':>7}")
-        for name in (*SETS, *OVERLAYS):
+        for name in (*SETS, *OVERLAYS, WEIGHTED):
             settings = {"base": "binary"} if name in OVERLAYS else {}
-            dataset = find_dataset(name, folder).parse(settings, name)
+            dataset = find_dataset("binary" if name == WEIGHTED else name, folder).parse(settings, name)
             start = time.perf_counter()
             data = dataset.open(folder, options.device)
+            data = SHIFT.of(data) if name == WEIGHTED else data
             opening = time.perf_counter() - start
             draw, step = draw_and_step(data, options.steps)
             times = "".join(f"{1000 * each:9.1f}" for each in (opening, draw, step))

@@ -123,6 +123,18 @@ class Distribution:
         if self.rule and all(c.holds(np.arange(sizes[c.factor])).all() for c in self.rule):
             raise self._refusal(where, "every image. Narrow it")
 
+    def shares(self, sizes: Mapping[str, int]) -> dict[str, float]:
+        """About how many equally likely images each evaluation data has, as a share of a grid."""
+        held = math.prod(float(c.holds(np.arange(sizes[c.factor])).mean()) for c in self.rule)
+        held = held if self.rule else 0
+        train = 1 - held
+        for a, b in self.pairs:
+            assert self.sigma
+            gaps = np.linspace(0, 1, sizes[a])[:, None] - np.linspace(0, 1, sizes[b])
+            weights = np.exp(-0.5 * (gaps / self.sigma) ** 2)
+            train *= weights.mean() ** 2 / (weights**2).mean()  # Kish's effective size
+        return {"full": 1, "train": train, "held_out": held}
+
     def _refusal(self, where: str, problem: str) -> InputError:
         rule = self.settings()["held_out"]
         return InputError(f"{where}.held_out is {rule}, which holds out {problem}.")

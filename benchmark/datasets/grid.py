@@ -57,6 +57,7 @@ class Grid:
         self._cells, self._counts = self._tensor(cells), self._tensor(counts)
         self._starts = self._tensor(counts.cumsum() - counts)
         self._rows_by_cell = self._tensor(cells.argsort(kind="stable"))
+        self._places = self._rows_by_cell.argsort() - self._starts[self._cells]  # within a cell
 
     def _tensor(self, values: object) -> Tensor:
         return torch.tensor(values, device=self._device)
@@ -65,10 +66,16 @@ class Grid:
         """[...] → [..., factors]"""
         return self._cells[rows][..., None] // self._strides % self.sizes
 
-    def partners(self, data: ImageSet, values: Tensor, random: Streams) -> Tensor:
-        """[..., B, factors] → an image with each of those combinations."""
+    def partners(
+        self, data: ImageSet, values: Tensor, random: Streams, like: Tensor | None = None
+    ) -> Tensor:
+        """[..., B, factors] → an image with each of those combinations.
+
+        A factor without labels is drawn afresh, or is that of the rows `like`.
+        """
         cells = (values * self._strides).sum(-1)
         draws = random.integers("pair/row", cells.shape[-1:], WIDE)
+        draws = draws if like is None else self._places[like]
         rows = self._rows_by_cell[self._starts[cells] + draws % self._counts[cells]]
         # Other streams, or a redrawn colour or background would be the same in both images.
         return data.images(rows, Streams(random.key + stable_hash("partners")))

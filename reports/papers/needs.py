@@ -13,11 +13,13 @@ MIN_KL = 0.1  # nats: a code with less says next to nothing about its image
 MAX_FAILED = 0.2  # of a test's runs
 
 
-def _failed_training(study: Study, runs: pd.DataFrame) -> str | None:
+def failed_training(study: Study, runs: pd.DataFrame, may_shrink: bool = False) -> str | None:
+    """With `may_shrink`, a small variance of the means is no sign of collapse beside a KL."""
     active, kl, diagonal = (
         study.score(name)[runs.index] for name in ("active_latents", "kl", "kl_diagonal")
     )
     kl = diagonal.fillna(kl)  # correlated noise adds a constant to the true KL
+    active = active.where(kl.isna()) if may_shrink else active
     diverged = runs["status"] == "diverged"
     known = int((diverged | active.notna() | kl.notna()).sum())
     failed = int((diverged | (active == 0) | (kl < MIN_KL)).sum())
@@ -41,7 +43,7 @@ def _survivors(study: Study, runs: pd.DataFrame) -> str | None:
     return f"{shares.max():.0%} of one setting's runs diverged ({worst})"
 
 
-NO_COLLAPSE = Need("at most a fifth of the runs collapsed or diverged", _failed_training)
+NO_COLLAPSE = Need("at most a fifth of the runs collapsed or diverged", failed_training)
 FEW_DIVERGED = Need("at most a fifth of any setting's runs diverged", _survivors)
 
 

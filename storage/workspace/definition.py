@@ -80,6 +80,7 @@ class Caveat(BaseModel):
     dataset: str
     scores: list[str]
     text: FreeText
+    data: EvaluationData | None = None  # None for any
 
 
 class Claim(BaseModel):

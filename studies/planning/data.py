@@ -1,6 +1,6 @@
 """A dataset with its training distribution, as the planner holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,8 @@ import torch
 from disbench.benchmark.datasets.base import Dataset, ImageSet, ImageShape
 from disbench.benchmark.datasets.catalog import find_dataset, source_name
 from disbench.benchmark.datasets.distribution import KEYS, Distribution
+from disbench.benchmark.scoring.caveats import Caveat, dataset_caveats, drawing_caveats
+from disbench.benchmark.scoring.metric import Metric
 from disbench.storage.workspace.declarations import DatasetDeclaration
 from disbench.studies.identity import describe_data
 
@@ -41,6 +43,20 @@ class Data:
         """The images that training sees, on the CPU. The dataset must be prepared."""
         whole = self.dataset.open(folder, torch.device("cpu"))
         return self.distribution.of(whole, f"datasets.{self.dataset.name}")
+
+    def caveats(self, metrics: Sequence[Metric], data: str, folder: Path) -> list[Caveat]:
+        """Of the scores on this evaluation data."""
+        count, sizes = self.dataset.count_images(folder), self.dataset.known_sizes(folder)
+        share = self.distribution.shares(sizes)[data] if sizes else float(data != "held_out")
+        if share == 1:
+            return dataset_caveats(metrics, self.dataset, folder)
+        if not (count and share):
+            return []
+        if data == "held_out":
+            metrics = [each for each in metrics if not getattr(each, "fits_on_training", False)]
+        size = max(3, round(count * share))
+        place = f"`{data}` amounts to about {size:,} images"
+        return [(s, f"Where {place}: {text}") for s, text in drawing_caveats(metrics, size, {})]
 
     def declaration(self, folder: Path) -> DatasetDeclaration:
         return DatasetDeclaration(

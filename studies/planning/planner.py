@@ -12,7 +12,6 @@ from disbench.benchmark.datasets.distribution import UNIFORM
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.methods.base import Method
 from disbench.benchmark.run import auxiliary_weights, model_weights
-from disbench.benchmark.scoring.caveats import dataset_caveats
 from disbench.benchmark.scoring.metric import Metric, resolve_metrics
 from disbench.storage.workspace.declarations import Declarations
 from disbench.storage.workspace.definition import (
@@ -90,8 +89,9 @@ class Plan:
         )
 
     def warn_of_caveats(self) -> None:
-        for caveat in self.definition.caveats:
-            _log.warning("%s on %s: %s", ", ".join(caveat.scores), caveat.dataset, caveat.text)
+        found = ((", ".join(c.scores), c.dataset, c.text) for c in self.definition.caveats)
+        for parts in dict.fromkeys(found):
+            _log.warning("%s on %s: %s", *parts)
 
     def missing_data(self, folder: Path) -> list[str]:
         """For each dataset that is not at hand, a sentence that says how to get it."""
@@ -188,7 +188,7 @@ def plan_settings(
         on_other_data=variants(metrics, data[1:]),
         evaluate=evaluate,
         keep=sorted(set(study.keep)),
-        caveats=_caveats([*metrics, *along], settings, data_folder),
+        caveats=_caveats([*metrics, *along], settings, data, data_folder),
         declarations=declared | _dataset_declarations(by_stack.values(), data_folder),
         claims=claims,
         plugins=[use for kind in kinds if (use := describe_use(kind))],
@@ -248,14 +248,21 @@ def _dataset_declarations(settings: Iterable[Setting], folder: Path) -> Declarat
     return Declarations(datasets={key: data.declaration(folder) for key, data in distinct.items()})
 
 
-def _caveats(metrics: list[Metric], settings: list[Setting], folder: Path) -> list[Caveat]:
+def _caveats(
+    metrics: list[Metric], settings: list[Setting], scored: list[EvaluationData], folder: Path
+) -> list[Caveat]:
     distinct = list({metric.name: metric for metric in metrics}.values())
+    sources = {setting.data.stored["fingerprint"]: setting.data for setting in settings}
     found = dict.fromkeys(
-        (dataset.name, tuple(scores), text)
-        for dataset in dict.fromkeys(setting.dataset for setting in settings)
-        for scores, text in dataset_caveats(distinct, dataset, folder)
+        (source.dataset.name, tuple(scores), text, data)
+        for source in sources.values()
+        for data in scored
+        for scores, text in source.caveats(distinct, data, folder)
     )
-    return [Caveat(dataset=name, scores=list(scores), text=text) for name, scores, text in found]
+    return [
+        Caveat(dataset=name, scores=list(scores), text=text, data=data)
+        for name, scores, text, data in found
+    ]
 
 
 def _stack_sizes(setting: Setting) -> dict[str, int]:

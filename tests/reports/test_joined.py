@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
+from disbench.benchmark.errors import InputError
 from disbench.reports.content import Table
 from disbench.reports.joined import joined
 from disbench.reports.sections import (
@@ -169,3 +170,10 @@ def test_origins_are_all_that_tells_two_workspaces_apart():
     ours, theirs = (data(run_table.blocks(each), "runs") for each in (here, there))
     assert ours.pop("origin").eq("lab").equals(ours["seed"].eq(0))
     pd.testing.assert_frame_equal(ours, theirs.drop(columns="origin"))
+
+
+def test_scores_on_different_data_never_stand_together():
+    first, second = (replace(made(name), data="held_out") for name in "ab")
+    assert joined([first, second]).data == "held_out"
+    with pytest.raises(InputError, match="a on held_out and c on full"):
+        joined([first, made("c")])

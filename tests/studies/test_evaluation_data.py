@@ -9,6 +9,7 @@ import disbench
 from disbench.benchmark.datasets.catalog import data_folder, open_dataset
 from disbench.benchmark.errors import InputError
 from disbench.benchmark.scoring.metric import METRICS
+from disbench.reports.doubts import declared
 from disbench.storage.workspace.folder import Workspace
 from disbench.studies.planning.planner import plan_study
 from disbench.studies.planning.study_file import load_study
@@ -145,3 +146,17 @@ def test_every_metric_has_a_value_or_a_reason_on_each_data(workspace, few_trees)
     assert (
         found.query("m == 'beta_vae_score' and d == 'held_out' and k == 'mean'")["v"].notna().all()
     )
+
+
+def test_few_held_out_images_get_a_caveat_of_their_own():
+    plan = tiny_plan(
+        datasets={"sprites": {"held_out": {"shape": 0, "x": 0, "y": 0}}},
+        metrics={name: {"num_train": 1000} for name in ("dci", "r_squared")},
+        evaluate={"data": ["full", "held_out"]},
+    )
+    caveats = plan.definition.caveats
+    assert {each.data for each in caveats} == {"held_out"}
+    assert all("about 60 images" in c.text and "r_squared" not in c.scores for c in caveats)
+    assert any("100% of the test rows repeat" in each.text for each in caveats)
+    runs = pd.DataFrame({"dataset": ["sprites"]})
+    assert [*declared(caveats, runs, "held_out")] and not [*declared(caveats, runs, "full")]

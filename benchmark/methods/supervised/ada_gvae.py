@@ -63,7 +63,8 @@ class AdaGvae(Method):
         if self.pairs == "dlib":
             k = 1 + (k - 1) * random.integers("pair/one or k", (count, 1), 2)
         changed = random.permutations("pair/factors", count, factors) < k
-        values, must_move = grid.values(rows), self.pairs == "exact"
+        # Under a correlation, a forced move would show combinations that training hardly draws.
+        values, must_move = grid.values(rows), self.pairs == "exact" and data.weights is None
         if grid.is_uniform:
             draws = random.integers("pair/values", (count, factors), WIDE)
             shifts = 1 + draws % (grid.sizes - 1) if must_move else draws % grid.sizes

@@ -54,7 +54,7 @@ class SlowVae(Method):
     def observe(self, data: ImageSet, rows: Tensor, random: Streams) -> dict[str, Tensor]:
         """The batch size counts images, so only half of the rows get a partner."""
         grid = grid_of(data)
-        values = grid.values(rows[..., : rows.shape[-1] // 2])
+        values = grid.values(rows := rows[..., : rows.shape[-1] // 2])
         moves = [name not in self.categorical.split() for name in grid.names]
         movable = torch.stack([torch.full((), each, device=data.device) for each in moves])
 
@@ -74,7 +74,7 @@ class SlowVae(Method):
         moved = grid.redraw(
             moved, forced, draws("pair/forced"), lambda f, steps: laplace(f, steps) * (steps != 0)
         )
-        return {"partners": grid.partners(data, moved, random)}
+        return {"partners": grid.partners(data, moved, random, like=rows)}
 
     def losses(self, model: Model, batch: Batch) -> dict[str, Tensor]:
         partners = batch.observed["partners"]

@@ -1,8 +1,8 @@
-"""How well a readout that was fitted on the training data predicts the factors elsewhere."""
+"""How well a readout predicts the factors. For held-out images it is fitted on the others."""
 
 import warnings
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ class RSquared(SlowClassifierMetric):
     range = (None, 1)
     place = 145
     numeric_factors = 2
+    fits_on_training: ClassVar[bool] = True
     citation = (
         "Schott et al. (2022), Visual Representation Learning Does Not Generalize Strongly Within"
         " the Same Domain"

@@ -61,9 +61,16 @@ def _does_not_help(study: Study, claim: Claim) -> Iterator[Finding]:
         return
     for words, runs, _ in _ranges(study):
         disentanglement = complete(_by_setting(train, runs, SCORE))
-        for score, name in ((LOSS, "good reconstruction"), ("r_squared", "R²")):
-            if held_out.score(score).notna().any():
-                outcome = study.sign(score) * complete(_by_setting(held_out, runs, score))
+        loss, r_squared = (_by_setting(held_out, runs, score) for score in (LOSS, "r_squared"))
+        # A large β raises the loss on any images, which favours the claim. It also narrows the
+        # gap, which counts against it. So both are tested.
+        outcomes = (
+            (LOSS, "good reconstruction", -loss),
+            (LOSS, "a small rise in the reconstruction loss", _by_setting(train, runs, LOSS) - loss),
+            ("r_squared", "R²", r_squared),
+        )
+        for score, name, outcome in outcomes:
+            if not (outcome := complete(outcome)).empty:
                 ranks = disentanglement.corrwith(outcome, axis="columns", method="spearman")
                 estimate = mean_difference(study, ranks).within((-1, 1))
                 yield Finding(

@@ -43,7 +43,7 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
         scores = list(dict.fromkeys(shown))[:MAX_SCORES]
         yield Note(
             "The held-out images differ from the others, in size for instance, and may lack some "
-            "values of a factor. So part of a gap can come from the images alone. R² fits its "
+            "values of a factor. So part of a gap can come from the images alone. Here R² fits its "
             "readout on the training data. Other classifiers are fitted and tested on the "
             "held-out images, which they can learn by heart if those are few."
         )

@@ -172,23 +172,33 @@ def shares(factors, sizes):
     return np.bincount(cells, minlength=math.prod(sizes)) / len(cells)
 
 
+@pytest.mark.parametrize("kind", ["exact", "dlib"])
 @pytest.mark.parametrize("k", [1, 2, "random"])
-def test_redrawn_partners_have_the_training_distribution(k):
+def test_redrawn_partners_have_the_training_distribution(k, kind):
     """Redrawing by the weights is a step of Gibbs sampling, which leaves them as they are."""
     data, sizes = WEIGHTED.of(Labels(a=2, b=4, c=5)), (2, 4, 5)
-    first, second = pairs("ada_gvae", data, k=k, pairs="dlib")
+    first, second = pairs("ada_gvae", data, k=k, pairs=kind)
     np.testing.assert_allclose(shares(second, sizes), shares(first, sizes), atol=3e-3)
     assert (first != second).sum(axis=1).max() == (1 if k == 1 else 2)
 
 
-def test_a_factor_that_must_change_does_so_by_the_weights_unless_that_is_held_out():
-    data = WEIGHTED.of(Labels(a=2, b=4, c=5))
+def test_a_factor_must_change_unless_that_is_held_out():
+    data = Distribution(rule=WEIGHTED.rule).of(Labels(a=2, b=4, c=5))
     first, second = pairs("ada_gvae", data)
     is_stuck = (first == second).all(axis=1)
     assert set(first[is_stuck, 2]) == {3, 4} and (first != second).sum(axis=1).max() == 1
     moved = second[(first == (0, 1, 1)).all(axis=1) & (second[:, 1] != 1), 1]
-    weights = np.exp(-((np.arange(4) / 3 - 1 / 4) ** 2) / 0.32) * (1, 0, 1, 1)
-    np.testing.assert_allclose(shares(moved[:, None], (4,)), weights / weights.sum(), atol=0.03)
+    np.testing.assert_allclose(shares(moved[:, None], (4,)), [1 / 3, 0, 1 / 3, 1 / 3], atol=0.03)
+
+
+def test_slow_vae_keeps_a_factor_that_has_no_labels():
+    data = Labels(x=4, y=3, instance=5)
+    shown = data.factors
+    data.images = lambda rows, random: torch.tensor(shown)[rows]
+    data.factors, data.factor_names, data.factor_sizes = shown[:, :2], ("x", "y"), (4, 3)
+    rows = torch.arange(60)[None]
+    second = METHODS.get("slow_vae")().observe(data, rows, Streams.of([0]))["partners"][0].numpy()
+    assert (second[:, 2] == shown[:30, 2]).all() and (second != shown[:30]).any(axis=1).all()
 
 
 def test_slow_vaes_transitions():

@@ -50,7 +50,7 @@ def planted(settings, conditions, scores, seeds=8, network="mlp", source="dsprit
 
     def table(data):
         rows = [
-            [run["run_id"], "mean", name, value + 0.004 * random.normal(), None]
+            [run["run_id"], "mean", name, value and value + 0.004 * random.normal(), None]
             for _, run in runs.iterrows()
             for name, value in ({"kl": 9} | scores(run.dropna(), data)).items()
         ]
@@ -80,10 +80,11 @@ class Distances(RunFiles):
         return pd.DataFrame({"support_distance": [50 + self.slope * self.strengths[run_id]]})
 
 
-def roth(loss=0.0, gain=0.0, level=0.4, betas=(1,), slope=-1):
+def roth(loss=0.0, gain=0.0, level=0.4, betas=(1,), slope=-1, **of_hfs):
     def scores(run, data):
         helped = gain * (run["method"] == "hfs")
-        return {DCI: level + (data == "full") * (SIGMA in run) * (helped - loss)}
+        own = of_hfs if run["method"] == "hfs" else {}
+        return {DCI: level + (data == "full") * (SIGMA in run) * (helped - loss), **own}
 
     settings = [("beta_vae", beta, {}) for beta in betas]
     settings += [("hfs", gamma, {"method.beta": 1}) for gamma in (1, 10)]
@@ -91,13 +92,14 @@ def roth(loss=0.0, gain=0.0, level=0.4, betas=(1,), slope=-1):
     return replace(results, files=Distances(results, slope))
 
 
-def montero(link, spread=0.1, noise=0.0, gap=5):
+def montero(link, spread=0.1, noise=0.0, gap=5, cost=0):
     random = np.random.default_rng(0)
 
     def scores(run, data):
         quality = link * run["strength"] + noise * random.normal()
         held = (RULE in run) * {"full": gap / 2, "train": 0, "held_out": gap - quality}[data]
-        return {DCI: spread * run["strength"], LOSS: 20 + held, "r_squared": 0.5 - held / 20}
+        loss = 20 + cost * run["strength"] + held
+        return {DCI: spread * run["strength"], LOSS: loss} | ({} if cost else {"r_squared": -held})
 
     return planted([("beta_vae", beta, {}) for beta in range(1, 6)], [UNIFORM, HELD], scores)
 
@@ -135,6 +137,8 @@ PLANTED = {
         (roth, "inconclusive"),
         (lambda: roth(gain=-0.1, betas=(1, 4)), "not tested"),
         (lambda: roth(gain=0.1, slope=1), "not tested"),
+        (lambda: roth(gain=0.1, active_latents=0), "supported"),
+        (lambda: roth(gain=0.1, kl=0), "not tested"),
     ],
     "held_out_ranges_fail": [
         (lambda: montero(0), "check passed"),
@@ -143,7 +147,8 @@ PLANTED = {
     "disentanglement_does_not_generalise": [
         (lambda: montero(-1, noise=1), "supported"),
         (lambda: montero(1, noise=0.8), "contradicted"),
-        (lambda: montero(0.2, noise=1), "inconclusive"),
+        (lambda: montero(0.35, noise=1), "inconclusive"),
+        (lambda: montero(1, noise=0.8, cost=2), "inconclusive"),  # β costs more than it gains
         (lambda: montero(1, spread=0.01, noise=0.8), "not tested"),
     ],
     "quantisation_beats_vaes": HSU,

@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 from disbench.benchmark.training.hardware import find_gpus
 from disbench.benchmark.training.stack import Stack
 from disbench.cli import app
+from disbench.storage.workspace.folder import Workspace
 from disbench.studies.dispatch.local.target import ThisMachine
+from disbench.studies.dispatch.target import JobPlan
 from disbench.studies.job.faults import NodeFault, check_device, is_fault, is_out_of_memory
 from support import ROOT
 from support.studies import TINY, run_inline, write_study
@@ -76,6 +78,16 @@ def test_a_hidden_card_is_no_problem(machine, monkeypatch):
     machine("8.0", "535.183.01", "13.0", False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert not find_gpus().cards and not find_gpus().problem
+
+
+@pytest.mark.parametrize(("jobs", "gpus"), [("", "01"), ("2", "0101")])
+def test_each_gpu_gets_a_job_before_any_gets_another(monkeypatch, tmp_path, jobs, gpus):
+    monkeypatch.setenv("DISBENCH_JOBS_PER_GPU", jobs)
+    target = ThisMachine()
+    target.gpus = ["0", "1"]
+    plans = [JobPlan([str(number)], True, [], 1, 0) for number in range(6)]
+    waves = target.waves(Workspace(tmp_path), [], plans)
+    assert "".join(resources.gpu for wave in waves for _, resources in wave) == gpus
 
 
 def doctor(folder, *arguments):
