@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from disbench.benchmark.errors import InputError
 from disbench.reports.entries import renamed, varied_settings
 from disbench.reports.labels import listing
+from disbench.storage.errors import StorageError
 from disbench.storage.index.study_results import StudyResults
 from disbench.storage.workspace.definition import Caveat, Presentation
 
@@ -29,7 +29,7 @@ def joined(studies: Sequence[StudyResults]) -> StudyResults:
     """Its runs have the further columns `study`, `stored_run_id` and `stored_dataset`."""
     if len({each.data for each in studies}) > 1:
         shown = listing([f"{each.name} on {each.data}" for each in studies])
-        raise InputError(
+        raise StorageError(
             f"the studies show their scores on different data: {shown}. List the same data first "
             "in each study's evaluate.data, and run it again. Nothing is trained anew."
         )

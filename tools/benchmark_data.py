@@ -86,7 +86,9 @@ def main() -> None:
         print(f"{'dataset':16}{'images':>9}{'open ms':>9}{'draw ms':>9}{'step ms':>9}{'share':>7}")
         for name in (*SETS, *OVERLAYS, WEIGHTED):
             settings = {"base": "binary"} if name in OVERLAYS else {}
-            dataset = find_dataset("binary" if name == WEIGHTED else name, folder).parse(settings, name)
+            dataset = find_dataset("binary" if name == WEIGHTED else name, folder).parse(
+                settings, name
+            )
             start = time.perf_counter()
             data = dataset.open(folder, options.device)
             data = SHIFT.of(data) if name == WEIGHTED else data

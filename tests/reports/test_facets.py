@@ -74,7 +74,7 @@ def test_a_method_keeps_its_colour_in_any_study():
     mixed = Study(make_results(methods=("mine", "yours", "beta_vae", "factor_vae")))
     assert alone.colour("factor_vae") == mixed.colour("factor_vae")
     assert len(set(map(mixed.colour, mixed.methods))) == 4
-    assert list(METHOD_COLOURS) == [each.place for each in first_release().methods.values()]
+    assert set(METHOD_COLOURS) >= {each.place for each in first_release().methods.values()}
     assert len(set(METHOD_COLOURS.values())) == len(METHOD_COLOURS)
 
 

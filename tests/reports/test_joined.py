@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from disbench.benchmark.errors import InputError
 from disbench.reports.content import Table
 from disbench.reports.joined import joined
 from disbench.reports.sections import (
@@ -18,6 +17,7 @@ from disbench.reports.sections import (
     summary,
 )
 from disbench.reports.study import Study
+from disbench.storage.errors import StorageError
 from disbench.storage.workspace.definition import Caveat
 from disbench.storage.workspace.received import Provenance
 from support.reports import data, make_results, words
@@ -175,5 +175,5 @@ def test_origins_are_all_that_tells_two_workspaces_apart():
 def test_scores_on_different_data_never_stand_together():
     first, second = (replace(made(name), data="held_out") for name in "ab")
     assert joined([first, second]).data == "held_out"
-    with pytest.raises(InputError, match="a on held_out and c on full"):
+    with pytest.raises(StorageError, match="a on held_out and c on full"):
         joined([first, made("c")])

@@ -27,7 +27,7 @@ class RSquared(SlowClassifierMetric):
     kind = "informativeness"
     higher_is_better = True
     range = (None, 1)
-    place = 145
+    place = 149
     numeric_factors = 2
     fits_on_training: ClassVar[bool] = True
     citation = (
@@ -43,7 +43,7 @@ class RSquared(SlowClassifierMetric):
         return replace(fitted, test=tested.test, test_factors=tested.test_factors)
 
     def _evaluate(self, inputs: MetricInputs, kind: Kind) -> list[Score]:
-        """A factor that training holds constant still counts: the readout must then miss it."""
+        """On other data, a factor that training holds constant counts: the readout must miss it."""
         return self.record(kind, lambda: self._score(self.read(inputs, kind), inputs.factor_sizes))
 
     def measure(self, codes: Codes) -> list[float]:
@@ -55,6 +55,7 @@ class RSquared(SlowClassifierMetric):
             variances = (np.square(sizes) - 1) / 12
         else:
             variances = np.array([np.unique(each).var() for each in everything.T])
+            variances = variances * (np.ptp(codes.train_factors, axis=0) > 0)
         if not (kept := variances > 0).any():
             raise Undefined("there are no factors")
         centre = everything[: len(codes.train), kept].mean(axis=0)

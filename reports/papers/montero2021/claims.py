@@ -66,7 +66,11 @@ def _does_not_help(study: Study, claim: Claim) -> Iterator[Finding]:
         # gap, which counts against it. So both are tested.
         outcomes = (
             (LOSS, "good reconstruction", -loss),
-            (LOSS, "a small rise in the reconstruction loss", _by_setting(train, runs, LOSS) - loss),
+            (
+                LOSS,
+                "a small rise in the reconstruction loss",
+                _by_setting(train, runs, LOSS) - loss,
+            ),
             ("r_squared", "R²", r_squared),
         )
         for score, name, outcome in outcomes:

@@ -109,7 +109,8 @@ def without_tokens(
     source: str, title: str, prefix: str | None, values: NDArray[Any]
 ) -> NDArray[Any]:
     """Codes [rows, tokens, width] become each token's first principal component."""
-    if prefix != "mean" or values.ndim != 3 or values.dtype.kind not in "biuf" or not values.size:
+    is_tokens = values.ndim == 3 and len(values) > 1  # a lone row is more likely a stray axis
+    if prefix != "mean" or not is_tokens or values.dtype.kind not in "biuf" or not values.size:
         return values
     if not np.isfinite(values).all():
         place = np.argwhere(~np.isfinite(values))[0].tolist()

@@ -69,7 +69,7 @@ def test_the_weights_of_several_pairs_multiply():
         ((3, 6, 40, 32, 32), {"d": {"from": 16}}, 368_640),
         ((3, 6, 40, 32, 32), {"a": 0, "d": {"from": 16}}, 122_880),
         ((10, 10, 10, 8, 4, 15), {"e": 1, "d": [5, 6, 7], "f": {"from": 12, "to": 14}}
-         | dict.fromkeys("abc", {"from": 8}), 72),
+         | {key: {"from": 8} for key in "abc"}, 72),
     ],
 )  # fmt: skip
 def test_monteros_splits(sizes, rule, count):

@@ -1,5 +1,7 @@
 """Ada-GVAE's pairs, loss and refusals."""
 
+import string
+
 import numpy as np
 import pytest
 import torch
@@ -21,7 +23,7 @@ class Labels(ImageSet):
 
     def __init__(self, factors):
         self.factors, self.device = factors, torch.device("cpu")
-        self.factor_names = tuple("abcde"[: factors.shape[1]])
+        self.factor_names = tuple(string.ascii_letters[: factors.shape[1]])
 
     def images(self, rows, random):
         return torch.stack([rows.float(), random.uniform("colour", rows.shape[-1:])], -1)

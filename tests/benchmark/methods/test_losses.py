@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
+from disbench.benchmark.first_names import FIRST_NAMES
 from disbench.benchmark.methods.base import METHODS
 from disbench.benchmark.networks.base import ARCHITECTURES
 from disbench.benchmark.randomness import Streams
@@ -29,6 +30,7 @@ SETTINGS = {
 }
 TC_METHODS = ["beta_stcvae", "beta_tc_vae", "factor_vae", "hfvae", "rtc_vae"]
 TESTED_ELSEWHERE = {"ada_gvae", "alpha_beta_vae", "infogan", "qlae"}
+TESTED_ELSEWHERE |= METHODS.all().keys() - FIRST_NAMES["method"]  # in test_recent_methods.py
 
 
 def small_run(method, strength=4.0, seed=0, **settings):

@@ -39,7 +39,7 @@ def test_a_downstream_task_counts_only_the_rows_that_it_learns_from():
 def test_every_classifier_warns_on_few_images_unless_it_is_disjoint(name):
     assert 100 in shares(drawing_caveats([metric(name)], 100, {})).values()
     ((_, text),) = drawing_caveats([metric(name, disjoint=True)], 100, {})
-    assert text.startswith("Only 66 images stand behind the 10,000 training rows")
+    assert text.startswith(f"Only 66 images stand behind the {metric(name).num_train:,} training")
     assert metric(name, disjoint=True).needs_model
     assert "disjoint" not in metric_variant(metric(name, disjoint=False)).settings
 

@@ -95,7 +95,7 @@ def test_needs_model_says_whether_the_model_is_loaded(name, settings, monkeypatc
 
 def test_only_the_scores_that_draw_images_need_the_model_by_default():
     needy = {name for name, kind in METRICS.all().items() if kind().needs_model}
-    assert needy == {"beta_vae_score", "factor_vae_score", "elbo"}
+    assert needy == {"beta_vae_score", "factor_vae_score", "elbo", "psnr", "unfairness"}
 
 
 @pytest.mark.parametrize(

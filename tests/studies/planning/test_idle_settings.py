@@ -138,11 +138,12 @@ def candidates(field):
     return [each for each in get_args(field.annotation) if isinstance(each, str)] or [0, 1, 2]
 
 
-# These two read the data, which one step on random images does not show.
+# The pca start and supervised methods read the data, which one step on random images does not show.
 KINDS = [
     kind
     for kind in (*METHODS.all().values(), *PRIORS.all().values())
-    if is_shipped(kind) and kind.name not in ("ada_gvae", "anisotropic")
+    if is_shipped(kind) and kind.name != "anisotropic"
+    if getattr(kind, "supervision", "none") == "none"
 ]
 
 

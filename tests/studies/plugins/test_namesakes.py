@@ -67,7 +67,7 @@ def test_their_bundles_are_not_merged(tmp_path, workspace):
     run_inline(workspace, **study, **plugin(tmp_path))
     run_inline(other, **study)
     disbench.export_bundle("tiny", tmp_path / "bundle", workspace=other.root)
-    with pytest.raises(StorageError, match="differs from the bundle's in method.version"):
+    with pytest.raises(StorageError, match=r"differs from the bundle's in method\.version"):
         disbench.import_bundle(tmp_path / "bundle", workspace=workspace.root)
 
 

@@ -140,7 +140,7 @@ def test_an_encoders_default_set_is_the_protocols_without_the_elbo(few_trees):
     [
         ({"encoder": lambda x: torch.nn.BatchNorm1d(4)(pixels(x))}, r"Call .eval\(\)"),
         ({"encoder": lambda x: pixels(x) + torch.randn(512, 4)}, "not samples"),
-        ({"encoder": lambda x: x}, "flatten"),
+        ({"encoder": lambda x: x}, r"Return \[images, latents\]"),
         ({"encoder": lambda x: (pixels(x),) * 3}, r"means or \(means, logvars\)"),
         ({"encoder": lambda x: pixels(x).log()}, "mean_. = -inf for image"),
         ({"encoder": "model.pt"}, "should be a function"),
