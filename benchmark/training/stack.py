@@ -37,7 +37,6 @@ from disbench.benchmark.training.ways import (
     fuse_layers,
     lay_out,
     record,
-    side_by_side,
 )
 
 Tensors = dict[str, Tensor]
@@ -209,18 +208,16 @@ class Stack(LightningModule):
         if len(self.runs) == 1:
             terms, gradients = self._differentiated(*self._run_losses(0, draw))
             return _joined([terms]), {name: each[None] for name, each in gradients.items()}
-        # Each run goes forward and back before the next, so few runs' activations are held.
-        gradients = {name: torch.empty_like(weight) for name, weight in self.weights.items()}
-
-        def one_run(index: int) -> Tensors:
+        # Each run goes forward and back before the next, so one run's activations are held.
+        of_runs, gradients = [], {name: torch.empty_like(w) for name, w in self.weights.items()}
+        for index in range(len(self.runs)):
             terms, found = self._differentiated(*self._run_losses(index, draw))
             if found:
                 torch._foreach_copy_(
                     [gradients[name][index] for name in found], list(found.values())
                 )
-            return terms
-
-        return _joined(side_by_side(one_run, len(self.runs), self._data.device)), gradients
+            of_runs.append(terms)
+        return _joined(of_runs), gradients
 
     def _differentiated(
         self, terms: Tensors, weights: Mapping[str, Tensor]

@@ -8,7 +8,7 @@ list of their kernels. Both read the weights where they lay when the pass was re
 import gc
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -22,13 +22,11 @@ from disbench.benchmark.networks.layers import Dense, StridedConv
 from disbench.benchmark.networks.likelihoods import DenseDecoder
 from disbench.benchmark.run import RunSpec
 
-T = TypeVar("T")
 Replay = Literal["none", "trace", "cuda_graph"]
 Pass = Callable[[Any], Any]  # nested tensors → nested tensors
 
 NEEDS_AUTOGRAD = "does not work under torch.vmap"
 _WARM_UP_PASSES = 3  # as PyTorch advises: libraries allocate their workspaces on first use
-_LANES = 8  # each holds one run's activations
 _GPU_TOLERANCE = 1e-2  # of a tensor's largest value, since some kernels add in any order
 _AUTOGRAD: dict[Any, str] = {
     torch.autograd.grad: "torch.autograd.grad",
@@ -197,22 +195,3 @@ def _capture(plain: Pass, inputs: Any) -> Pass:
         return outputs
 
     return replay
-
-
-def side_by_side(work: Callable[[int], T], count: int, device: torch.device) -> list[T]:
-    """work(0), work(1), ..., which must be independent. A CUDA graph runs them at once.
-
-    One run's kernels are too small to fill a GPU. Without a graph, Python is slower than either.
-    """
-    if device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
-        return [work(index) for index in range(count)]
-    main, results = torch.cuda.current_stream(), []
-    lanes = [torch.cuda.Stream() for _ in range(min(count, _LANES))]
-    for lane in lanes:
-        lane.wait_stream(main)
-    for index, lane in zip(range(count), itertools.cycle(lanes)):
-        with torch.cuda.stream(lane):
-            results.append(work(index))
-    for lane in lanes:
-        main.wait_stream(lane)
-    return results
