@@ -34,7 +34,8 @@ def grouped(study: Study, doubts: Iterable[Doubt]) -> list[tuple[str, str, str]]
     """The labels of the scores, the places and the text, once for each text that they share."""
     scores: dict[tuple[str, str], list[str]] = {}
     for doubt in doubts:
-        scores.setdefault((doubt.place, doubt.text), []).append(study.score_label(doubt.score))
+        place = study.dataset_label(doubt.place)
+        scores.setdefault((place, doubt.text), []).append(study.score_label(doubt.score))
     places: dict[tuple[str, str], list[str]] = {}
     for (place, text), names in scores.items():
         places.setdefault((", ".join(names), text), []).append(place)

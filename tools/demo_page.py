@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import ModuleType
 
 from disbench.reports.content import Drawing, Note
+from disbench.reports.footnotes import with_footnotes
 from disbench.reports.papers.chen2022 import capacity
 from disbench.reports.papers.locatello2019 import (
     metric_agreement,
@@ -22,7 +23,7 @@ TRAINED, SHIPPED = "quickstart", "chen2022-cpu"
 
 def opening(section: ModuleType, study: Study) -> Iterator[Note | Drawing]:
     """A section as far as its first figure."""
-    for block in section.blocks(study):
+    for block in with_footnotes(study, section.blocks(study)):
         if isinstance(block, Note) or callable(block):
             yield block
         if callable(block):

@@ -58,7 +58,8 @@ def effects_figure(rows: Sequence[Row], source: Source) -> Figure:
     plotting.legend_below(figure, marks, shown, ncols=4)
     caption = (
         "Each mark is one test of a claim, such as on one dataset. A bar is its 95% interval. Each "
-        "row has its own scale. The solid line is zero, and dotted lines are the claim's margin."
+        "row has its own scale. The solid line is zero, and dotted lines are the claim's margin. "
+        "The tables say why a test was not fair."
     )
     if any(len(tests) > MAX_TESTS for *_, tests in rows):
         caption += f" A row shows its first {MAX_TESTS} tests."
@@ -68,11 +69,11 @@ def effects_figure(rows: Sequence[Row], source: Source) -> Figure:
 def _text(row: Row, above: Row | None) -> str:
     number, judged, tests = row
     width = 42 if plotting.is_narrow() else 78
-    lines = [plotting.fit(f"Effect: {tests[0].effect}", width, 3)]
+    lines = [plotting.fit(f"Effect: {tests[0].effect}", width, 6)]
     if not above or above[0] != number:
         verdict = f"{VERDICT_MARKS[judged.verdict]} {judged.verdict.capitalize()}"
         claim = f"{number}. {verdict}: {judged.claim.statement} ({judged.paper})"
-        lines.insert(0, plotting.fit(claim, width, 6))
+        lines.insert(0, plotting.fit(claim, width, 9))
     return "\n".join(lines)
 
 

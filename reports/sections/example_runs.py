@@ -121,6 +121,8 @@ def _example(study: Study, rank: str, run_id: str, value: float) -> _Example:
 def _figure(
     study: Study, dataset: str, score: str, total: int, examples: Sequence[_Example]
 ) -> Figure:
+    if plotting.is_narrow():  # a column has room for one run
+        examples = [each for each in examples if each.rank == "Median"] or examples[:1]
     label, arrow = study.score_label(score), f" {LOWER_MARK}" * (study.sign(score) < 0)
     doubted = study.doubted(score, pd.Index([each.run_id for each in examples]))
     shapes = {name: sheet.tiles.shape for each in examples for name, sheet in each.sheets.items()}

@@ -29,7 +29,8 @@ def blocks(study: Study) -> Iterator[Block]:
     source = Source(sorted({each.dataset for each in found}), compare.scores)
     yield Table(
         f"{reference} against each other method. The difference is its score minus the other's, "
-        f"and the outcome is for {reference}. {study.directions(compare.scores)}",
+        f"and the outcome is for {reference}. The intervals hold together at 95% (Bonferroni). "
+        + study.directions(compare.scores),
         ["Dataset", "Methods", "Score", "Chosen", "Outcome", "Seeds", "Difference", "Interval"],
         [_row(study, each) for each in found],
         text_columns=5,
@@ -67,7 +68,7 @@ def _row(study: Study, each: Comparison) -> list[str]:
     chosen = [f"{name}: {text}" for name, text in zip(names, each.chosen, strict=True) if text]
     value = each.estimate.value
     return [
-        each.title,
+        ", ".join(filter(None, [study.dataset_label(each.dataset), each.place])),
         " against ".join(names),
         study.heading(each.score),
         "; ".join(chosen),

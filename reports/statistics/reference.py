@@ -133,6 +133,9 @@ def compare(
     if not lead.reason:
         harsh = mean_difference(study, filled, tests, len(used))
         lead = replace(lead, low=np.fmin(lead.low, harsh.low), high=np.fmax(lead.high, harsh.high))
+    least, most = study.range(score)
+    if least is not None and most is not None:
+        lead = lead.within((least - most, most - least))
     return replace(
         found,
         estimate=lead if study.sign(score) > 0 else -lead,

@@ -137,11 +137,11 @@ class Plot {
     const mark = this.isCurves
       ? { type: "line", strokeWidth: 1.5, opacity: this.isAggregated ? 1 : 0.7 }
       : { type: "point", filled: true, size: isMany ? 14 : 55, opacity: isMany ? 0.5 : 0.8 };
-    const header = this.facet ? { labelExpr: "facetNames[datum.value] || 'none'" } : null;
+    const header = { labelExpr: this.facet ? "facetNames[datum.value] || 'none'" : "''" };
     return {
       data: { values: this.marks() },
       params: Object.entries(lists).map(([name, value]) => ({ name, value: value ?? [] })),
-      facet: { field: "f", type: "nominal", title: this.facet?.label, header },
+      facet: { field: "f", type: "nominal", title: this.facet?.label ?? null, header },
       columns,
       resolve: { axis: { x: "independent" } },
       spec: {

@@ -36,6 +36,8 @@ def blocks(study: Study) -> Iterator[Block | Drawing]:
     is_folded = bool(together) and len(found.boards) > MAX_OPEN_BOARDS
     for board in found.boards:
         yield _table(study, board, found.scores, outcomes, is_folded)
+        if {cell.chosen for cell in board.cells.values()} - {"", ALL_SETTINGS}:
+            yield _chosen_settings(study, board, found.scores)
         if together or board is not found.fullest():  # else the first section has it
             yield partial(board_figure, study, board, found.scores, is_folded)
     if not study.results.compare and set(study.metrics) - set(found.scores):
@@ -79,6 +81,14 @@ def _table(
     return Table(" ".join(filter(None, sentences)), header, rows, 1, name, source, bold, is_folded)
 
 
+def _chosen_settings(study: Study, board: Board, scores: Sequence[str]) -> Table:
+    rows = [[label, *(board.cells[label, s].chosen for s in scores)] for label in board.entries]
+    header = ["Method", *map(study.score_label, scores)]
+    caption = f"{board.title}: the setting behind each mean of the leaderboard."
+    name, source = f"chosen_settings-{board.slug}", Source([board.dataset], rows=None)
+    return Table(caption, header, rows, len(header), name, source, [], True)
+
+
 def _mark(study: Study, board: Board, cell: Cell, score: str, outcomes: Outcomes) -> str:
     """Only a test of these very runs counts."""
     ours = [board.cells[k, score] for k, v in board.entries.items() if study.is_reference(v)]
@@ -97,6 +107,8 @@ def _key(study: Study, marks: set[str]) -> Iterator[str]:
             f"A method has * if it is worse than {reference}, and ‡ if it is better, by paired "
             "tests that hold together at 95% (Bonferroni)."
         )
+        if not marks & set(MARKS.values()):
+            yield "No test was decided, which does not make the methods equal."
         if "?" in marks:
             yield "With ?, no single test is of these runs: see the report's table of tests."
 
@@ -105,7 +117,7 @@ def _how_scored(board: Board) -> Iterator[str]:
     cells = [cell for cell in board.cells.values() if len(cell.values)]
     chosen = {cell.chosen for cell in cells} - {""}
     if chosen - {ALL_SETTINGS}:
-        yield "A method with several settings is shown at its best, which other seeds chose."
+        yield "For each score, a method has the setting that did best on other seeds."
     if ALL_SETTINGS in chosen:
         yield "Where no seed is free to choose a setting, the mean is over all settings."
     if board.pooled:

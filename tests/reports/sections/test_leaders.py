@@ -123,7 +123,8 @@ def test_the_true_factors_do_not_compete():
 def test_a_shared_axis_splits_the_boards_and_a_methods_own_is_tuned():
     axes = {"model.width": [128, 64], "method.gamma": [1, 2]}
     found = boards(make_results(datasets=("set10", "Set2"), axes=axes))
-    assert list(found) == [
+    assert "gamma = " in found["chosen_settings-set2-model-width-64"].rows[0][1]
+    assert [name for name in found if "chosen" not in name] == [
         "interquartile_means",
         *(f"leaderboard-set{n}-model-width-{width}" for n in (2, 10) for width in (64, 128)),
     ]

@@ -136,3 +136,13 @@ def test_the_history_gives_the_saving_and_warns_of_an_earlier_rule():
     assert "saved 74 runs (74%)" in words(shown) and "had 5 to 8 seeds" in words(shown)
     assert data(shown, "stopping").to_numpy().tolist() == [["A", "decided", "better", 13, 3]]
     assert not blocks(stopping, make_results()) and not blocks(reference, make_results())
+
+
+def test_a_difference_stays_within_what_the_scores_range_allows():
+    results = make_results(methods=("beta_vae", "factor_vae"), strengths=1, seeds=2)
+    is_ours = results.runs["method"] == "beta_vae"
+    values = (is_ours == (results.runs["seed"] == 0)).set_axis(results.runs["run_id"]) * 0.9
+    scores = results.scores.assign(value=results.scores["run_id"].map(values))
+    asked = Compare(reference="beta_vae", scores=["mig"])
+    (found,) = comparisons(Study(replace(results, scores=scores, compare=asked)))
+    assert (found.estimate.low, found.estimate.high, found.outcome) == (-1, 1, "undecided")
