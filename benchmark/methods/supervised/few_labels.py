@@ -95,7 +95,7 @@ class S2BetaVae(FewLabels, BetaVae):
     """Semi-supervised: beta_vae, and a loss on a few labelled images"""
 
     name, label, place = "s2_beta_vae", "S²-β-VAE", 200
-    supervision = "labels"
+    supervision = "labels"  # type: ignore[assignment]
 
 
 @METHODS.register
@@ -103,7 +103,7 @@ class S2FactorVae(FewLabels, FactorVae):
     """Semi-supervised: factor_vae, and a loss on a few labelled images"""
 
     name, label, place = "s2_factor_vae", "S²-FactorVAE", 210
-    supervision = "labels"
+    supervision = "labels"  # type: ignore[assignment]
 
 
 @METHODS.register
@@ -111,7 +111,7 @@ class S2BetaTcVae(FewLabels, BetaTcVae):
     """Semi-supervised: beta_tc_vae, and a loss on a few labelled images"""
 
     name, label, place = "s2_beta_tc_vae", "S²-β-TCVAE", 220
-    supervision = "labels"
+    supervision = "labels"  # type: ignore[assignment]
 
 
 @METHODS.register
@@ -119,7 +119,7 @@ class S2DipVaeI(FewLabels, DipVaeI):
     """Semi-supervised: dip_vae_i, and a loss on a few labelled images"""
 
     name, label, place = "s2_dip_vae_i", "S²-DIP-VAE-I", 230
-    supervision = "labels"
+    supervision = "labels"  # type: ignore[assignment]
 
 
 @METHODS.register
@@ -127,4 +127,4 @@ class S2DipVaeII(FewLabels, DipVaeII):
     """Semi-supervised: dip_vae_ii, and a loss on a few labelled images"""
 
     name, label, place = "s2_dip_vae_ii", "S²-DIP-VAE-II", 240
-    supervision = "labels"
+    supervision = "labels"  # type: ignore[assignment]

@@ -48,7 +48,8 @@ def _fails(study: Study, claim: Claim) -> Iterator[Finding]:
             changes = _by_setting(full, runs, LOSS) - _by_setting(full, controls, LOSS)
             estimate = mean_difference(study, complete(changes).mean(axis="columns"))
             yield Finding(
-                *(runs["dataset"].iloc[0], f"{words}, pooled over methods and strengths"),
+                runs["dataset"].iloc[0],
+                f"{words}, pooled over methods and strengths",
                 "change in the reconstruction loss on the whole grid (nats)",
                 *(estimate, above(estimate), [LOSS], runs.index.append(controls.index)),
             )
