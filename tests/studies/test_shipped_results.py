@@ -43,7 +43,7 @@ def test_the_study_file_still_gives_the_runs_of_its_bundle(imported):
 @pytest.mark.slow
 def test_retrained_runs_lie_within_the_spread_of_the_seeds(imported, workspace):
     """Another processor rounds differently, so a run comes out as another seed would."""
-    smaller = ["seeds=1", "model.width=16", "methods.beta_stcvae.group_size=[1, 4]"]
+    smaller = ["seeds=1", "model.width=16", "methods.beta_stcvae.group_size=[1, 6]"]
     only_elbo = ["metrics=[{elbo: {num_images: 4000}}]", "evaluate=null", "claims=null"]
     plan = plan_study(load_study(CHEN, [*smaller, *only_elbo]), data_folder())
     launch(plan, workspace, Inline(), True).run_to_end(lambda status: None)
