@@ -120,7 +120,7 @@ def shortened(study, places):
         ],
         "priors": [Entry(name, ends(own)) for name, own in study.priors],
         "model": ends(study.model) | ({"channels": 2, "width": 8} if is_styled else {}),
-        "training": ends(study.training) | {"precision": "float32"},
+        "training": ends({"steps": 2, "batch_size": 8} | study.training) | {"precision": "float32"},
         "seeds": [0],
         "evaluate": {"data": study.evaluate.get("data")},
         "exclude": [renamed(rule) for rule in study.exclude],
