@@ -107,7 +107,7 @@ def _key(study: Study, marks: set[str]) -> Iterator[str]:
             f"A method has * if it is worse than {reference}, and ‡ if it is better, by paired "
             "tests that hold together at 95% (Bonferroni)."
         )
-        if not marks & set(MARKS.values()):
+        if marks == {""}:
             yield "No test was decided, which does not make the methods equal."
         if "?" in marks:
             yield "With ?, no single test is of these runs: see the report's table of tests."
