@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import shutil
+import threading
 
 import pytest
 
@@ -32,6 +33,8 @@ def test_a_kill_at_any_point_leaves_all_or_nothing(both, tmp_path, command):
 
     def copying(real):
         def call(*arguments, **options):
+            if threading.current_thread() is not threading.main_thread():
+                return real(*arguments, **options)  # renews the lease; a copy would race the work
             files = frozenset((p, p.stat().st_size) for p in both.root.rglob("*") if is_kept(p))
             if files not in seen:
                 seen.add(files)
