@@ -28,7 +28,7 @@ from disbench.reports.statistics.verdicts import Finding, Judge, above, below
 from disbench.reports.study import Study
 from disbench.storage.workspace.definition import Claim
 
-NEARLY_NORMAL = 100  # degrees of freedom
+NO_VARIANCE, NEARLY_NORMAL = 2, 100  # degrees of freedom
 SMALL_SHARE = 0.25  # of what β costs
 LARGE_BIAS = 1  # nats
 SPARSITY, BIAS = "hoyer_sparsity", "minibatch_entropy_bias"
@@ -80,7 +80,8 @@ def _at_matched_loss(
 def _student_prior(study: Study, claim: Claim) -> Iterator[Finding]:
     for part in prior_parts(study, [SCORE]):
         degrees = part.runs["degrees"]
-        heavy = part.runs[degrees < NEARLY_NORMAL]
+        # The paper itself sees the score drop at very low ν, and blames the metric.
+        heavy = part.runs[degrees.between(NO_VARIANCE, NEARLY_NORMAL, inclusive="neither")]
         baselines = {
             "the normal prior": part.runs["prior"] == "normal",
             f"ν = {degrees.max():,.0f}": (degrees == degrees.max()) & (degrees >= NEARLY_NORMAL),
@@ -88,7 +89,8 @@ def _student_prior(study: Study, claim: Claim) -> Iterator[Finding]:
         for name, rows in baselines.items():
             pairs = differences(heavy, part.runs[rows], SCORE, _WEIGHTS)
             if len(pairs):
-                scope = f"against {name}; mean over ν < {NEARLY_NORMAL} and the shared weights"
+                over = f"{NO_VARIANCE} < ν < {NEARLY_NORMAL} and the shared weights"
+                scope = f"against {name}; mean over {over}"
                 shared = (
                     part.runs[rows].set_index(_WEIGHTS).index.isin(heavy.set_index(_WEIGHTS).index)
                 )
@@ -225,14 +227,16 @@ def _test(judge: Judge, scale: Scale, *own_needs: Need) -> ClaimTest:
     return ClaimTest(judge, [*own_needs, FEW_DIVERGED], is_difference=True, scale=scale)
 
 
-_ON_AXES = (SCALE, needs.TRAINED, needs.ROOM_TO_GAIN)
+_ON_AXES = (SCALE, needs.TRAINED, needs.ROOM_TO_GAIN, needs.FULL_SIZE)
 _ON_ALPHA = (_SPARSITY, needs.TRAINED, needs.ALPHA_WORKED)
 JUDGES = {
     "anisotropic_prior_disentangles": _test(_anisotropic_prior, *_ON_AXES),
     "learned_variances_help": _test(_learned_variances, *_ON_AXES),
     "student_prior_disentangles": _test(_student_prior, *_ON_AXES),
     "very_heavy_tails_drop": _test(_very_heavy_tails, *_ON_AXES, needs.CAUCHY),
-    "beta_alone_does_not_disentangle": _test(_beta_alone, *_ON_AXES, needs.BETA_WORKED),
+    "beta_alone_does_not_disentangle": replace(
+        _test(_beta_alone, *_ON_AXES, needs.BETA_WORKED), is_one_sided=True
+    ),
     "alpha_matches_prior": ClaimTest(_alpha_matches_prior, is_check=True, scale=_ANY),
     "beta_adds_overlap": ClaimTest(_beta_adds_overlap, is_check=True, scale=_CLUSTERS),
     # Collapse is the very thing that this claim is about.
@@ -242,5 +246,7 @@ JUDGES = {
     "sparse_prior_sparsifies": _test(_sparse_prior, _SPARSITY, needs.TRAINED),
     "alpha_adds_sparsity": _test(_alpha_adds_sparsity, *_ON_ALPHA),
     "sparsity_is_cheap": _test(_sparsity_is_cheap, *_ON_ALPHA, needs.BETA_WORKED, needs.FULL_SIZE),
-    "minibatch_entropy_is_biased": _test(_entropy_bias, _ANY, NO_COLLAPSE, needs.SMALL_BATCH),
+    "minibatch_entropy_is_biased": replace(
+        _test(_entropy_bias, _ANY, NO_COLLAPSE, needs.SMALL_BATCH), threshold=LARGE_BIAS
+    ),
 }

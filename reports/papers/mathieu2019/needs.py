@@ -46,11 +46,11 @@ def _low_beta(study: Study, runs: pd.DataFrame) -> str | None:
 
 
 def _small_images(study: Study, runs: pd.DataFrame) -> str | None:
-    """What β costs grows with the image, while α weighs an MMD that does not."""
+    """The reconstruction loss grows with the image, while the terms that hold a prior do not."""
     side = data_of(study, runs)["pixels"].min()
-    return (
-        f"the images have {side:.0f} pixels a side, so β has little to cost" if side < 64 else None
-    )
+    if side < 64:
+        return f"the images have {side:.0f} pixels a side, so the prior weighs far more"
+    return None
 
 
 def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
