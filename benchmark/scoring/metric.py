@@ -98,6 +98,7 @@ class Metric(Component):
     reads_factors: ClassVar[bool] = True
     reads_posterior: ClassVar[bool] = False  # a table's logvar or prior, even to score the mean
     needs_decoder: ClassVar[bool] = False
+    fits_on_training: ClassVar[bool] = False  # to score held-out data, it fits on the training data
     # Set if it takes factors as numbers, not as classes: the most classes whose order is no matter.
     numeric_factors: ClassVar[int | None] = None
 

@@ -53,7 +53,7 @@ class Data:
         if not (count and share):
             return []
         if data == "held_out":
-            metrics = [each for each in metrics if not getattr(each, "fits_on_training", False)]
+            metrics = [each for each in metrics if not each.fits_on_training]
         size = max(3, round(count * share))
         place = f"`{data}` amounts to about {size:,} images"
         return [(s, f"Where {place}: {text}") for s, text in drawing_caveats(metrics, size, {})]

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ class RSquared(SlowClassifierMetric):
     range = (None, 1)
     place = 149
     numeric_factors = 2
-    fits_on_training: ClassVar[bool] = True
+    fits_on_training = True
     citation = (
         "Schott et al. (2022), Visual Representation Learning Does Not Generalize Strongly Within"
         " the Same Domain"
