@@ -51,15 +51,15 @@ def effects_figure(rows: Sequence[Row], source: Source) -> Figure:
     for (words, ax), text, (_, judged, tests) in zip(grid, texts, rows, strict=True):
         words.axis("off")
         words.text(0, 1, text, va="top", size=6 if narrow else 7, in_layout=False)
-        _draw(ax, tests[:MAX_TESTS], judged.claim.margin)
+        _draw(ax, tests[:MAX_TESTS], judged.thresholds)
     present = {finding.verdict for *_, tests in rows for finding in tests[:MAX_TESTS]}
     shown = {verdict: style for verdict, style in STYLES.items() if verdict in present}
     marks = [Line2D([], [], color=colour, marker=marker, ms=4) for colour, marker in shown.values()]
     plotting.legend_below(figure, marks, shown, ncols=4)
     caption = (
         "Each mark is one test of a claim, such as on one dataset. A bar is its 95% interval. Each "
-        "row has its own scale. The solid line is zero, and dotted lines are the claim's margin. "
-        "The tables say why a test was not fair."
+        "row has its own scale. The solid line is zero. Dotted lines are a claim's margin or "
+        "threshold. The tables say why a test was not fair."
     )
     if any(len(tests) > MAX_TESTS for *_, tests in rows):
         caption += f" A row shows its first {MAX_TESTS} tests."
@@ -77,19 +77,19 @@ def _text(row: Row, above: Row | None) -> str:
     return "\n".join(lines)
 
 
-def _draw(ax: Axes, tests: Sequence[Finding], margin: float | None) -> None:
+def _draw(ax: Axes, tests: Sequence[Finding], thresholds: Sequence[float]) -> None:
     ax.axvline(0, color=charts.INK, linewidth=0.6)
     for row, finding in enumerate(tests):
         (colour, marker), estimate = STYLES[finding.verdict], finding.estimate
         ax.plot(estimate.value, row, color=colour, marker=marker, markersize=3.5)
     ends = np.array([(each.estimate.low, each.estimate.high) for each in tests])
-    shown = [0, *(each.estimate.value for each in tests), *ends[np.isfinite(ends)]]
+    shown = [0, *thresholds, *(each.estimate.value for each in tests), *ends[np.isfinite(ends)]]
     room = 0.06 * (np.ptp(shown) or 1)
     left, right = min(shown) - room, max(shown) + room
     colours = [STYLES[each.verdict][0] for each in tests]
     low, high = ends.clip(left, right).T
     ax.hlines(range(len(tests)), low, high, colours, linewidth=1)
-    for x in (-margin, margin) if margin else ():
+    for x in thresholds:
         ax.axvline(x, color=charts.INK, linewidth=0.6, linestyle=":")
     ax.set(xlim=(left, right), ylim=(len(tests) - 0.3, -0.7), yticks=[])
     ax.spines["left"].set_visible(False)

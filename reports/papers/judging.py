@@ -39,6 +39,15 @@ class Judged:
         return "; ".join(need.text for need in self.test.needs) if self.test else ""
 
     @property
+    def thresholds(self) -> list[float]:
+        """What the effect is held against, beside 0."""
+        if self.test and self.test.threshold:
+            return [self.test.threshold]
+        if not (margin := self.claim.margin):
+            return []
+        return [margin] if self.test and self.test.is_one_sided else [-margin, margin]
+
+    @property
     def verdict(self) -> str:
         return self.word(overall(self.findings))
 

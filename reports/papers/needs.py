@@ -3,23 +3,26 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from disbench.reports.labels import number_text
 from disbench.reports.papers.paper import Need
+from disbench.reports.statistics.contrasts import numbers
 from disbench.reports.study import Study
 
 MIN_KL = 0.1  # nats: a code with less says next to nothing about its image
 MAX_FAILED = 0.2  # of a test's runs
 
 
-def failed_training(study: Study, runs: pd.DataFrame, may_shrink: bool = False) -> str | None:
-    """With `may_shrink`, a small variance of the means is no sign of collapse beside a KL."""
+def failed_training(study: Study, runs: pd.DataFrame) -> str | None:
     active, kl, diagonal = (
         study.score(name)[runs.index] for name in ("active_latents", "kl", "kl_diagonal")
     )
     kl = diagonal.fillna(kl)  # correlated noise adds a constant to the true KL
-    active = active.where(kl.isna()) if may_shrink else active
+    # HFS and the sparse prior shrink the means below `active_latents`' limit, and the noise too.
+    shrinks = (runs["method"] == "hfs") | (study.setting("prior")[runs.index] == "sparse")
+    active = active.mask(shrinks & (kl >= MIN_KL + _kl_when_collapsed(study)[runs.index]))
     diverged = runs["status"] == "diverged"
     known = int((diverged | active.notna() | kl.notna()).sum())
     failed = int((diverged | (active == 0) | (kl < MIN_KL)).sum())
@@ -28,6 +31,12 @@ def failed_training(study: Study, runs: pd.DataFrame, may_shrink: bool = False) 
     if failed > MAX_FAILED * known:
         return f"{failed:,} of {known:,} runs collapsed or diverged"
     return None
+
+
+def _kl_when_collapsed(study: Study) -> pd.Series:
+    """At most: a posterior can copy the heavier part of a sparse prior, at −log(its weight)."""
+    off = numbers(study, "prior.gamma").where(study.setting("prior") == "sparse", 0)
+    return (-np.log(np.maximum(off, 1 - off)) * numbers(study, "latent_dim")).where(off != 0, 0)
 
 
 def _survivors(study: Study, runs: pd.DataFrame) -> str | None:

@@ -43,6 +43,8 @@ class ClaimTest:
     is_difference: bool = False  # of means over seeds, so seeds can be added until it is decided
     is_check: bool = False  # it can hardly fail, so it checks the training and supports nothing
     scale: Scale | None = None  # if it is not the paper's usual one
+    threshold: float | None = None  # that the effect is held against, if not 0 or the margin
+    is_one_sided: bool = False  # only an effect above the margin speaks against the claim
 
     def __call__(self, study: Study, claim: Claim) -> Iterator[Finding]:
         for finding in self.judge(study, claim):

@@ -28,6 +28,7 @@ GREY = "#666666"
 # Letter → (row, column): the largest groups or the smallest, the least width or the most.
 CORNERS = {"A": (0, 0), "B": (0, -1), "C": (-1, 0), "D": (-1, -1)}
 _LEGEND = {"ncols": 4, "fontsize": 6.5, "columnspacing": 1, "handletextpad": 0.5}
+_OMNISCIENT = "an omniscient latent, the paper's word for one that carries many features"
 _LATENTS, _FRAMES = 4, 5  # of a traversal
 
 
@@ -214,17 +215,20 @@ def _about_trajectory(path: Trajectory) -> str:
         "that lacks any other run is left out."
     )
     if path.points["equation_7_mean"].notna().any():
-        sentences.append("The second line picks winners by the paper's objective, its equation 7.")
+        sentences.append(
+            "The line with diamonds picks winners by the paper's training objective (its equation "
+            "7), which charges larger groups less."
+        )
     else:
         sentences.append("To see the winners by the paper's equation 7, add the metric grouped_tc.")
     if path.fits["vertex_inside"].any():
-        sentences.append("A vertex alone is no evidence of a V: see the table of claims.")
+        sentences.append("The star is the fitted quadratic's minimum. Alone, it proves no V.")
     elif path.fits["a"].notna().any():
         sentences.append("No vertex is marked, since no minimum lies inside the data.")
     if path.flags["omniscient"].any():
-        sentences.append("Squares mark settings where 99% of the runs have an omniscient latent.")
+        sentences.append(f"Squares mark settings where 99% of the runs have {_OMNISCIENT}.")
     elif path.flags["scored"].any():
-        sentences.append("No setting has an omniscient latent in 99% of its runs.")
+        sentences.append(f"In no setting do 99% of the runs have {_OMNISCIENT}.")
     else:
         sentences.append("To mark the omniscient region, add the metric omniscient_latents.")
     return " ".join(sentences)

@@ -258,7 +258,10 @@ JUDGES = {
     # This is what DIP-VAE penalises.
     "dip_vae_means_uncorrelated": ClaimTest(_uncorrelated, [NO_COLLAPSE], is_check=True),
     "dip_vae_means_dependent": ClaimTest(
-        _dependent, [NO_COLLAPSE, FEW_DIVERGED, UNCORRELATED, ENOUGH_IMAGES], is_difference=True
+        _dependent,
+        [NO_COLLAPSE, FEW_DIVERGED, UNCORRELATED, ENOUGH_IMAGES],
+        is_difference=True,
+        threshold=MIN_INFORMATION,
     ),
     "rtc_vae_disintegrates_factors": _comparison(_disintegrates, PLAIN_VAE, NO_SPLIT),
     "disintegration_lowers_scores": ClaimTest(_lowers_scores, [NO_COLLAPSE, NOT_BEATEN]),

@@ -152,7 +152,7 @@ _test = partial(ClaimTest, scale=Scale(None, None, None, ["identity"], ["gaussia
 
 JUDGES = {
     "mws_underestimates": _test(_mws_underestimates, [KNOWN_TC, ONE_SIGN]),
-    "mss_accurate_in_few_dimensions": _test(_mss_accurate, [KNOWN_TC]),
+    "mss_accurate_in_few_dimensions": _test(_mss_accurate, [KNOWN_TC], is_one_sided=True),
     "mss_overestimates": _test(_mss_overestimates, [KNOWN_TC]),
     "mss1_closer_than_mss0": _test(_mss1_closer, [KNOWN_TC]),
     "estimators_reward_shutdown": _test(_reward_shutdown, [KNOWN_TC]),

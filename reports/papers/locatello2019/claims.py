@@ -261,8 +261,8 @@ JUDGES = {
     "sampled_tc_falls": _trend_test(partial(_tc_trend, "sampled")),
     "mean_tc_rises": _trend_test(partial(_tc_trend, "mean")),
     "metrics_agree": ClaimTest(_metrics_agree, [NO_COLLAPSE]),
-    "method_matters_less": ClaimTest(_method_matters_less, _ON_AVERAGE),
-    "seed_matters": ClaimTest(_seed_matters, _ON_AVERAGE),
+    "method_matters_less": ClaimTest(_method_matters_less, _ON_AVERAGE, threshold=METHOD_SHARE),
+    "seed_matters": ClaimTest(_seed_matters, _ON_AVERAGE, threshold=SEED_SHARE),
     "unsupervised_scores_fail": ClaimTest(
         _unsupervised_scores_fail, [*_ON_AVERAGE, needs.SETTINGS_DIFFER]
     ),

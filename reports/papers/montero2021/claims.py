@@ -107,5 +107,6 @@ JUDGES = {
             ),
         ],
         is_difference=True,
+        is_one_sided=True,
     ),
 }

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import pandas as pd
 
 from disbench.reports.distribution import with_distribution
 from disbench.reports.labels import PAIRS, SIGMA
 from disbench.reports.papers.best_against_best import lead, runs_of_method
-from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, failed_training, on_each_side
+from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import ClaimTest, Need
 from disbench.reports.statistics.contrasts import (
     by_seed_and_setting,
@@ -108,9 +107,6 @@ def _pairs(study: Study) -> pd.Series:
     return with_distribution(study)["pairs"]
 
 
-# The support distance grows with the square of the means, so HFS shrinks them and their noise.
-_INFORMATIVE = Need(NO_COLLAPSE.text, partial(failed_training, may_shrink=True))
-
 JUDGES = {
     "correlation_lowers_disentanglement": ClaimTest(
         _hurts,
@@ -124,7 +120,7 @@ JUDGES = {
     "factorised_support_helps": ClaimTest(
         _helps,
         [
-            on_each_side(_INFORMATIVE, lambda study: study.runs["method"]),
+            on_each_side(NO_COLLAPSE, lambda study: study.runs["method"]),
             Need("the support distance fell as γ grew", _penalty_rose),
             Need(
                 "to contradict it, HFS was tried at every β of the β-VAE",

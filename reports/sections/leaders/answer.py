@@ -6,6 +6,7 @@ from functools import partial
 
 from disbench.reports import labels
 from disbench.reports.content import Block, Drawing, Note
+from disbench.reports.doubts import DOUBT_MARK
 from disbench.reports.labels import count, listing
 from disbench.reports.sections.leaders.aggregate import aggregate
 from disbench.reports.sections.leaders.tables import board_figure
@@ -107,7 +108,8 @@ def _concerns(study: Study) -> Iterator[str]:
     if unscored := study.results.unscored:
         yield f"some done runs lack {_some(list(unscored))}"
     if doubted := study.declarations.ordered_scores(doubt.score for doubt in study.doubts):
-        yield f"{_some(list(map(study.score_label, doubted)))} may mislead"
+        names = _some(list(map(study.score_label, doubted)))
+        yield f"{names} may mislead, as the notes marked {DOUBT_MARK} explain"
     is_gap = study.scores["value"].isna() & (study.scores["representation"] == "mean")
     if undefined := int(is_gap.sum()):
         yield f"{count(undefined, 'score')} {'is' if undefined == 1 else 'are'} undefined"

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from disbench.reports.papers.judging import judge
 from disbench.reports.papers.mathieu2019 import aggregate_posterior, priors, sparsity
 from disbench.reports.papers.mathieu2019.claims import JUDGES
 from disbench.reports.papers.mathieu2019.decomposition import matched_gain
+from disbench.reports.papers.needs import NO_COLLAPSE
 from disbench.reports.statistics.intervals import over_seeds
 from disbench.reports.statistics.verdicts import above
 from disbench.reports.study import Study
@@ -111,6 +113,40 @@ def test_each_claim_can_have_every_verdict(name):
 def test_an_unfair_test_says_why(name, results, reason):
     (finding,) = findings(results, name)
     assert finding.verdict == "not tested" and reason in finding.unmet
+
+
+def test_tails_without_a_variance_do_not_count_against_the_student_prior():
+    settings = [{"prior": "normal"}, *({"prior": "student_t", "prior.degrees": d} for d in (1, 5))]
+    runs = grid([{"method": "beta_vae", "strength": 1} | each for each in settings], 6)
+    scores = 0.7 + runs["prior.degrees"].map({1: -0.4, 5: 0.1}).fillna(0) + noise(runs, 0.01)
+    results = with_kl(results_of(runs, factor_vae_score=scores))
+    (finding,) = findings(results, "student_prior_disentangles")
+    assert finding.estimate.value == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "supported"), (-1, "not tested")])
+def test_small_images_cannot_contradict_a_claim_about_a_prior(sign, verdict):
+    results = on_axes(sign)
+    small = replace(results, runs=results.runs.assign(**{"dataset.resolution": 16}))
+    assert set(verdicts(small, "student_prior_disentangles")) == {verdict}
+
+
+@pytest.mark.parametrize(("kl", "is_collapsed"), [(2.1, True), (4.4, False)])
+def test_codes_inside_the_spike_are_collapsed_only_at_the_kl_of_no_information(kl, is_collapsed):
+    """With 20 latents that are off nine times in ten, that KL is −20 log 0.9 = 2.11."""
+    runs = grid([{"method": "beta_vae", "strength": 1, "prior": "sparse", "prior.gamma": 0.9}], 5)
+    results = results_of(runs, kl=kl + noise(runs, 0), active_latents=noise(runs, 0))
+    study = Study(replace(results, runs=results.runs.assign(latent_dim=20)))
+    assert bool(NO_COLLAPSE.unmet(study, study.runs)) == is_collapsed
+
+
+def test_the_figure_of_effects_marks_what_each_is_held_against():
+    def lines(name):
+        return judge(Study(PLANTED[name](1)), known_claims()[name]).thresholds
+
+    assert lines("beta_alone_does_not_disentangle") == [0.05]
+    assert lines("minibatch_entropy_is_biased") == [1]
+    assert lines("student_prior_disentangles") == []
 
 
 def test_every_claim_has_a_judge_that_ignores_other_studies():
