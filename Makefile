@@ -6,7 +6,6 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	@$(BIN)/disbench run quickstart
-	@$(BIN)/disbench import bundle chen2022-cpu
 	@$(BIN)/python tools/demo_page.py
 
 test: .venv/installed

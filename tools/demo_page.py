@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType
 
+from disbench import import_bundle
 from disbench.reports.content import Drawing, Note
 from disbench.reports.footnotes import with_footnotes
 from disbench.reports.papers.chen2022 import capacity
@@ -31,6 +32,7 @@ def opening(section: ModuleType, study: Study) -> Iterator[Note | Drawing]:
 
 
 def main() -> None:
+    import_bundle(SHIPPED)
     workspace = Workspace.locate()
     with reading(workspace) as db:
         trained, shipped = (Study(load_results(workspace, db, name)) for name in (TRAINED, SHIPPED))
