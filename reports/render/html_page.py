@@ -13,7 +13,7 @@ from disbench.reports.render.queries import query_in
 from disbench.reports.render.run_data import run_data
 from disbench.storage.text import name_order
 
-EXPLORER_SCRIPTS = ("vega.min.js", "runs.js", "charts.js", "explorer.js")
+EXPLORER_SCRIPTS = ("vega.min.js", "runs.js", "charts.js", "surface.js", "explorer.js")
 
 
 def render_html(document: Document) -> bytes:
@@ -38,8 +38,8 @@ def render_html(document: Document) -> bytes:
 def render_template(name: str, scripts: list[str], **values: Any) -> bytes:
     """The page's policy allows these scripts, by their digests, and no others."""
     folder = files("disbench.reports.render") / "templates"
-    texts = [(folder / each).read_text("utf-8") for each in scripts]
-    digests = [hashlib.sha256(text.encode()).digest() for text in texts]
+    texts = {each: (folder / each).read_text("utf-8") for each in scripts}
+    digests = [hashlib.sha256(text.encode()).digest() for text in texts.values()]
     parts = _environment().get_template(name).generate(scripts=texts, digests=digests, **values)
     return b"".join(part.encode(errors="backslashreplace") for part in parts)
 

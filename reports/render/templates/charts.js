@@ -4,17 +4,43 @@
 const MAX_POINTS = 15000;
 const MAX_LINES = 400;
 const MAX_STEPS = 100;
+const MAX_GROUPS = 36; // colours or panels
 const BINS = 40;
 const PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999999"];
-const SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right"];
+// Circle, square, triangle, diamond, cross and two more triangles, as paths that Vega and a canvas read.
+const SHAPES = [
+  "M1,0A1,1,0,1,1,-1,0A1,1,0,1,1,1,0Z",
+  "M-1,-1H1V1H-1Z",
+  "M0,-1L1.1,0.9H-1.1Z",
+  "M0,-1.15L1.15,0L0,1.15L-1.15,0Z",
+  "M-1,-0.4H-0.4V-1H0.4V-0.4H1V0.4H0.4V1H-0.4V0.4H-1Z",
+  "M0,1L1.1,-0.9H-1.1Z",
+  "M1,0L-0.9,1.1V-1.1Z",
+];
 const DASHES = [[1, 0], [6, 3], [2, 2], [8, 2, 2, 2], [4, 4]];
 
 const isNumeric = ({ levels }) => levels.every((level) => level === "" || Number.isFinite(+level));
 const levelNames = (column, codes) => codes.map((code) => column.levels[code] || "none");
 const distinct = (numbers) => [...new Set(numbers)].sort((a, b) => a - b);
-const extent = (numbers) => numbers.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
+const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
 
+function extent(numbers) {
+  let [least, most] = [Infinity, -Infinity];
+  for (let at = 0; at < numbers.length; at++) {
+    least = Math.min(least, numbers[at]);
+    most = Math.max(most, numbers[at]);
+  }
+  return [least, most];
+}
+
+// The page holds Vega as text, and runs it when the first chart needs it.
+function startVega() {
+  if (!window.vega) document.body.append(element("script", document.getElementById("vega-source").textContent));
+}
+
+// Without a container, nothing is painted.
 async function drawChart(container, spec) {
+  startVega();
   const config = {
     aria: false,
     font: "sans-serif",
@@ -25,8 +51,9 @@ async function drawChart(container, spec) {
   };
   // The interpreter needs no eval, which the page's policy forbids.
   const runtime = vega.parse(vega.compile({ ...spec, config }).spec, null, { ast: true });
-  const view = new vega.View(runtime, { expr: vega.expressionInterpreter, renderer: "canvas" });
-  return view.initialize(container).runAsync();
+  const view = new vega.View(runtime, { expr: vega.expressionInterpreter, renderer: container ? "canvas" : "none" });
+  await (container ? view.initialize(container) : view).runAsync();
+  return view.finalize();
 }
 
 // What a view shows: a point for each run, or for each run and step.
@@ -35,11 +62,18 @@ class Plot {
     const [x, y, colour, facet] = ["x", "y", "colour", "facet"].map((name) => runs.column(view[name]));
     Object.assign(this, { x, y, colour, facet, isLog: view.log, isCurves: !x });
     const isShown = (value) => (view.log ? value > 0 : !Number.isNaN(value));
-    const all = x ? { row: rows, x: rows.map((r) => x.values[r]), y: rows.map((r) => y.values[r]) } : runs.points(y, rows);
-    const kept = [...all.row.keys()].filter((at) => isShown(all.y[at]) && !Number.isNaN(all.x[at]));
-    [this.rows, this.xs, this.ys] = [all.row, all.x, all.y].map((list) => kept.map((at) => list[at]));
-    [this.colours, this.facets] = [colour, facet].map((by) => this.rows.map((row) => by?.values[row] ?? 0));
-    this.shown = new Set(this.rows).size;
+    const [rowOf, xs, ys] = ([this.rows, this.xs, this.ys] = [[], [], []]);
+    this.shown = 0;
+    const add = (row, across, up) => {
+      if (!isShown(up) || Number.isNaN(across)) return;
+      if (row !== rowOf[rowOf.length - 1]) this.shown += 1; // a run's points come together
+      rowOf.push(row), xs.push(across), ys.push(up);
+    };
+    if (x) {
+      const [across, up] = [x.values, y.values];
+      for (const row of rows) add(row, across[row], up[row]);
+    } else runs.visitPoints(y, rows, add);
+    [this.colours, this.facets] = [colour?.values, facet?.values].map((codes) => rowOf.map((row) => (codes ? codes[row] | 0 : 0)));
     this.missing = rows.length - this.shown;
     this.isAggregated = this.isCurves ? this.shown > MAX_LINES : this.shown > MAX_POINTS;
     if (x?.levels) this.spread();
@@ -67,25 +101,40 @@ class Plot {
 
   marks() {
     const mark = (row, at) => ({ row, x: this.xs[at], y: this.ys[at], c: this.colours[at], f: this.facets[at] });
-    if (!this.isAggregated) return this.rows.map(mark);
+    return (this.made ??= this.isAggregated ? this.aggregates() : this.rows.map(mark));
+  }
+
+  aggregates() {
+    const { xs, ys, colours, facets } = this;
     const binner = (values) => {
       const [least, most] = extent(values);
       return values.map((value) => Math.floor(((value - least) / (most - least || 1)) * BINS));
     };
     // Unfinished runs are thinned to steps of their own, so their points are binned too.
-    const isBinned = this.isCurves ? new Set(this.xs).size > MAX_STEPS : this.x.role === "score";
-    const xs = isBinned ? binner(this.xs) : this.xs;
-    const ys = this.isCurves ? [] : binner(this.isLog ? this.ys.map(Math.log) : this.ys);
-    const groups = new Map();
-    this.rows.forEach((_, at) => {
-      const key = `${this.facets[at]} ${this.colours[at]} ${xs[at]} ${ys[at]}`;
-      if (!groups.has(key)) groups.set(key, { ...mark(null, at), x: 0, y: 0, n: 0 });
-      const group = groups.get(key);
+    const isBinned = this.isCurves ? new Set(xs).size > MAX_STEPS : this.x.role === "score";
+    const across = isBinned ? binner(xs) : xs;
+    const up = this.isCurves ? null : binner(this.isLog ? ys.map(Math.log) : ys);
+    const [columns, groups] = [new Map(), []];
+    for (let at = 0; at < xs.length; at++) {
+      let column = columns.get(across[at]);
+      if (!column) columns.set(across[at], (column = new Map()));
+      const key = (facets[at] * MAX_GROUPS + colours[at]) * (BINS + 1) + (up ? up[at] : 0);
+      let group = column.get(key);
+      if (!group) {
+        column.set(key, (group = { row: null, x: 0, y: 0, c: colours[at], f: facets[at], n: 0 }));
+        groups.push(group);
+      }
       group.n += 1;
-      group.x += (this.xs[at] - group.x) / group.n;
-      group.y += (this.ys[at] - group.y) / group.n;
-    });
-    return [...groups.values()];
+      group.x += (xs[at] - group.x) / group.n;
+      group.y += (ys[at] - group.y) / group.n;
+    }
+    return groups;
+  }
+
+  style() {
+    if (this.isCurves) return { type: "line", color: PALETTE[0], strokeWidth: 1.5, opacity: this.isAggregated ? 1 : 0.7 };
+    const isMany = this.shown > 1000;
+    return { type: "point", color: PALETTE[0], filled: true, size: isMany ? 14 : 55, opacity: isMany ? 0.5 : 0.8 };
   }
 
   describe() {
@@ -103,8 +152,17 @@ class Plot {
     return sentences.join(" ");
   }
 
+  // The axes, legends and panels alone: each panel gets two unseen marks that span the data.
+  frameSpec(room) {
+    const { spec, data, ...rest } = this.spec(room);
+    const [x, y, n] = ["x", "y", "n"].map((field) => extent(data.values.map((mark) => mark[field] ?? 1)));
+    const corners = (f) => [0, 1].map((end) => ({ x: x[end], y: y[end], n: n[end], c: data.values[0].c, f }));
+    const values = distinct(data.values.map((mark) => mark.f)).flatMap(corners);
+    return { ...rest, data: { values }, spec: { ...spec, mark: { ...spec.mark, opacity: 0 } } };
+  }
+
   spec(room) {
-    const [colours, facets] = [distinct(this.colours), distinct(this.facets)];
+    const [colours, facets] = ["c", "f"].map((field) => distinct(this.marks().map((mark) => mark[field])));
     const columns = Math.max(1, Math.min(facets.length, Math.floor((room - 60) / 250)));
     const width = Math.min(760, Math.floor((room - 80) / columns) - 25);
     const lists = { colourNames: this.colour?.levels, facetNames: this.facet?.levels };
@@ -133,10 +191,6 @@ class Plot {
     }
     if (this.isCurves) encoding.detail = { field: "row", type: "nominal" };
     else if (this.isAggregated) encoding.size = { field: "n", type: "quantitative", title: "Runs", scale: { range: [3, 150] }, legend: { orient: "top" } };
-    const isMany = this.shown > 1000;
-    const mark = this.isCurves
-      ? { type: "line", strokeWidth: 1.5, opacity: this.isAggregated ? 1 : 0.7 }
-      : { type: "point", filled: true, size: isMany ? 14 : 55, opacity: isMany ? 0.5 : 0.8 };
     const header = { labelExpr: this.facet ? "facetNames[datum.value] || 'none'" : "''" };
     return {
       data: { values: this.marks() },
@@ -144,13 +198,7 @@ class Plot {
       facet: { field: "f", type: "nominal", title: this.facet?.label ?? null, header },
       columns,
       resolve: { axis: { x: "independent" } },
-      spec: {
-        width,
-        height: facets.length > 1 ? 200 : 320,
-        params: [{ name: "brush", select: { type: "interval", zoom: false } }],
-        mark: { ...mark, cursor: this.isAggregated ? "crosshair" : "pointer" },
-        encoding,
-      },
+      spec: { width, height: facets.length > 1 ? 200 : 320, mark: this.style(), encoding },
     };
   }
 }

@@ -1,14 +1,13 @@
 "use strict";
 
 const PAGE_ROWS = 25;
-const MAX_GROUPS = 36; // colours or panels
 const MAX_CHECKBOXES = 30; // more numbers than this are filtered by a range
 const STEP = "step";
 
 // A plot, its filters, the table of runs and one run's details. `view` is all that a link holds.
 class Explorer {
   constructor(figure, selectors) {
-    Object.assign(this, { figure, selectors, view: {}, page: 0 });
+    Object.assign(this, { figure, selectors, view: {}, page: 0, listed: {} });
     this.controls = Object.fromEntries([...figure.querySelectorAll("[name]")].map((each) => [each.name, each]));
     for (const name of ["x", "y", "colour", "facet", "log"]) {
       this.controls[name].addEventListener("change", ({ target }) =>
@@ -16,19 +15,25 @@ class Explorer {
     }
     const actions = {
       ".add-filter": () => this.addFilter(this.runs.column(this.controls.filter.value)),
-      ".clear": () => this.change({}),
+      ".clear": () => this.brush(undefined),
       ".previous": () => this.turnTo(this.page - 1),
       ".next": () => this.turnTo(this.page + 1),
       ".csv": () => this.download("runs.csv", "text/csv", this.csv()),
-      ".svg": async () => this.download("runs.svg", "image/svg+xml", await this.chart.toSVG()),
+      ".svg": async () => this.download("runs.svg", "image/svg+xml", await (await drawChart(null, this.plot.spec(this.width))).toSVG()),
       ".close": () => this.open(undefined),
     };
     for (const [selector, action] of Object.entries(actions)) this.part(selector).addEventListener("click", action);
     addEventListener("hashchange", () => this.readLink() && this.load());
-    addEventListener("resize", () => this.width === figure.clientWidth || this.draw());
-    const isLinked = this.readLink();
-    this.load(JSON.parse(figure.querySelector("script").textContent));
-    if (isLinked) addEventListener("load", () => figure.scrollIntoView());
+    addEventListener("resize", () => !this.runs || this.width === figure.clientWidth || this.draw());
+    // A long report opens sooner if its runs are read only once the reader comes near them.
+    const start = () => this.runs || this.load();
+    new IntersectionObserver((seen) => seen.some((each) => each.isIntersecting) && start(), { rootMargin: "100% 0px" }).observe(figure);
+    figure.addEventListener("focusin", start);
+    addEventListener("beforeprint", start);
+    if (this.readLink()) {
+      this.load();
+      addEventListener("load", () => figure.scrollIntoView());
+    }
   }
 
   part(selector) {
@@ -54,7 +59,7 @@ class Explorer {
   }
 
   load(data) {
-    if (data) this.runs = new Runs(data);
+    if (data || !this.runs) this.runs = new Runs(data ?? JSON.parse(this.part(".data").textContent));
     this.settle();
     if (!this.part(".filters").contains(document.activeElement) || !data) this.listFilters();
     const focused = document.activeElement;
@@ -74,8 +79,13 @@ class Explorer {
   }
 
   followSelectors() {
-    const score = this.runs.scores.find((each) => each.score === this.selectors.score.value);
-    this.change(score && this.view.x !== STEP ? { y: score.key } : {});
+    if (!this.runs) return;
+    const score = this.selectedScore();
+    this.change(score && this.view.x !== STEP ? { y: score } : {});
+  }
+
+  selectedScore() {
+    return this.runs.scores.find((each) => each.score === this.selectors.score.value)?.key;
   }
 
   // Offers what the data has, and replaces whatever of the view it lacks.
@@ -95,7 +105,7 @@ class Explorer {
     const steps = runs.curves.length ? [{ key: STEP, label: "Step" }] : [];
     const xs = runs.scores.length ? [...settings, ...steps, ...runs.scores] : steps;
     view.x = offer("x", xs, view.x, "method", "strength");
-    view.y = offer("y", view.x === STEP ? runs.curves : runs.scores, view.y, `${STEP}:${view.y}`, "mean:mig");
+    view.y = offer("y", view.x === STEP ? runs.curves : runs.scores, view.y, `${STEP}:${view.y}`, this.selectedScore(), "mean:mig");
     view.colour = offer("colour", groups, view.colour, "method", "strength");
     view.facet = offer("facet", groups, view.facet, "dataset");
     offer("filter", [...runs.varied, ...runs.scores, runs.columns[0]], this.controls.filter.value);
@@ -159,20 +169,23 @@ class Explorer {
     this.select();
     this.figure.ariaBusy = "true";
     const container = element("div");
-    const chart = plot?.shown ? await drawChart(container, plot.spec(this.width)) : null;
-    if (plot !== this.plot) return chart?.finalize(); // a later view has overtaken this one
-    this.chart?.finalize();
-    this.chart = chart;
+    const chart = plot?.shown ? await drawChart(container, plot.frameSpec(this.width)) : null;
+    if (plot !== this.plot) return; // a later view has overtaken this one
+    const events = { onOpen: (row) => this.open(runs.ids[row]), onBrush: (brush) => this.brush(brush) };
+    this.surface = chart && new Surface(container, chart, plot, events);
+    this.surface?.show(view.brush);
     this.part(".chart").replaceChildren(container);
     this.figure.ariaBusy = "false";
-    chart?.addEventListener("click", (_, item) => item?.datum?.row != null && this.open(runs.ids[item.datum.row]));
-    chart?.addDataListener("brush_store", (_, [brush]) => {
-      // Vega-Lite names a panel's unit after its value.
-      const facet = brush && +brush.unit.match(/\d+$/)[0];
-      view.brush = brush && { x: brush.values[0], y: brush.values[1], facet };
-      clearTimeout(this.brushing);
-      this.brushing = setTimeout(() => ((this.page = 0), this.select(), this.writeLink()), 60);
-    });
+  }
+
+  // The table follows once the hand pauses.
+  brush(brush) {
+    this.view.brush = brush;
+    this.surface?.show(brush);
+    const follow = () => ((this.page = 0), this.select(), this.writeLink());
+    clearTimeout(this.brushing);
+    if (brush) this.brushing = setTimeout(follow, 60);
+    else follow();
   }
 
   // Fills the table with the runs that pass the filters and lie under the brush.
@@ -190,6 +203,10 @@ class Explorer {
         return Number.isNaN(a) - Number.isNaN(b) || direction * ((a > b) - (a < b)); // gaps come last
       });
     }
+    // Most changes of the plot leave the table as it is.
+    const contents = String([score, view.sort, view.descending, Boolean(view.brush), this.rows]);
+    if (runs === this.listed.runs && contents === this.listed.contents && this.page === this.listed.page) return;
+    this.listed = { runs, contents };
     const heading = (column) => {
       const cell = element("th", "", { className: column.role === "score" ? "number" : "" });
       if (column === sortedBy) cell.ariaSort = view.descending ? "descending" : "ascending";
@@ -208,7 +225,7 @@ class Explorer {
   }
 
   turnTo(page) {
-    this.page = page;
+    this.page = this.listed.page = page;
     const [start, end] = [page * PAGE_ROWS, Math.min((page + 1) * PAGE_ROWS, this.rows.length)];
     const cell = (column, row) => {
       const text = this.runs.text(column, row) || "–";
@@ -260,7 +277,7 @@ class Explorer {
     );
     const [spec, container] = [curvesSpec(runs, row, this.part(".run").clientWidth - 20), element("div")];
     this.part(".curves").replaceChildren(spec ? container : element("p", "This page holds no curves of the run."));
-    if (spec) (await drawChart(container, spec)).finalize();
+    if (spec) await drawChart(container, spec);
   }
 
   // The table's runs, with their settings and what is plotted.

@@ -9,19 +9,21 @@ function counted(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+function bytesOf(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
+  const binary = atob(base64);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
+  return bytes;
+}
+
 // Gives `owner[name]` from base64 of float32, decoded when it is first read.
 function decodeLater(owner, name) {
   const text = owner[name];
   let numbers;
   Object.defineProperty(owner, name, {
     get() {
-      if (!numbers) {
-        const binary = atob(text);
-        const bytes = new Uint8Array(binary.length);
-        for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
-        numbers = new Float32Array(bytes.buffer);
-      }
-      return numbers;
+      return (numbers ??= new Float32Array(bytesOf(text).buffer));
     },
   });
 }
@@ -69,19 +71,25 @@ class Runs {
     return rows;
   }
 
-  // The points of these runs' curves, as three lists of equal length.
-  points(curves, rows) {
-    const [wanted, found] = [new Set(rows), { row: [], x: [], y: [] }];
+  // Calls `visit(row, step, value)` for each point of these runs' curves, a run at a time.
+  visitPoints(curves, rows, visit) {
+    const wanted = new Set(rows);
     for (const { steps, rows: owners, values } of curves.frames) {
-      owners.forEach((row, place) => {
-        if (!wanted.has(row)) return;
-        steps.forEach((step, at) => {
+      for (let place = 0; place < owners.length; place++) {
+        const row = owners[place] | 0;
+        if (!wanted.has(row)) continue;
+        for (let at = 0; at < steps.length; at++) {
           const value = values[place * steps.length + at];
-          if (Number.isNaN(value)) return;
-          found.row.push(row), found.x.push(step), found.y.push(value);
-        });
-      });
+          if (!Number.isNaN(value)) visit(row, steps[at], value);
+        }
+      }
     }
+  }
+
+  // The same points, as three lists of equal length.
+  points(curves, rows) {
+    const found = { row: [], x: [], y: [] };
+    this.visitPoints(curves, rows, (row, x, y) => (found.row.push(row), found.x.push(x), found.y.push(y)));
     return found;
   }
 }

@@ -15,7 +15,7 @@ from disbench.reports.report import compose, write_document
 from disbench.reports.sections import run_table
 from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration
-from support.programs import find, texts, visiting
+from support.programs import find, texts, until, visiting
 from support.reports import make_results
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">'"
@@ -71,6 +71,11 @@ def page(browser, address):
         yield browser
 
 
+def explore(page):
+    page.execute_script("document.querySelector('.runs').scrollIntoView()")
+    until(page, lambda: find(page, ".runs").get_attribute("aria-busy") == "false")
+
+
 def choose(page, selector, text):
     Select(find(page, selector)).select_by_index(texts(page, f"{selector} option").index(text))
 
@@ -102,6 +107,7 @@ def test_selectors_filter_figures_and_runs(page):
     choose(page, "#dataset", HOSTILE)
     assert shown() == "bc"
     assert find(page, "#section-2").text.splitlines()[1:] == texts(page, "#section-2 .unmatched")
+    explore(page)
     assert whole_column(page, "Dataset") == [HOSTILE] * 32
     choose(page, "#score", "MIG")
     assert shown() == "b"
@@ -112,6 +118,7 @@ def test_selectors_filter_figures_and_runs(page):
 
 
 def test_runs_sort_as_numbers_across_pages_with_gaps_last(page, results):
+    explore(page)
     mig = results.scores.query("metric == 'mig' and representation == 'mean'")
     for ascending in (False, True):
         sort_by(page, "MIG")
@@ -130,6 +137,7 @@ def test_runs_sort_as_numbers_across_pages_with_gaps_last(page, results):
 
 
 def test_the_first_click_puts_the_lowest_first_where_lower_is_better(page, results):
+    explore(page)
     sort_by(page, f"{HOSTILE} ↓")
     own = results.scores.query("metric == @HOSTILE and representation == 'mean'")
     assert whole_column(page, "Run") == list(own.sort_values("value")["run_id"])
@@ -143,7 +151,9 @@ def test_contents_lead_to_their_section(page):
 
 
 def test_pictures_load_queries_unfold_and_verdicts_have_marks(page):
-    assert page.execute_script("return [...document.images].map((i) => i.naturalWidth)") == [8] * 4
+    for image in page.find_elements(By.TAG_NAME, "img"):
+        page.execute_script("arguments[0].scrollIntoView()", image)
+        until(page, lambda image=image: image.get_property("naturalWidth") == 8)
     assert not find(page, "#figure-a pre").is_displayed()
     find(page, "#figure-a summary").click()
     assert "dataset = 'plain'" in find(page, "#figure-a pre").text
@@ -154,7 +164,25 @@ def test_pictures_load_queries_unfold_and_verdicts_have_marks(page):
     assert len(set(marks)) == 3
 
 
+def test_the_explorer_starts_when_it_comes_near_and_follows_earlier_choices(page):
+    assert page.execute_script("return [window.vega, explorer.runs]") == [None, None]
+    choose(page, "#score", HOSTILE)
+    explore(page)
+    assert Select(find(page, "[name=y]")).first_selected_option.text == f"{HOSTILE} ↓"
+
+
+def test_in_a_narrow_window_a_figure_scrolls_at_its_printed_size(page):
+    metrics = {"width": 420, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    try:
+        assert find(page, "#figure-a img").size["width"] == 5 * 96
+        assert page.execute_script("return document.documentElement.scrollWidth") <= 420
+    finally:
+        page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
 def test_names_stay_text(page):
+    explore(page)
     assert page.title == f"{HOSTILE} · disbench"
     for selector in (
         "h1",

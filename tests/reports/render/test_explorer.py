@@ -81,7 +81,7 @@ def listed(page):
 def pointer(page, x, y, panel=0):
     """From the middle of the canvas to a point of the data, in pixels."""
     script = """
-        const [x, y, panel] = arguments, chart = explorer.chart;
+        const [x, y, panel] = arguments, chart = explorer.surface.chart;
         const cells = chart.scenegraph().root.items[0].items.find((m) => m.name === "cell");
         const cell = cells.items[panel], canvas = document.querySelector(".chart canvas");
         const [left, top] = chart.origin().map((pixels) => pixels + chart.padding().left);
@@ -90,6 +90,12 @@ def pointer(page, x, y, panel=0):
                 top + cell.y + chart.scale("y")(y) - canvas.clientHeight / 2]"""
     offset = map(round, page.execute_script(script, x, y, panel))
     return find(page, ".chart canvas"), *offset
+
+
+def brush_box(page):
+    assert find(page, ".brush").is_displayed()
+    brush, canvas = find(page, ".brush").rect, find(page, ".chart canvas").rect
+    return [brush["x"] - canvas["x"], brush["y"] - canvas["y"], brush["width"], brush["height"]]
 
 
 def download(page, kind, folder):
@@ -121,13 +127,39 @@ def test_a_brush_selects_the_runs_of_its_panel_and_a_link_restores_it(page, runs
     assert table["MIG"].to_dict() == pytest.approx(expected["mig"].to_dict(), rel=1e-6)
     assert f"'{AWKWARD}" in table
 
+    box = brush_box(page)
     link = find(page, ".link").get_attribute("href")
     page.get("about:blank")
     page.get(link)
     assert listed(drawn(page)) == set(expected.index)
     assert Select(find(page, "[name=x]")).first_selected_option.text == "SAP"
+    assert brush_box(page) == pytest.approx(box, abs=1)
     find(page, ".clear").click()
+    assert not find(page, ".brush").is_displayed()
     assert find(page, "output").text == "Runs 1–25 of 32"
+
+
+def test_a_brush_is_moved_by_dragging_and_cleared_by_a_click_beside_it(page, runs):
+    choose(page, y="MIG", x="SAP")
+    corner = pointer(page, runs["sap"].min() - 0.005, runs["mig"].max() + 0.005)
+    drag = ActionChains(page, 0).move_to_element_with_offset(*corner).click_and_hold()
+    drag.move_by_offset(60, 40).release().perform()
+    left, top, *size = brush_box(page)
+    drag = ActionChains(page, 0).move_by_offset(-20, -20).click_and_hold()
+    drag.move_by_offset(30, 25).release().perform()
+    assert brush_box(page) == pytest.approx([left + 30, top + 25, *size], abs=1)
+    ActionChains(page, 0).move_to_element_with_offset(*corner).click().perform()
+    assert not find(page, ".brush").is_displayed()
+
+
+def test_a_point_is_painted_where_the_axes_say_in_its_colour(page, runs):
+    choose(page, y="MIG", x="SAP", colour="None")
+    run = runs.iloc[0]
+    script = """
+        const [canvas, x, y] = arguments, pen = canvas.getContext("2d");
+        return [...pen.getImageData(canvas.width / 2 + x, canvas.height / 2 + y, 1, 1).data]"""
+    red, _, blue, _ = page.execute_script(script, *pointer(page, run["sap"], run["mig"], 1))
+    assert red < 60 and blue > 170
 
 
 def test_a_click_on_a_point_shows_its_run(page, runs):
@@ -174,6 +206,9 @@ def test_scores_and_losses_are_plotted_against_steps(page, runs, tmp_path):
     choose(page, y="loss (training)")
     marks = page.execute_script("return explorer.plot.marks().map((m) => [m.x, m.y])")
     assert sorted(marks) == sorted([s, n + 3 - at] for n in range(32) for at, s in enumerate(STEPS))
+    between = pointer(page, 15, 2.5, 1)  # the first run's line, away from its points
+    ActionChains(page, 0).move_to_element_with_offset(*between).click().perform()
+    assert texts(page, ".run h3") == [f"Run {runs.index[0]}"]
 
 
 def test_awkward_names_stay_text_in_the_svg(page, tmp_path):
@@ -181,6 +216,8 @@ def test_awkward_names_stay_text_in_the_svg(page, tmp_path):
     words = [each.text for each in picture.iter("{http://www.w3.org/2000/svg}text")]
     assert words.count(AWKWARD) >= 2  # in the legend, and above a panel
     assert {"MIG", "β-VAE"} <= set(words)
+    groups = picture.iter("{http://www.w3.org/2000/svg}g")
+    assert sum(len(g) for g in groups if "symbol role-mark" in g.get("class", "")) == 32
 
 
 def test_a_narrow_window_needs_no_sideways_scrolling(page):
@@ -191,6 +228,11 @@ def test_a_narrow_window_needs_no_sideways_scrolling(page):
         assert page.execute_script("return document.documentElement.scrollWidth") <= 360
     finally:
         page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_the_table_may_use_the_whole_width_of_a_wide_window(page):
+    assert find(page, ".table").size["width"] > find(page, "main").size["width"] - 70
+    assert find(page, "main").rect["x"] + find(page, "main").size["width"] > 1370
 
 
 def test_a_damaged_link_gives_the_usual_view(page, address):
