@@ -1,7 +1,8 @@
 """What a section yields and both renderers consume. All text is plain, never markup."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
 import pandas as pd
@@ -62,6 +63,14 @@ class Figure:
     title: str = ""  # it stays out of the files, since a paper has its own caption
     folded: bool = False
 
+    @property
+    def caption_after_title(self) -> str:
+        """Less the dataset that opens it, if the title names that too."""
+        place, _, rest = self.caption.partition(": ")
+        if not rest or f": {place}: " not in f": {self.title}: ":
+            return self.caption
+        return re.sub(r"^[a-z]+\b(?!-)", lambda word: word[0].capitalize(), rest)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -76,6 +85,17 @@ class Table:
     bold: Collection[tuple[int, int]] = ()  # rows and columns
     folded: bool = False
     is_shown: bool = True  # else it has only its files, for papers that include them
+    # Fewer columns, for LaTeX. Its caption follows this table's.
+    for_paper: "Table | None" = None
+
+    def stacked(self) -> "Table":
+        """Narrower: the interval and the setting that follow a number get lines of their own."""
+        words = self.text_columns
+        rows = [
+            [*row[:words], *(re.sub(r"(?<=[\d%)†]) (?=\(|at )", "\n", c) for c in row[words:])]
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
 
     @property
     def prose_columns(self) -> list[int]:

@@ -27,15 +27,17 @@ def blocks(study: Study) -> Iterator[Block]:
     if study.runs["status"].isin(["planned", "queued", "running", "failed", "cancelled"]).any():
         yield Note("The outcomes are provisional, because some runs are missing.", warning=True)
     source = Source(sorted({each.dataset for each in found}), compare.scores)
+    rows = [_row(study, each) for each in found]
     yield Table(
         f"{reference} against each other method. The difference is its score minus the other's, "
         f"and the outcome is for {reference}. The intervals hold together at 95% (Bonferroni). "
         + study.directions(compare.scores),
         ["Dataset", "Methods", "Score", "Chosen", "Outcome", "Seeds", "Difference", "Interval"],
-        [_row(study, each) for each in found],
+        rows,
         text_columns=5,
         name="reference_outcomes",
         source=source,
+        for_paper=_for_paper(study, found, rows),
     )
     yield Data("reference_comparison", pd.DataFrame(map(_record, found)), source)
 
@@ -77,6 +79,24 @@ def _row(study: Study, each: Comparison) -> list[str]:
         labels.UNDEFINED if math.isnan(value) else labels.number_text(value),
         interval_text(each.estimate),
     ]
+
+
+def _for_paper(study: Study, found: Sequence[Comparison], rows: Sequence[list[str]]) -> Table:
+    """Fewer columns. What all rows share moves to the caption."""
+    places, _, scores, chosen, outcomes, seeds, differences, intervals = zip(*rows, strict=True)
+    columns: dict[str, Sequence[str]] = {
+        "Dataset": places,
+        "Against": [study.method_label(each.methods[1]) for each in found],
+        "Score": scores,
+        "Outcome": outcomes,
+        "Seeds": seeds,
+        "Difference (interval)": list(map("{} ({})".format, differences, intervals)),
+    }
+    shared = [name for name in ("Dataset", "Seeds") if len(set(columns[name])) == 1]
+    sentences = [f"{name}: {columns.pop(name)[0]}." for name in shared]
+    sentences += ["Each method has the setting that did best on other seeds."] * any(chosen)
+    cells = list(zip(*columns.values(), strict=True))
+    return Table(" ".join(sentences), list(columns), cells, list(columns).index("Outcome") + 1)
 
 
 def _record(each: Comparison) -> dict[str, object]:

@@ -103,12 +103,11 @@ def _mark(study: Study, board: Board, cell: Cell, score: str, outcomes: Outcomes
 def _key(study: Study, marks: set[str]) -> Iterator[str]:
     if compare := study.results.compare:
         reference = study.method_label(compare.reference)
-        yield (
-            f"A method has * if it is worse than {reference}, and ‡ if it is better, by paired "
-            "tests that hold together at 95% (Bonferroni)."
-        )
+        tests = "paired tests that hold together at 95% (Bonferroni)"
         if marks == {""}:
-            yield "No test was decided, which does not make the methods equal."
+            yield f"No difference from {reference} was decided by {tests}."
+        else:
+            yield f"A method has * if it is worse than {reference}, and ‡ if better, by {tests}."
         if "?" in marks:
             yield "With ?, no single test is of these runs: see the report's table of tests."
 

@@ -35,7 +35,7 @@ def test_a_latex_table_has_rules_alignment_and_minus_signs():
     table = Table("Scores.", ["Name", "ELBO"], [["[a]-1", "-1.5 ± 2e-03"], ["(b)", "–"]], 1)
     assert render_latex(replace(table, name="elbo", bold=[(1, 1)])).decode().splitlines()[3:-2] == [
         r"\caption{Scores.}\label{tab:elbo}",
-        r"\sbox0{%",
+        r"\par\vspace{5pt}\sbox0{%",
         r"\begin{tabular}{lr}",
         r"\toprule",
         r"Name & ELBO \\",
