@@ -1,9 +1,9 @@
 """The report as a PDF. reportlab sets the pages; pypdf adds the figures, still as vectors."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -21,6 +21,7 @@ from reportlab.platypus.tableofcontents import TableOfContents
 from disbench.reports.content import (
     VERDICT_MARKS,
     Block,
+    Data,
     Document,
     Figure,
     Note,
@@ -46,7 +47,7 @@ VERDICT_COLOURS = {
 }
 
 REGULAR, BOLD = "disbench-sans", "disbench-sans-bold"
-BODY = ParagraphStyle("body", fontName=REGULAR, fontSize=9, leading=13, spaceAfter=7)
+BODY = ParagraphStyle("body", fontName=REGULAR, fontSize=9, leading=13, spaceAfter=7, allowWidows=0)
 ENTRY = ParagraphStyle("entry", BODY, spaceAfter=0)
 TITLE = ParagraphStyle("title", BODY, fontName=BOLD, fontSize=20, leading=25)
 HEADING = ParagraphStyle("heading", TITLE, fontSize=13, leading=17, spaceBefore=16)
@@ -58,6 +59,8 @@ ASIDE = ParagraphStyle("aside", CAPTION, textColor="#666666")
 WORDS = ParagraphStyle("words", fontName=REGULAR, fontSize=6.5, leading=8.5)
 NUMBERS = ParagraphStyle("numbers", WORDS, alignment=TA_RIGHT)
 
+UNPADDED = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("LEFT", "RIGHT", "TOP", "BOTTOM")]
+
 
 class _Slot(platypus.Flowable):  # type: ignore[misc]
     """A caption below room for a figure: a named form, which `_add_figures` supplies later."""
@@ -66,7 +69,7 @@ class _Slot(platypus.Flowable):  # type: ignore[misc]
         super().__init__()
         self.figure, self.form, self.page, self.spaceAfter = figure, form, 0, 12
         self.caption = _paragraph(
-            figure.caption, CAPTION, lead=f"{label}. {figure.title}".rstrip(". ") + "."
+            figure.caption_after_title, CAPTION, lead=f"{label}. {figure.title}".rstrip(". ") + "."
         )
         self.below = self.caption.wrap(TEXT_WIDTH, A4[1])[1] + CAPTION.spaceBefore
         self.across, self.up = (side * inch for side in figure.size)
@@ -94,6 +97,19 @@ class _Slot(platypus.Flowable):  # type: ignore[misc]
         self.canv.translate((TEXT_WIDTH - self.scale * self.across) / 2, self.below)
         self.canv.scale(self.scale, self.scale)
         self.canv.addLiteral(f"{self.form} Do")
+
+
+class _Rows(platypus.Table):  # type: ignore[misc]
+    """A table that leaves room on its page for the line that names its data."""
+
+    RESERVED = CAPTION.spaceBefore + 2 * CAPTION.leading
+
+    def wrap(self, room_across: float, room_up: float) -> tuple[float, float]:
+        across, up = super().wrap(room_across, room_up)
+        return across, up + self.RESERVED * (up + self.RESERVED > room_up)
+
+    def split(self, room_across: float, room_up: float) -> Any:
+        return super().split(room_across, room_up - self.RESERVED - 1)
 
 
 class _Pages(platypus.SimpleDocTemplate):  # type: ignore[misc]
@@ -124,22 +140,25 @@ def render_pdf(document: Document) -> bytes:
         _paragraph(document.subtitle, ASIDE),
     ]
     contents = [
-        _paragraph("", BODY, lead="Contents"),
-        TableOfContents(levelStyles=[ENTRY], dotsMinLevel=0),
-        _paragraph("queries.sql has the SQL for the rows behind each figure and table.", ASIDE),
+        platypus.CondPageBreak(min(len(document.sections) + 3, 30) * ENTRY.leading),
+        _paragraph(
+            "queries.sql has the SQL for the rows behind each figure and table.", BODY, "Contents."
+        ),
+        TableOfContents(levelStyles=[ENTRY], dotsMinLevel=0, tableStyle=UNPADDED),
     ]
     for number, section in enumerate(document.sections, 1):
         room = _opening_height(section, slots)
         story += [platypus.CondPageBreak(room), _paragraph(f"{number}. {section.title}", HEADING)]
-        for block in section.blocks:
-            story += _flowables(document, block, slots)
+        story += _flowables(document, section.blocks, slots)
         story += contents * (number == 1)  # the first section answers, so it comes before them
 
     for first, second in pairwise(story):
         if isinstance(first, _Slot) and isinstance(second, _Slot):
             first.follower = second
         elif isinstance(first, _Slot) and getattr(second, "style", None) is ASIDE:
-            first.reserved = first.spaceAfter + CAPTION.leading
+            first.reserved = first.spaceAfter + second.wrap(TEXT_WIDTH, A4[1])[1]
+        elif getattr(first, "style", None) in (BODY, WARNING):
+            first.keepWithNext = getattr(second, "style", None) is ASIDE
 
     pages = io.BytesIO()
     margin = (A4[0] - TEXT_WIDTH) / 2 - 6  # the frame pads by 6 points
@@ -165,7 +184,10 @@ def _opening_height(section: Section, slots: dict[str, _Slot]) -> float:
     height = HEADING.spaceBefore + HEADING.leading + HEADING.spaceAfter + 2
     for block in section.blocks:
         if not isinstance(block, Note):
-            height += slots[block.name].least_height if isinstance(block, Figure) else 1.3 * inch
+            if isinstance(block, Figure):
+                height += slots[block.name].least_height
+            else:
+                height += _least_height(block) if isinstance(block, Table) else inch
             break
         style = WARNING if block.warning else BODY
         height += _paragraph(block.text, style).wrap(TEXT_WIDTH, A4[1])[1]
@@ -173,24 +195,39 @@ def _opening_height(section: Section, slots: dict[str, _Slot]) -> float:
     return float(height if height < FRAME_HEIGHT else 2 * inch)
 
 
+def _least_height(table: Table) -> float:
+    """Its caption stays on the page of its first rows."""
+    caption = _paragraph(table.shown_caption, CAPTION).wrap(TEXT_WIDTH, A4[1])[1]
+    return float(min(caption + 1.4 * inch, FRAME_HEIGHT / 2))
+
+
 def _paragraph(text: str, style: ParagraphStyle, lead: str = "") -> platypus.Paragraph:
     bold = f"<b>{escape(fonts.printable(lead))}</b> " if lead else ""
     return platypus.Paragraph(bold + escape(fonts.printable(text)), style)
 
 
-def _flowables(document: Document, block: Block, slots: dict[str, _Slot]) -> Iterator[Any]:
+def _flowables(
+    document: Document, blocks: Sequence[Block], slots: dict[str, _Slot]
+) -> Iterator[Any]:
+    for _, run in groupby(blocks, type):
+        alike = list(run)
+        if paths := [block.path for block in alike if isinstance(block, Data)]:
+            yield _paragraph(f"Data: {', '.join(paths)}", ASIDE)
+        for block in alike:
+            yield from _shown(document, block, slots)
+
+
+def _shown(document: Document, block: Block, slots: dict[str, _Slot]) -> Iterator[Any]:
     if isinstance(block, Note):
         yield _paragraph(block.text, WARNING if block.warning else BODY)
     elif isinstance(block, Figure):
         yield slots[block.name]
     elif isinstance(block, Table):
-        yield platypus.CondPageBreak(1.3 * inch)
+        yield platypus.CondPageBreak(_least_height(block))
         yield _paragraph(block.shown_caption, CAPTION, lead=f"{document.label(block)}.")
         yield _table(block)
     elif isinstance(block, RunTable):
         yield _paragraph("In index.html you can plot, filter and sort the runs.", BODY)
-    else:
-        yield _paragraph(f"Data: {block.path}", ASIDE)
 
 
 def _table(table: Table) -> platypus.Table:
@@ -201,9 +238,12 @@ def _table(table: Table) -> platypus.Table:
         if cell in VERDICT_MARKS
     ]
     marked = {word: f"{mark} {word}" for word, mark in VERDICT_MARKS.items()}
-    table = replace(table, rows=[[marked.get(c, c) for c in row] for row in table.shown_rows])
+    texts = [[marked.get(c, " ".join(c.split())) for c in row] for row in table.shown_rows]
+    table = replace(table, rows=texts)
     styles = [WORDS if i < table.text_columns else NUMBERS for i in range(len(table.header))]
     header = [_paragraph("", s, lead=cell) for cell, s in zip(table.header, styles, strict=True)]
+    if not table.prose_columns and sum(_needed_widths(table)) > TEXT_WIDTH:
+        table = table.stacked()  # all cells alike, or else only the bold ones might wrap
     widths = _column_widths(table)
     bold = {(y, x) for y, x in table.bold if y < len(table.rows)}
 
@@ -211,11 +251,11 @@ def _table(table: Table) -> platypus.Table:
         """Plain text is several times quicker to set than a paragraph, but cannot wrap."""
         text, is_bold = table.rows[y][x], (y, x) in bold
         if _width(text, BOLD if is_bold else REGULAR) <= widths[x]:
-            return fonts.printable(text)
+            return "\n".join(map(fonts.printable, text.split("\n")))
         return _paragraph("", styles[x], lead=text) if is_bold else _paragraph(text, styles[x])
 
     rows = [[cell(y, x) for x in range(len(widths))] for y in range(len(table.rows))]
-    return platypus.Table(
+    return _Rows(
         [header, *rows],
         colWidths=widths,
         repeatRows=1,
@@ -241,13 +281,13 @@ def _table(table: Table) -> platypus.Table:
 
 
 def _width(cell: str, font: str) -> float:
-    text_width = pdfmetrics.stringWidth(fonts.printable(cell), font, WORDS.fontSize)
+    lines = map(fonts.printable, cell.split("\n"))
+    text_width = max(pdfmetrics.stringWidth(line, font, WORDS.fontSize) for line in lines)
     return float(text_width) + 2 * CELL_PADDING + 1
 
 
-def _column_widths(table: Table) -> list[float]:
-    """Labels and numbers get the width that they need, if prose can spare it. The widest wrap."""
-    widths = [
+def _needed_widths(table: Table) -> list[float]:
+    return [
         max(
             [_width(word, BOLD) for word in name.split() or [""]]
             + [
@@ -257,7 +297,11 @@ def _column_widths(table: Table) -> list[float]:
         )
         for column, name in enumerate(table.header)
     ]
-    prose = table.prose_columns
+
+
+def _column_widths(table: Table) -> list[float]:
+    """Labels and numbers get the width that they need, if prose can spare it. The widest wrap."""
+    widths, prose = _needed_widths(table), table.prose_columns
     spare = TEXT_WIDTH - sum(width for column, width in enumerate(widths) if column not in prose)
     wrapping = prose if prose and spare >= len(prose) * inch else range(len(widths))
     left = spare if wrapping is prose else TEXT_WIDTH
