@@ -84,7 +84,7 @@ def test_the_page_follows_a_sweep(workspace, browser, monkeypatch):
         assert find(browser, ".about").text == "There is nothing to plot yet."
         do_job(target.held[0])  # nothing collects it but the watcher
         until(browser, lambda: "The plot shows 2 runs" in find(browser, ".about").text)
-        assert "2 done" in find(browser, "#progress").text
+        until(browser, lambda: "2 done" in find(browser, "#progress").text)  # another request
         assert AWKWARD in texts(browser, ".table td")
 
         def fail(*_, **__):
