@@ -158,7 +158,8 @@ class Explorer {
 
   async draw() {
     const { runs, view } = this;
-    const dataset = this.selectors.dataset.value;
+    const { value, selectedOptions } = this.selectors.dataset;
+    const dataset = value && selectedOptions[0].textContent; // the runs hold its label
     this.filtered = runs.filtered([...view.filters, ...(dataset ? [["dataset", [dataset]]] : [])]);
     const plot = (this.plot = view.y ? new Plot(runs, view, this.filtered) : null);
     const text = plot?.describe() ?? "There is nothing to plot yet.";
