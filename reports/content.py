@@ -186,6 +186,7 @@ class Document:
     # The names of datasets and methods that the report has lengthened → those that SQL knows.
     stored_names: Mapping[str, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
+    dataset_labels: Mapping[str, str] = field(default_factory=dict)
     width: float | None = None  # of the paper's column or page, in inches
     unshown: Sequence[Table] = ()
     # A facet's slug → those that it had in a study of fewer methods.

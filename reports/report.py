@@ -153,6 +153,7 @@ def _about(document: Document, study: Study, names: Sequence[str]) -> Document:
         studies=names,
         stored_names=stored,
         declarations=study.declarations,
+        dataset_labels={name: study.dataset_label(name) for name in runs["dataset"].unique()},
         earlier_slugs=slugs,
     )
 

@@ -53,8 +53,10 @@ def main() -> None:
     }
     document = compose("Four figures of the field", "disbench demo", sections.items())
     links = {f"The whole report of {TRAINED}": f"../{TRAINED}/index.html"}
+    declarations = shipped.declarations | trained.declarations
+    document = replace(document, links=links, declarations=declarations)
     # No study's name starts with "_".
-    page = write_document(replace(document, links=links), workspace.report("_demo"))
+    page = write_document(document, workspace.report("_demo"))
     print(f"The four headline figures: {page}")
 
 

@@ -22,12 +22,13 @@ def render_html(document: Document) -> bytes:
     scores = document.declarations.ordered_scores(
         name for source in sources for name in source.scores
     )
+    datasets = sorted({name for source in sources for name in source.datasets}, key=name_order)
     has_runs = any(isinstance(block, RunTable) for block in blocks)
     return render_template(
         "report.html",
         [*(EXPLORER_SCRIPTS if has_runs else ()), "report.js"],
         document=document,
-        datasets=sorted({name for source in sources for name in source.datasets}, key=name_order),
+        datasets={name: document.dataset_labels.get(name, name) for name in datasets},
         scores={name: document.declarations.score(name).label for name in scores},
         verdicts=VERDICT_MARKS,
         query=lambda block: query_in(document, block.source),

@@ -97,7 +97,8 @@ def _settings(study: Study, runs: pd.DataFrame) -> Iterator[Column]:
     names = {method: study.method_label(method) for method in study.methods}
     colours = {label: study.colour(method) for method, label in names.items()}
     yield Column("run", "Run", "id", _run_ids(study, runs))
-    yield Column("dataset", "Dataset", "setting", runs["dataset"])
+    datasets = {name: study.dataset_label(name) for name in runs["dataset"].unique()}
+    yield Column("dataset", "Dataset", "setting", runs["dataset"].map(datasets))
     yield Column("method", "Method", "setting", runs["method"].map(names), colours=colours)
     yield Column("strength", "Strength", "setting", texts("strength"))
     yield from (Column(f"axis:{axis}", axis, "setting", runs[axis]) for axis in study.axes)
@@ -151,7 +152,7 @@ def _losses(study: Study, runs: pd.DataFrame, traced: pd.DataFrame) -> Iterator[
             pd.DataFrame(np.stack(list(rows.values())), list(rows), list(steps))
             for steps, rows in found[term].items()
         ]
-        yield Curves(f"loss:{term}", f"{term} (training)", frames)
+        yield Curves(f"loss:{term}", f"{study.score_label(term)} (training)", frames)
 
 
 def _evaluations(study: Study, runs: pd.DataFrame, traced: pd.DataFrame) -> Iterator[Curves]:

@@ -179,7 +179,7 @@ def test_names_stay_text(tmp_path, caplog):
     out = tmp_path / "out"
     page = Page(write_report(results, out))
 
-    assert page.tags.count("script") == 6  # the runs, and the page's own five
+    assert page.tags.count("script") == 7  # the runs, and the page's own six
     assert "x" not in page.addresses
     figure = pdf_text(next(out.glob("figures/total_correlation*.pdf")))
     for text in (page.text, pdf_text(out / "report.pdf")):

@@ -10,11 +10,13 @@ from PIL import Image
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
+from disbench.reports import report
 from disbench.reports.content import Figure, Note, Source, Table
 from disbench.reports.report import compose, write_document
 from disbench.reports.sections import run_table
 from disbench.reports.study import Study
 from disbench.storage.workspace.declarations import Declarations, ScoreDeclaration
+from disbench.storage.workspace.definition import Presentation
 from support.programs import find, texts, until, visiting
 from support.reports import make_results
 
@@ -179,6 +181,18 @@ def test_in_a_narrow_window_a_figure_scrolls_at_its_printed_size(page):
         assert page.execute_script("return document.documentElement.scrollWidth") <= 420
     finally:
         page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_menus_and_runs_use_the_studys_labels(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "SECTIONS", (run_table,))
+    labels = Presentation(labels={"a": "Cars", "mig": "Gap"})
+    results = replace(make_results(("a", "b"), seeds=1), report=labels)
+    with visiting(browser, report.write_report(results, tmp_path).as_uri()):
+        explore(browser)
+        choose(browser, "#dataset", "Cars")
+        assert set(whole_column(browser, "Dataset")) == {"Cars"}
+        assert "Gap" in texts(browser, "#score option")
+        assert "Gap" in texts(browser, "[name=y] option")
 
 
 def test_names_stay_text(page):
