@@ -69,6 +69,8 @@ class RSquared(SlowClassifierMetric):
             return np.zeros((len(codes.test), targets.shape[1]))
         scaler = sklearn.preprocessing.StandardScaler()
         train = scaler.fit_transform(codes.train[:, order].astype(np.float64))
+        # The network's start would make a latent's arbitrary sign matter.
+        signs = np.sign(train[np.abs(train).argmax(axis=0), np.arange(len(order))])
         model = sklearn.linear_model.LinearRegression()
         if self.readout == "mlp":
             model = sklearn.neural_network.MLPRegressor(
@@ -78,6 +80,7 @@ class RSquared(SlowClassifierMetric):
                 random_state=self.seed,
             )
         with warnings.catch_warnings(action="ignore"):  # it stops after its epochs, on purpose
-            model.fit(train, targets)
-        predicted = model.predict(scaler.transform(codes.test[:, order].astype(np.float64)))
+            model.fit(signs * train, targets)
+        test = scaler.transform(codes.test[:, order].astype(np.float64))
+        predicted = model.predict(signs * test)
         return np.asarray(predicted).reshape(len(codes.test), -1)

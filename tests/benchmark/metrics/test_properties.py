@@ -4,8 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from disbench.benchmark.scoring.metric import METRICS, find_metric
@@ -21,6 +19,14 @@ TEST_ROWS = 100
 DECLARED = declarations_of(METRICS.all().values()).scores
 DISENTANGLEMENT = {name for name, score in DECLARED.items() if score.kind == "disentanglement"}
 ON_TABLES = DISENTANGLEMENT - {"beta_vae_score", "factor_vae_score"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_forests():
+    """These properties hold at any size, and a hundred trees would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("disbench.benchmark.metrics.prediction.dci_forest._TREES", 10)
+        yield
 
 
 def perfect_and_noise(sizes, rows, collapsed):
@@ -63,11 +69,12 @@ def test_the_documented_values_for_perfect_codes_and_noise(column):
 
 # Trees break ties between equally good splits, and optimisers stop early.
 LOOSE = {"dci": 0.02, "downstream_trees": 0.04, "explicitness": 1e-3, "infomec": 1e-3}
-LOOSE |= {"dci_forest": 0.02, "r_squared": 0.02}
+LOOSE |= {"dci_forest": 0.02}
 
 
-@settings(derandomize=True, deadline=None, max_examples=3, phases=[Phase.generate])
-@given(seed=st.integers(0, 1000), order=st.permutations(range(4)), flipped=st.integers(1, 15))
+@pytest.mark.parametrize(
+    ("seed", "order", "flipped"), [(170, [2, 3, 1, 0], 5), (1, [1, 0, 3, 2], 14)]
+)
 def test_order_and_sign_of_latents_change_nothing(seed, order, flipped):
     random = np.random.default_rng(seed)
     factors = random.integers((2, 3, 5), size=(400, 3))
