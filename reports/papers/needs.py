@@ -8,6 +8,7 @@ import pandas as pd
 
 from disbench.reports.labels import number_text
 from disbench.reports.papers.paper import Need
+from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import numbers
 from disbench.reports.study import Study
 
@@ -52,6 +53,15 @@ def _survivors(study: Study, runs: pd.DataFrame) -> str | None:
     return f"{shares.max():.0%} of one setting's runs diverged ({worst})"
 
 
+def _small_images(study: Study, runs: pd.DataFrame) -> str | None:
+    """The reconstruction loss grows with the image, while a penalty on the codes does not."""
+    side = data_of(study, runs)["pixels"].min()
+    return f"the images have {side:.0f} pixels a side, and the paper's 64" if side < 64 else None
+
+
+FULL_SIZE = Need(
+    "to contradict it, the images have 64 pixels a side", _small_images, guards=["contradicted"]
+)
 NO_COLLAPSE = Need("at most a fifth of the runs collapsed or diverged", failed_training)
 FEW_DIVERGED = Need("at most a fifth of any setting's runs diverged", _survivors)
 

@@ -14,7 +14,7 @@ from disbench.reports.papers.cheng2020.disintegration import SPLIT
 from disbench.reports.papers.cheng2020.latent_structure import PAPERS_METHODS
 from disbench.reports.papers.cheng2020.tc_gap import TC, tc_gap
 from disbench.reports.papers.discriminators import NOT_BEATEN, TC_FALLS
-from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE, on_each_side
+from disbench.reports.papers.needs import FEW_DIVERGED, FULL_SIZE, NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import ClaimTest, Need
 from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import (
@@ -243,7 +243,7 @@ _BY_METHOD = on_each_side(NO_COLLAPSE, lambda study: study.runs["method"])
 
 
 def _comparison(judge: Judge, *own_needs: Need) -> ClaimTest:
-    needs = [_BY_METHOD, FEW_DIVERGED, NOT_BEATEN, TC_FALLS, *own_needs]
+    needs = [_BY_METHOD, FEW_DIVERGED, NOT_BEATEN, TC_FALLS, FULL_SIZE, *own_needs]
     return ClaimTest(judge, needs, is_difference=True)
 
 

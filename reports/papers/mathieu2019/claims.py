@@ -12,7 +12,7 @@ from disbench.reports.papers.mathieu2019.decomposition import (
     matched_gains,
     prior_parts,
 )
-from disbench.reports.papers.needs import FEW_DIVERGED, NO_COLLAPSE
+from disbench.reports.papers.needs import FEW_DIVERGED, FULL_SIZE, NO_COLLAPSE
 from disbench.reports.papers.paper import ClaimTest, Need, Scale
 from disbench.reports.statistics.contrasts import (
     Part,
@@ -227,7 +227,7 @@ def _test(judge: Judge, scale: Scale, *own_needs: Need) -> ClaimTest:
     return ClaimTest(judge, [*own_needs, FEW_DIVERGED], is_difference=True, scale=scale)
 
 
-_ON_AXES = (SCALE, needs.TRAINED, needs.ROOM_TO_GAIN, needs.FULL_SIZE)
+_ON_AXES = (SCALE, needs.TRAINED, needs.ROOM_TO_GAIN, FULL_SIZE)
 _ON_ALPHA = (_SPARSITY, needs.TRAINED, needs.ALPHA_WORKED)
 JUDGES = {
     "anisotropic_prior_disentangles": _test(_anisotropic_prior, *_ON_AXES),
@@ -245,7 +245,7 @@ JUDGES = {
     ),
     "sparse_prior_sparsifies": _test(_sparse_prior, _SPARSITY, needs.TRAINED),
     "alpha_adds_sparsity": _test(_alpha_adds_sparsity, *_ON_ALPHA),
-    "sparsity_is_cheap": _test(_sparsity_is_cheap, *_ON_ALPHA, needs.BETA_WORKED, needs.FULL_SIZE),
+    "sparsity_is_cheap": _test(_sparsity_is_cheap, *_ON_ALPHA, needs.BETA_WORKED, FULL_SIZE),
     "minibatch_entropy_is_biased": replace(
         _test(_entropy_bias, _ANY, NO_COLLAPSE, needs.SMALL_BATCH), threshold=LARGE_BIAS
     ),

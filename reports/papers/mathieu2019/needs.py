@@ -8,7 +8,6 @@ import pandas as pd
 from disbench.reports.papers.mathieu2019.decomposition import SCORE, in_papers_terms
 from disbench.reports.papers.needs import NO_COLLAPSE, on_each_side
 from disbench.reports.papers.paper import Need
-from disbench.reports.papers.scale import data_of
 from disbench.reports.statistics.contrasts import end_to_end
 from disbench.reports.study import Study
 
@@ -45,14 +44,6 @@ def _low_beta(study: Study, runs: pd.DataFrame) -> str | None:
     return None if most > 1 else f"the largest β is {most:g}, which may not be too large"
 
 
-def _small_images(study: Study, runs: pd.DataFrame) -> str | None:
-    """The reconstruction loss grows with the image, while the terms that hold a prior do not."""
-    side = data_of(study, runs)["pixels"].min()
-    if side < 64:
-        return f"the images have {side:.0f} pixels a side, so the prior weighs far more"
-    return None
-
-
 def _bias_cannot_show(study: Study, runs: pd.DataFrame) -> str | None:
     """The error is small if a batch's posteriors overlap, and at most log(rows) − I(x; z)."""
     batch = study.results.metrics.get("minibatch_entropy", {}).get("batch_size", 64)
@@ -74,9 +65,6 @@ BETA_WORKED = Need("the KL fell as β grew", partial(_did_not_fall, "kl", "beta"
 ROOM_TO_GAIN = Need(f"some setting has a FactorVAE score below {CEILING}", _at_ceiling)
 CAUCHY = Need("to contradict it, ν goes down to 1", _light_tails, guards=["contradicted"])
 HIGH_BETA = Need("to contradict it, β goes above 1", _low_beta, guards=["contradicted"])
-FULL_SIZE = Need(
-    "to contradict it, the images have 64 pixels a side", _small_images, guards=["contradicted"]
-)
 SMALL_BATCH = Need(
     "to contradict it, the codes hold enough for the batch to be small, and not too much for the "
     "stored rows",

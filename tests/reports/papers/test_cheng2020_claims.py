@@ -145,6 +145,13 @@ def test_a_claim_on_trained_models_has_every_outcome(name):
     assert "collapsed" in unmet(name, trained(kl=0))
 
 
+def test_small_images_cannot_contradict_a_comparison():
+    name = "rtc_vae_eliminates_tc_gap"
+    results = trained(**TRAINED[name][0])
+    small = replace(results, runs=results.runs.assign(**{"dataset.resolution": 16}))
+    assert "16 pixels" in unmet(name, small)
+
+
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_claim_on_estimators_has_every_outcome(name):
     opposite, unclear = ESTIMATORS[name]
