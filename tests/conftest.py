@@ -118,7 +118,8 @@ def blank_figures(monkeypatch):
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    """For tests that need the boosted trees' scores, but not their exact values."""
+    """For tests that need the scores of trees and forests, but not their exact values."""
+    monkeypatch.setattr("disbench.benchmark.metrics.prediction.dci_forest._TREES", 3)
     monkeypatch.setattr("disbench.benchmark.metrics.learners.boosting._ROUNDS", 10)
 
 

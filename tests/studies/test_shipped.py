@@ -43,6 +43,8 @@ RUNS = {
     "yang2020": (3 * 3 * 2 + 1) * 2 * 10,
     "yang2020-cpu": 2 * (2 * 3 * 5 + 2),
 }
+# On sprites, these `-real` studies would be their `-cpu` twins.
+TRIED_ELSEWHERE = ("quickstart", "hsu2024-real", "montero2021-real", "roth2023-real")
 GENERATED = ("sprites", "pinwheel", "gaussian")
 GRID = {"resolution": 16, "scales": 2, "orientations": 2, "positions": 3}
 SHIFTS = {"correlated": {"x": "y"}, "held_out": [None, {"x": 2}]}
@@ -133,7 +135,9 @@ def shortened(study, places):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in shipped_studies() if name != "quickstart"])
+@pytest.mark.parametrize(
+    "name", [name for name in shipped_studies() if name not in TRIED_ELSEWHERE]
+)
 def test_each_runs_to_its_report_when_cut_down(name, workspace, few_trees, unrendered):
     """One with a sibling gets fewer runs and no report, as the sibling's has the same sections."""
     has_sibling = name.endswith("-real") or f"{name}-cpu" in RUNS

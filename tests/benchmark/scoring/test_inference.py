@@ -29,7 +29,7 @@ def test_every_model_gets_the_same_rows_and_every_seed_others():
     assert not np.array_equal(one.table().factors, one.table(seed=1).factors)
 
 
-def test_no_image_is_encoded_twice_and_none_needlessly():
+def test_no_image_is_encoded_twice_and_none_needlessly(few_trees):
     model, images = LinearModel(np.eye(3)), FactorImages((40, 50, 60))
     inputs = model_inputs(model, images)
     for_table = len(encoded(model))
