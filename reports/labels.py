@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 PAIRS, SIGMA, RULE = "dataset.correlated", "dataset.correlation_sigma", "dataset.held_out"
 _DISTRIBUTION_WORDS = {PAIRS: ("correlated", "uncorrelated"), RULE: ("without", "nothing held out")}
+_SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "lambda_od": "λ od", "c_max": "C max"}
 UNDEFINED = "–"
 OWN_ORIGIN = "this workspace"
 
@@ -65,6 +66,11 @@ def place_words(place: Mapping[str, str], with_absent: bool = True) -> list[str]
     if (sigma := place.get(SIGMA)) is not None:
         words[SIGMA] = f"σ = {sigma}" if sigma else "" if PAIRS in place else "uncorrelated"
     return [text for axis, text in words.items() if text and (place[axis] or with_absent)]
+
+
+def symbol(key: str) -> str:
+    """A setting as the papers write it on an axis."""
+    return _SYMBOLS.get(key, key)
 
 
 def strength_text(strength: float) -> str:

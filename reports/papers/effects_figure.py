@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from disbench.reports.content import VERDICT_MARKS, Figure, Source
+from disbench.reports.content import Figure, Source
 from disbench.reports.figures import charts, plotting
 from disbench.reports.papers.judging import Judged
 from disbench.reports.statistics.verdicts import Finding
@@ -71,7 +71,7 @@ def _text(row: Row, above: Row | None) -> str:
     width = 42 if plotting.is_narrow() else 78
     lines = [plotting.fit(f"Effect: {tests[0].effect}", width, 6)]
     if not above or above[0] != number:
-        verdict = f"{VERDICT_MARKS[judged.verdict]} {judged.verdict.capitalize()}"
+        verdict = judged.verdict.capitalize()
         claim = f"{number}. {verdict}: {judged.claim.statement} ({judged.paper})"
         lines.insert(0, plotting.fit(claim, width, 9))
     return "\n".join(lines)

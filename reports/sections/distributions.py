@@ -196,7 +196,7 @@ def _by_strength(
     drop = 14 + (4.5 * max(map(len, ticks.values())) if crowded else 6)  # points
     for centre, method in zip(centres, methods, strict=True):
         axes[-1].annotate(
-            plotting.fit(study.strength_name(method), room + 1),
+            plotting.fit(labels.symbol(study.strength_name(method)), room + 1),
             (centre / len(methods), 0),
             (0, -drop - 7 * (is_tight and int(centre) % 2)),
             xycoords="axes fraction",

@@ -94,7 +94,8 @@ def _gap_figure(study: Study, facets: Sequence[Facet], gap: pd.Series, name: str
         names = [plotting.fit(study.method_label(method), 16, 1) for method in facet.methods]
         ax.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
         ax.set_xlim(-0.6, len(names) - 0.4)
-        ax.set_title(plotting.fit(facet.title, 24, 3))
+        if len(study.facets) > 1:
+            ax.set_title(plotting.fit(facet.title, 24, 3))
     figure.supylabel("Gap in Gaussian TC (nats)")
     caption = (
         "The gap of each run, by method and pooled over strengths. Bars mark the medians. Each "
@@ -129,7 +130,8 @@ def _sap_figure(
             ax.plot(own["x"], own["y"], marker, color=colour, ms=3.5, mew=0, alpha=0.75)
         ax.locator_params(nbins=4)
         ax.grid()
-        ax.set_title(plotting.fit(facet.title, 20, 3))
+        if len(study.facets) > 1:
+            ax.set_title(plotting.fit(facet.title, 20, 3))
     figure.supxlabel(AGAINST[score])
     figure.supylabel(study.score_label(SAP))
     figure.legend(

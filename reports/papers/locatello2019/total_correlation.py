@@ -73,7 +73,7 @@ def _figure(
         own = facet.runs["method"] == method
         _draw_panel(ax, facet.runs.loc[own, "strength"], tc[own], study.colour(method))
         ax.set_title(plotting.fit(study.method_label(method), 20), weight="bold")
-        ax.set_xlabel(plotting.fit(study.strength_name(method), 24))
+        ax.set_xlabel(plotting.fit(labels.symbol(study.strength_name(method)), 24))
     figure.supylabel("Gaussian TC (nats)")
     marks = [
         Line2D([], [], color=study.colour(methods[0]), **LINES["mean"]),
