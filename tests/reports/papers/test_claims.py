@@ -103,8 +103,8 @@ def test_the_figure_has_a_row_for_each_effect_with_its_intervals(judges, monkeyp
     (figure,) = drawn(filter(callable, section("fails", "open")))
     words, bars = figure.axes[::2], figure.axes[1::2]
     assert [ax.texts[0].get_text().partition(" (")[0] for ax in words] == [
-        "1. ✗ Contradicted: It fails.",
-        "2. ? Inconclusive: It open.",
+        "1. Contradicted: It fails.",
+        "2. Inconclusive: It open.",
     ]
     assert [ax.collections[0].get_segments()[0][:, 0].tolist() for ax in bars] == [[-3, -1], [1, 3]]
 

@@ -139,7 +139,7 @@ def test_total_correlation_lines_are_the_means_at_their_labelled_strengths(figur
     results = make_results(strengths=3, scores=("gaussian_tc",))
     blocks(total_correlation, results)
     ax = figures["total_correlation-sprites"].axes[1]
-    assert (ax.get_title(), ax.get_xlabel()) == ("FactorVAE", "gamma")
+    assert (ax.get_title(), ax.get_xlabel()) == ("FactorVAE", "γ")
     assert [label.get_text() for label in ax.get_xticklabels()] == ["10", "30", "100"]
     lines = {line.get_linestyle(): line for line in ax.lines}
     for style, representation in (("-", "mean"), ("--", "sampled")):
