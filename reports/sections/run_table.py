@@ -97,8 +97,7 @@ def _settings(study: Study, runs: pd.DataFrame) -> Iterator[Column]:
     names = {method: study.method_label(method) for method in study.methods}
     colours = {label: study.colour(method) for method, label in names.items()}
     yield Column("run", "Run", "id", _run_ids(study, runs))
-    datasets = {name: study.dataset_label(name) for name in runs["dataset"].unique()}
-    yield Column("dataset", "Dataset", "setting", runs["dataset"].map(datasets))
+    yield Column("dataset", "Dataset", "setting", runs["dataset"].map(study.dataset_label))
     yield Column("method", "Method", "setting", runs["method"].map(names), colours=colours)
     yield Column("strength", "Strength", "setting", texts("strength"))
     yield from (Column(f"axis:{axis}", axis, "setting", runs[axis]) for axis in study.axes)
